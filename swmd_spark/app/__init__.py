@@ -1,0 +1,1 @@
+"""The command line, and one read, compute, write function for each job."""

@@ -1,0 +1,1 @@
+"""Map and reduce stages on Spark."""

@@ -1,0 +1,18 @@
+"""The exceptions that this package raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SwmdError(Exception):
+    """A failure whose message is complete without a traceback. The command exits with status 1."""
+
+
+class InputError(SwmdError, ValueError):
+    """A wrong call or bad input. The message names the cause and the remedy; the command exits with status 2."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Return a sentence, with a leading space, that names the nearest known spelling; or nothing if none is near."""
+    nearest = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,106 @@
+"""Declare an option once, as a dataclass field. Flags, TOML keys, checks and the reference page derive from it."""
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from dataclasses import MISSING, dataclass
+from typing import Any, TypeVar
+
+from swmd_spark.errors import InputError
+
+S = TypeVar("S", bound="Settings")
+_KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text", tuple: "a list of texts"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Option:
+    """One option of a settings class. `kind` is bool, int, float, str or tuple (of texts; the flag may repeat)."""
+
+    name: str
+    kind: type
+    default: Any
+    help: str
+    metavar: str | None = None
+    choices: tuple[str, ...] = ()
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+
+    @property
+    def key(self) -> str:
+        """The option's name in a TOML file."""
+        return self.name.replace("_", "-")
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.key}"
+
+    @property
+    def required(self) -> bool:
+        return self.default is MISSING
+
+    def check(self, value: Any) -> None:
+        """Raise InputError unless the value has the option's type and is in its range."""
+        if value is None and self.default is None:
+            return
+        if wanted := self._unmet(value):
+            raise InputError(f"{self.flag} must be {wanted}, not {value!r}.")
+
+    def _unmet(self, value: Any) -> str | None:
+        accepted = (int, float) if self.kind is float else self.kind
+        if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
+            return _KIND_NAMES[self.kind]
+        if self.choices and value not in self.choices:
+            return "one of " + ", ".join(self.choices)
+        if isinstance(value, str) and not value:
+            return "text that is not empty"
+        return self._out_of_range(value) if isinstance(value, int | float) else None
+
+    def _out_of_range(self, value: float) -> str | None:
+        if not math.isfinite(value):
+            return "a finite number"
+        if self.at_least is not None and value < self.at_least:
+            return f"at least {self.at_least}"
+        if self.above is not None and value <= self.above:
+            return f"above {self.above}"
+        if self.at_most is not None and value > self.at_most:
+            return f"at most {self.at_most}"
+        return None
+
+
+def option(help: str, *, default: Any = MISSING, **details: Any) -> Any:
+    """Declare a field of a settings class. `details` are the optional fields of `Option`."""
+    return dataclasses.field(default=default, metadata={"help": help, **details})
+
+
+@functools.cache
+def options_of(settings: type) -> tuple[Option, ...]:
+    """List a settings class's options: its own first, then those of its bases in the order that it names them."""
+    hints = typing.get_type_hints(settings)
+    fields = {field.name: field for field in dataclasses.fields(settings)}
+    names = dict.fromkeys(name for cls in settings.__mro__ for name in getattr(cls, "__annotations__", {}))
+    return tuple(
+        Option(name=name, kind=_kind(hints[name]), default=fields[name].default, **fields[name].metadata)
+        for name in names
+    )
+
+
+def _kind(hint: Any) -> type:
+    if isinstance(hint, types.UnionType):
+        hint = typing.get_args(hint)[0]
+    return typing.get_origin(hint) or hint
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A checked group of options. A command's options inherit from each group that it takes."""
+
+    def __post_init__(self) -> None:
+        for declared in options_of(type(self)):
+            declared.check(getattr(self, declared.name))
+
+    def only(self, group: type[S]) -> S:
+        """Return just the options that `group` declares."""
+        return group(**{declared.name: getattr(self, declared.name) for declared in options_of(group)})

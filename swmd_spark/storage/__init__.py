@@ -1,0 +1,1 @@
+"""Readers and writers of documents, results, models and indexes."""
