@@ -11,10 +11,12 @@ from importlib import resources
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import intrinsic
 
 from swmd_spark.cache import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
+_LEAF = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
 
 @functools.cache
@@ -24,15 +26,41 @@ def _kernel_cache() -> str:
     return str(cache_folder("kernels", digest.hexdigest()[:16]))
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: bool) -> F:
     """Compile a function on first use. Arithmetic is IEEE: NaN and infinity keep their meaning."""
     before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _kernel_cache()
     try:
-        return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+        return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy", **options))
     finally:
         numba.config.CACHE_DIR = before
+
+
+def loop(function: F) -> F:
+    """Compile a `kernel` that allocates nothing, and so needs no reference counting."""
+    return kernel(function, _nrt=False)
 
 
 def inline(function: F) -> F:
     """Compile a small helper into each kernel that calls it."""
     return cast(F, numba.njit(function, forceinline=True, error_model="numpy"))
+
+
+def leaf(function: F) -> F:
+    """Compile a helper that allocates nothing, without the atomic reference counting that array arguments cost."""
+    return cast(F, numba.njit(function, **_LEAF))
+
+
+def inline_leaf(function: F) -> F:
+    """Compile a `leaf` into each function that calls it."""
+    return cast(F, numba.njit(function, forceinline=True, **_LEAF))
+
+
+@intrinsic
+def keep_loops_rolled(_: Any) -> Any:
+    """Stop LLVM from unrolling the calling function's loops, which only adds set-up when they turn a few times."""
+
+    def generate(_context: Any, builder: Any, *_: Any) -> None:
+        builder.function.attributes.add("optsize")
+        builder.function.attributes.add("noinline")
+
+    return numba.void(), generate

@@ -1,0 +1,32 @@
+"""What defines a distance: where words lie, what they weigh, and how a gap between them is charged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from swmd_spark.arrays import F32
+
+_ROWS = 1 << 14  # projected at a time
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Plain WMD has the word vectors as `points`, no weights and Euclidean costs.
+
+    Supervised WMD has the projected vectors A xᵢ, weights w and squared costs.
+    """
+
+    points: F32
+    weights: F32 | None = None
+    squared: bool = False
+
+    @classmethod
+    def learned(cls, vectors: F32, projection: F32, weights: F32) -> "Metric":
+        """Project `vectors` (V × d) by `projection` (r × d). Words past the end of `weights` weigh 1.
+
+        The product is in float64, so that a word's point does not depend on its place in the matrix.
+        """
+        points, transposed = np.empty((len(vectors), len(projection)), np.float32), projection.T.astype(np.float64)
+        for first in range(0, len(vectors), _ROWS):
+            points[first : first + _ROWS] = vectors[first : first + _ROWS] @ transposed
+        return cls(points, np.pad(weights, (0, len(vectors) - len(weights)), constant_values=1), squared=True)

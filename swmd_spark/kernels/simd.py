@@ -1,0 +1,270 @@
+"""Explicit SIMD vectors for numba kernels.
+
+A document has a few dozen words, and on loops that short LLVM's own vectoriser spends its time in prologues and
+remainders. These intrinsics emit plain LLVM vector instructions, which compile for any processor. Vectors support
+`+ - * /`, with a scalar on either side. Loads and stores take an offset into a flat array and check no bounds.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 8
+EXP_CUTOFF = -69.0  # `exp` gives 0 below this (1e-30), which keeps products clear of slow subnormal numbers
+
+Vec = Any
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class _VectorType(types.Type):
+    def __init__(self, dtype: types.Float) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype} x {LANES})")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _VectorType) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES))
+
+
+_SINGLE, _DOUBLE = _VectorType(types.float32), _VectorType(types.float64)
+
+
+def padded(count: int) -> int:
+    """Round a count up to whole vectors."""
+    return -(-count // LANES) * LANES
+
+
+def aligned(count: int, dtype: type) -> np.ndarray:
+    """Return zeros that start on a cache line and fill whole vectors."""
+    size = padded(count) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype)
+
+
+def _constant(element: ir.Type, values: Any) -> ir.Constant:
+    values = list(values) if isinstance(values, range | list) else [values] * LANES
+    return ir.Constant(ir.VectorType(element, len(values)), values)
+
+
+def _spread(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
+    first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined), scalar, _I32(0))
+    return builder.shuffle_vector(first, first, _constant(_I32, 0))
+
+
+def _call(builder: ir.IRBuilder, name: str, *args: ir.Value) -> ir.Value:
+    vector = args[0].type
+    declared = f"llvm.{name}.v{LANES}{vector.element.intrinsic_name}"
+    signature = ir.FunctionType(vector, [vector] * len(args))
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, declared), args)
+
+
+def _lanewise(emit: Callable[..., ir.Value], *operands: types.Type) -> tuple[Any, Any]:
+    """Type an operation on vectors of one kind; scalar operands are converted and spread over the lanes."""
+    vector = next(operand for operand in operands if isinstance(operand, _VectorType))
+
+    def generate(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
+        values = [
+            arg if kind == vector else _spread(builder, context.cast(builder, arg, kind, vector.dtype))
+            for arg, kind in zip(args, operands, strict=True)
+        ]
+        return emit(builder, *values)
+
+    return vector(*operands), generate
+
+
+def _binary(emit: Callable[..., ir.Value]) -> Callable[[Vec, Vec], Vec]:
+    return intrinsic(lambda _, a, b: _lanewise(emit, a, b))
+
+
+def _operator(symbol: Callable[..., Any], emit: Callable[..., ir.Value]) -> None:
+    apply = _binary(emit)
+
+    @overload(symbol, jit_options={"forceinline": True, "no_cfunc_wrapper": True})
+    def _(a, b):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202 (numba compares the two signatures)
+        return (lambda a, b: apply(a, b)) if isinstance(a, _VectorType) or isinstance(b, _VectorType) else None
+
+
+_operator(operator.add, ir.IRBuilder.fadd)
+_operator(operator.sub, ir.IRBuilder.fsub)
+_operator(operator.mul, ir.IRBuilder.fmul)
+_operator(operator.truediv, ir.IRBuilder.fdiv)
+
+
+def _smaller(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    return builder.select(builder.fcmp_ordered("<", b, a), b, a)
+
+
+def _larger(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    return builder.select(builder.fcmp_ordered(">", b, a), b, a)
+
+
+def _every_second(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, first: int) -> ir.Value:
+    return builder.shuffle_vector(a, b, _constant(_I32, range(first, 2 * LANES, 2)))
+
+
+def _pairwise(combine: Callable[..., ir.Value]) -> Callable[[Vec, Vec], Vec]:
+    return _binary(lambda builder, a, b: combine(builder, *(_every_second(builder, a, b, first) for first in (0, 1))))
+
+
+def _across(combine: Callable[..., ir.Value]) -> Callable[[Vec], Any]:
+    def generate(_context: Any, builder: ir.IRBuilder, _signature: Any, args: Any) -> ir.Value:
+        value, width = args[0], LANES // 2
+        while width:
+            halves = (builder.shuffle_vector(value, value, _constant(_I32, range(at, at + width))) for at in (0, width))
+            value, width = combine(builder, *halves), width // 2
+        return builder.extract_element(value, _I32(0))
+
+    return intrinsic(lambda _, vector: (vector.dtype(vector), generate))
+
+
+# Lane by lane. A NaN in the first operand is kept.
+minimum = _binary(_smaller)
+maximum = _binary(_larger)
+absolute = intrinsic(lambda _, a: _lanewise(lambda builder, a: _call(builder, "fabs", a), a))
+root = intrinsic(lambda _, a: _lanewise(lambda builder, a: _call(builder, "sqrt", a), a))
+fma = intrinsic(lambda _, a, b, c: _lanewise(lambda builder, *args: _call(builder, "fmuladd", *args), a, b, c))
+
+# Neighbouring lanes of the first vector, then of the second. A tree of these reduces LANES vectors to one, in order.
+fold_sum = _pairwise(ir.IRBuilder.fadd)
+fold_min = _pairwise(_smaller)
+
+# All lanes to one scalar.
+lane_sum = _across(ir.IRBuilder.fadd)
+lane_min = _across(_smaller)
+lane_max = _across(_larger)
+
+
+def _filled(vector: _VectorType) -> Callable[[float], Vec]:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return _spread(builder, context.cast(builder, args[0], signature.args[0], vector.dtype))
+
+    return intrinsic(lambda _, value: (vector(value), generate))
+
+
+full32 = _filled(_SINGLE)
+full64 = _filled(_DOUBLE)
+
+
+def _address(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.gep(data, [context.cast(builder, args[1], signature.args[1], types.intp)], inbounds=True)
+
+
+def _vector_address(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    vector = context.get_value_type(_VectorType(signature.args[0].dtype))
+    return builder.bitcast(_address(context, builder, signature, args), vector.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """Read array[offset : offset + LANES]."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return builder.load(_vector_address(context, builder, signature, args), align=4)
+
+    return _VectorType(array.dtype)(array, offset), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write array[offset : offset + LANES]."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        builder.store(args[2], _vector_address(context, builder, signature, args), align=4)
+
+    return (types.void(array, offset, vector), generate) if vector.dtype == array.dtype else None
+
+
+@intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """Read one element, without the test for a negative index that `array[offset]` makes."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return builder.load(_address(context, builder, signature, args))
+
+    return array.dtype(array, offset), generate
+
+
+@intrinsic
+def transpose(_: Any, source: Any, starts: Any, at: Any, column: Any, target: Any, offset: Any, stride: Any) -> Any:
+    """Copy a square: target[offset + c * stride + r] = source[starts[at + r] + column + c], for r and c < LANES."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        pointer = context.get_value_type(_SINGLE).as_pointer()
+        data = {n: context.make_array(signature.args[n])(context, builder, args[n]).data for n in (0, 1, 4)}
+        first_row, first_column = builder.gep(data[1], [args[2]]), builder.gep(data[0], [args[3]])
+        rows = (builder.gep(first_column, [builder.load(builder.gep(first_row, [_I64(r)]))]) for r in range(LANES))
+        square = [builder.load(builder.bitcast(row, pointer), align=4) for row in rows]
+        for _ in range(LANES.bit_length() - 1):
+            square = [_every_second(builder, *square[r : r + 2], first) for first in (0, 1) for r in range(0, LANES, 2)]
+        for c, vector in enumerate(square):
+            place = builder.gep(data[4], [builder.add(args[5], builder.mul(args[6], _I64(c)))])
+            builder.store(vector, builder.bitcast(place, pointer), align=4)
+
+    return types.void(source, starts, types.int64, types.int64, target, types.int64, types.int64), generate
+
+
+@intrinsic
+def widen(_: Any, vector: Any) -> Any:
+    """Convert float32 lanes to float64."""
+    return _DOUBLE(_SINGLE), lambda context, builder, _, args: builder.fpext(args[0], context.get_value_type(_DOUBLE))
+
+
+@intrinsic
+def tag(_: Any, vector: Any, first: Any) -> Any:
+    """Put first | lane in the low 32 bits of float64 lanes, so that a minimum also says where it came from.
+
+    `first` is a multiple of LANES. The values keep their sign and six digits.
+    """
+
+    def generate(_context: Any, builder: ir.IRBuilder, _signature: Any, args: Any) -> ir.Value:
+        high = builder.and_(builder.bitcast(args[0], ir.VectorType(_I64, LANES)), _constant(_I64, -(1 << 32)))
+        position = builder.or_(_spread(builder, args[1]), _constant(_I64, range(LANES)))
+        return builder.bitcast(builder.or_(high, position), args[0].type)
+
+    return _DOUBLE(_DOUBLE, types.int64), generate
+
+
+@intrinsic
+def tag_of(_: Any, value: Any) -> Any:
+    """Return the position that `tag` put in a float64."""
+
+    def generate(_context: Any, builder: ir.IRBuilder, _signature: Any, args: Any) -> ir.Value:
+        return builder.and_(builder.bitcast(args[0], _I64), _I64((1 << 32) - 1))
+
+    return types.int64(types.float64), generate
+
+
+def _emit_exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """eˣ = 2ⁿ e^(r ln 2), with n the whole number nearest x / ln 2 and a Taylor series in the remainder r."""
+
+    def number(value: float) -> ir.Constant:
+        return _constant(ir.FloatType(), value)
+
+    integers = ir.VectorType(_I32, LANES)
+    power = builder.fmul(_larger(builder, x, number(EXP_CUTOFF)), number(1 / math.log(2)))
+    rounded = builder.fadd(power, number(1.5 * 2**23))  # leaves n in the low bits
+    remainder = builder.fsub(power, builder.fsub(rounded, number(1.5 * 2**23)))
+    series = number(math.log(2) ** 6 / math.factorial(6))
+    for degree in range(5, -1, -1):
+        series = _call(builder, "fmuladd", series, remainder, number(math.log(2) ** degree / math.factorial(degree)))
+    exponent = builder.shl(builder.bitcast(rounded, integers), _constant(_I32, 23))
+    result = builder.bitcast(builder.add(builder.bitcast(series, integers), exponent), x.type)
+    return builder.select(builder.fcmp_ordered(">", x, number(EXP_CUTOFF)), result, number(0.0))
+
+
+@intrinsic
+def exp(_: Any, vector: Any) -> Any:
+    """Return eˣ for float32 lanes with x < 88, and 0 below EXP_CUTOFF."""
+    return _lanewise(_emit_exp, _SINGLE)

@@ -1,0 +1,63 @@
+"""Options that say how text becomes a distance."""
+
+from dataclasses import dataclass
+
+from swmd_spark.options import Settings, option
+
+DEFAULT_VECTORS = "hf:sentence-transformers/all-MiniLM-L6-v2"
+MOST_WORDS = 10_000  # a pair of such documents has 400 MB of costs
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextSettings(Settings):
+    """Text and word vectors. A model or index stores these and applies them itself."""
+
+    vectors: str | None = option(
+        "Word vectors: a word2vec, GloVe, fastText .vec or Parquet file, a spaCy model, or hf:NAME. "
+        f"Default: {DEFAULT_VECTORS}.",
+        default=None,
+        metavar="SPEC",
+    )
+    stop_words: str | None = option(
+        "Words to drop: english, none, or a file of them. Default: english.", default=None, metavar="LIST"
+    )
+    max_words: int | None = option(
+        "Keep at most this many distinct words of a document, the most frequent. Default: 1000.",
+        default=None,
+        at_least=1,
+        at_most=MOST_WORDS,
+    )
+    no_normalize: bool = option("Keep the vectors' raw lengths, instead of unit length.", default=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SolverSettings(Settings):
+    """The transport solver."""
+
+    solver: str = option("The optimal plan, or the entropic one.", default="exact", choices=("exact", "sinkhorn"))
+    epsilon: float = option("Sinkhorn's entropic regularisation, in cost units.", default=0.1, at_least=1e-9)
+    tolerance: float = option(
+        "Sinkhorn stops when the L1 errors of both marginals sum to this.", default=1e-3, at_least=1e-9, at_most=0.1
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings(SolverSettings):
+    """Which neighbours to find."""
+
+    k: int | None = option(
+        "Neighbours for each query. Default: 10, or no limit with --max-distance.", default=None, at_least=1
+    )
+    max_distance: float | None = option("Keep only neighbours at most this far away.", default=None, at_least=0)
+    exclude_self: bool = option("Leave out the document that has the query's own id.", default=False)
+    shortlist: int | None = option(
+        "Approximate: solve only this many candidates a query and corpus block, those with the lowest bounds. "
+        "The recall is measured and reported.",
+        default=None,
+        at_least=1,
+    )
+
+    @property
+    def count(self) -> int | None:
+        """The number of neighbours wanted, or None for all within the distance."""
+        return 10 if self.k is None and self.max_distance is None else self.k
