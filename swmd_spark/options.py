@@ -1,7 +1,6 @@
 """Declare an option once, as a dataclass field. Flags, TOML keys, checks and the reference page derive from it."""
 
 import dataclasses
-import functools
 import math
 import types
 import typing
@@ -75,14 +74,12 @@ def option(help: str, *, default: Any = MISSING, **details: Any) -> Any:
     return dataclasses.field(default=default, metadata={"help": help, **details})
 
 
-@functools.cache
 def options_of(settings: type) -> tuple[Option, ...]:
     """List a settings class's options: its own first, then those of its bases in the order that it names them."""
-    hints = typing.get_type_hints(settings)
     fields = {field.name: field for field in dataclasses.fields(settings)}
     names = dict.fromkeys(name for cls in settings.__mro__ for name in getattr(cls, "__annotations__", {}))
     return tuple(
-        Option(name=name, kind=_kind(hints[name]), default=fields[name].default, **fields[name].metadata)
+        Option(name=name, kind=_kind(fields[name].type), default=fields[name].default, **fields[name].metadata)
         for name in names
     )
 

@@ -9,6 +9,14 @@ from swmd_spark.arrays import F32
 _ROWS = 1 << 14  # projected at a time
 
 
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """The projection A (r × d) and the word weights w (V)."""
+
+    projection: F32
+    weights: F32
+
+
 @dataclass(frozen=True)
 class Metric:
     """Plain WMD has the word vectors as `points`, no weights and Euclidean costs.
@@ -21,11 +29,12 @@ class Metric:
     squared: bool = False
 
     @classmethod
-    def learned(cls, vectors: F32, projection: F32, weights: F32) -> "Metric":
-        """Project `vectors` (V × d) by `projection` (r × d). Words past the end of `weights` weigh 1.
+    def learned(cls, vectors: F32, parameters: Parameters) -> "Metric":
+        """Project `vectors` (V × d). Words past the end of the weights were not seen in training, and weigh 1.
 
         The product is in float64, so that a word's point does not depend on its place in the matrix.
         """
+        projection, weights = parameters.projection, parameters.weights
         points, transposed = np.empty((len(vectors), len(projection)), np.float32), projection.T.astype(np.float64)
         for first in range(0, len(vectors), _ROWS):
             points[first : first + _ROWS] = vectors[first : first + _ROWS] @ transposed

@@ -75,7 +75,16 @@ class _Cascade:
         if self._settings.solver == "exact":
             fates = np.zeros(3, np.int64)
             done = exact.scan(
-                table.costs, table.mass, table.bags, candidates, bounds, copies, best, self._solver.space, distances, fates
+                table.costs,
+                table.mass,
+                table.bags,
+                candidates,
+                bounds,
+                copies,
+                best,
+                self._solver.space,
+                distances,
+                fates,
             )
             self.fates.update(dict(zip(FATES[-3:], fates.tolist(), strict=True)))
             return candidates[:done], distances[:done]
@@ -134,7 +143,9 @@ def nearest(
     np.maximum.at(widest, query_numbers, limits)
 
     cascade = _Cascade(settings, Solver(settings, longest(queries, corpus)))
-    query, neighbor, distance = _search(metric, distinct_queries, distinct_corpus, answers.sizes, widest, wanted, cascade)
+    query, neighbor, distance = _search(
+        metric, distinct_queries, distinct_corpus, answers.sizes, widest, wanted, cascade
+    )
     cascade.fates["duplicate"] = len(queries) * len(corpus) - len(distinct_queries) * len(distinct_corpus)
 
     neighbor, origins = answers.expand(neighbor, wanted)

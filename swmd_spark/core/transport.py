@@ -48,7 +48,7 @@ class Solver:
         f, g = (np.empty(size * potentials, np.float32) for size in (count * padded(len(mass)), len(bags.words)))
         out = Solutions(np.empty(count), np.empty(count, np.int32), f, g)
         entropic.solve(costs, minima, self._gibbs.of(costs.size), mass, bags, candidates, *precision, self.space, out)
-        for at in np.flatnonzero(np.isnan(out.cost)):
+        for at in np.flatnonzero(np.isnan(out.cost)).tolist():
             entropic.log_domain(costs, mass, bags, candidates[at], *precision, self.space.pair, out, at)
             if np.isnan(out.cost[at]):
                 raise InputError(
@@ -85,7 +85,9 @@ def listed_pairs(metric: Metric, left: Documents, right: Documents, settings: So
     distinct, numbers = left.distinct()
     queries, corpus, lengths = distinct.bags(metric.weights), right.bags(metric.weights), right.lengths
     solver, tables = Solver(settings, longest(left, right)), Tables(metric)
-    for query, partners in enumerate(np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))[:-1]):
+    for query, partners in enumerate(
+        np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))[:-1]
+    ):
         words, mass = document(queries, query)
         cells = np.cumsum(lengths[partners]) * padded(len(words))
         for run in np.split(partners, np.flatnonzero(np.diff(cells // TABLE_CELLS)) + 1):

@@ -11,12 +11,15 @@ from importlib import resources
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import intrinsic
+import numba.extending
 
 from swmd_spark.cache import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 _LEAF = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+
+# Calls of an intrinsic leave out the first argument of its definition, which no annotation can say.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.extending.intrinsic
 
 
 @functools.cache

@@ -13,7 +13,6 @@ from swmd_spark.arrays import F32, F64, I32, I64
 from swmd_spark.kernels import duals, newton, sinkhorn
 from swmd_spark.kernels.compiler import inline_leaf, keep_loops_rolled, kernel, leaf, loop
 from swmd_spark.kernels.pair import FAR, Bags, Pair, set_candidate, set_query, width_of
-from swmd_spark.kernels.simd import LANES, exp, fma, item, load, store
 from swmd_spark.kernels.workspace import Workspace
 
 
@@ -84,7 +83,15 @@ def solve(
 
 @kernel
 def log_domain(
-    table: F32, a: F64, bags: Bags, candidate: int, epsilon: float, tolerance: float, pair: Pair, out: Solutions, at: int
+    table: F32,
+    a: F64,
+    bags: Bags,
+    candidate: int,
+    epsilon: float,
+    tolerance: float,
+    pair: Pair,
+    out: Solutions,
+    at: int,
 ) -> None:
     """Solve one candidate by Newton's method in float64, as entry `at` of `out`."""
     set_query(pair, a)
@@ -94,22 +101,3 @@ def log_domain(
     if out.f.size:
         sinkhorn.start(pair, width_of(a.size), m)
         _keep_potentials(pair, a.size, m, epsilon, out.f[at * width_of(a.size) :], out.g[first:])
-
-
-@loop
-def add_plans(
-    table: F32, a: F64, bags: Bags, solutions: Solutions, factors: F64, epsilon: float, pair: Pair, out: F32
-) -> None:
-    """Add each document's plan, times its factor, to `out`, which is laid out as the table."""
-    keep_loops_rolled()
-    width = width_of(a.size)
-    set_query(pair, a)
-    for document in range(factors.size):
-        if factors[document] == 0:
-            continue
-        for at in range(bags.starts[document], bags.starts[document + 1]):
-            row, factor = item(bags.words, at) * width, factors[document] * item(bags.mass, at)
-            for i in range(0, width, LANES):
-                slack = load(solutions.f, document * width + i) + item(solutions.g, at) - load(table, row + i)
-                plan = exp(slack * (1 / epsilon)) * load(pair.a, i)
-                store(out, row + i, fma(plan, factor, load(out, row + i)))

@@ -15,7 +15,9 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from swmd_spark.kernels.compiler import intrinsic
 
 LANES = 16 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 8
 EXP_CUTOFF = -69.0  # `exp` gives 0 below this (1e-30), which keeps products clear of slow subnormal numbers

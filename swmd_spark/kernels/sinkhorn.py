@@ -155,7 +155,9 @@ def _largest(values: F32, count: int) -> float:
 
 
 @leaf
-def solve(table: F32, rows: I64, gibbs: F32, pair: Pair, width: int, m: int, tolerance: float, relative: bool) -> tuple[float, int]:
+def solve(
+    table: F32, rows: I64, gibbs: F32, pair: Pair, width: int, m: int, tolerance: float, relative: bool
+) -> tuple[float, int]:
     """Return ⟨T, C⟩ and the iterations taken. The value is NaN if float32 scaling cannot give it.
 
     `rows` addresses the costs in `table`, as pair.rows does the kernel in `gibbs`. Misplaced mass changes the

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from swmd_spark.options import Settings, option
 
 DEFAULT_VECTORS = "hf:sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_MAX_WORDS = 1000
 MOST_WORDS = 10_000  # a pair of such documents has 400 MB of costs
 
 
@@ -22,7 +23,7 @@ class TextSettings(Settings):
         "Words to drop: english, none, or a file of them. Default: english.", default=None, metavar="LIST"
     )
     max_words: int | None = option(
-        "Keep at most this many distinct words of a document, the most frequent. Default: 1000.",
+        f"Keep at most this many distinct words of a document, the most frequent. Default: {DEFAULT_MAX_WORDS}.",
         default=None,
         at_least=1,
         at_most=MOST_WORDS,

@@ -16,13 +16,21 @@ class TrainingSettings(Settings):
     )
     steps: int = option("The most S-WMD steps.", default=200, at_least=0)
     batch_size: int = option("Queries in a step. Each 16 of them can use one core.", default=32, at_least=1)
-    candidates: int = option("Documents that a query is compared with, the nearest by centroid.", default=200, at_least=2)
+    candidates: int = option(
+        "Documents that a query is compared with, the nearest by centroid.", default=200, at_least=2
+    )
     dimensions: int = option("Rows of the projection, at most the vectors' size.", default=64, at_least=1)
     temperature: float = option("τ, in p ∝ exp(−τ × distance).", default=30.0, above=0)
-    epsilon: float = option("Sinkhorn's entropic regularisation in training, in cost units.", default=0.1, at_least=1e-4)
+    epsilon: float = option(
+        "Sinkhorn's entropic regularisation in training, in cost units.", default=0.1, at_least=1e-4
+    )
     optimizer: str = option("The update rule.", default="adam", choices=("adam", "sgd"))
-    projection_rate: float = option("Step size for the projection.", default=1e-3, at_least=0)
-    weight_rate: float = option("Step size for the word weights: their logarithms, under adam.", default=0.03, at_least=0)
+    projection_rate: float = option(
+        "Step size for the projection: relative to its typical entry, under adam.", default=0.04, at_least=0
+    )
+    weight_rate: float = option(
+        "Step size for the word weights: their logarithms, under adam.", default=0.03, at_least=0
+    )
     patience: int = option(
         "Stop after this many checks without a better held-out loss. 0 takes every step and keeps the last.",
         default=3,
@@ -35,4 +43,4 @@ class TrainingSettings(Settings):
         at_most=0.5,
     )
     k: int | None = option("Neighbours that vote. Default: chosen on held-out rows.", default=None, at_least=1)
-    seed: int = option("Seed of every random choice.", default=0, at_least=0, at_most=2**31 - 1)
+    seed: int = option("Seed of every random choice.", default=0, at_least=0, at_most=2**31 - 2)

@@ -1,0 +1,123 @@
+"""The `swmd` command."""
+
+import argparse
+import importlib
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from swmd_spark import __version__
+from swmd_spark.app.config import read_config
+from swmd_spark.app.failures import explain_failure
+from swmd_spark.errors import InputError, suggest
+from swmd_spark.options import Option, options_of
+from swmd_spark.settings import commands
+from swmd_spark.settings.commands import JobOptions
+
+
+class Command(NamedTuple):
+    options: type[JobOptions]
+    function: str  # module:name in this package; imported late, so that --help and wrong calls are instant
+    help: str
+
+
+COMMANDS = {
+    "demo": Command(commands.DemoOptions, "demo:demo", "Train and evaluate on the docstrings of the installed SciPy."),
+    "train": Command(commands.TrainOptions, "train:train", "Learn a distance from labelled documents."),
+    "predict": Command(commands.PredictOptions, "predict:predict", "Label documents with a model."),
+    "evaluate": Command(commands.PredictOptions, "predict:evaluate", "Label documents, and score the labels."),
+    "distances": Command(commands.DistancesOptions, "distances:distances", "Write distances for listed or all pairs."),
+    "neighbors": Command(commands.NeighborsOptions, "neighbors:neighbors", "Find each query's nearest documents."),
+    "index": Command(commands.IndexOptions, "index:index", "Store a prepared corpus for searching, or add to one."),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def describe(declared: Option) -> str:
+    """Return an option's help, with its default."""
+    if declared.required:
+        return f"{declared.help} Required."
+    silent = declared.default in (None, ()) or declared.kind is bool
+    return declared.help if silent else f"{declared.help} Default: {declared.default}."
+
+
+def placeholder(declared: Option) -> str:
+    """Return what stands for an option's value in help."""
+    return declared.metavar or "|".join(declared.choices) or {int: "N", float: "X", bool: ""}.get(declared.kind, "TEXT")
+
+
+def _add_flag(parser: argparse.ArgumentParser, declared: Option) -> None:
+    how: dict[str, Any] = {"type": declared.kind, "metavar": placeholder(declared)}
+    if declared.kind is bool:
+        how = {"action": "store_true"}
+    elif declared.kind is tuple:
+        how |= {"type": str, "action": "append"}
+    parser.add_argument(declared.flag, help=describe(declared).replace("%", "%%"), default=argparse.SUPPRESS, **how)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="swmd", description="Learn, search and classify by Word Mover's Distance on Apache Spark.")
+    parser.add_argument("--version", action="version", version=f"swmd-spark {__version__}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, command in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        for declared in sorted(options_of(command.options), key=lambda declared: not declared.required):
+            _add_flag(subparser, declared)
+        subparser.add_argument("--config", metavar="FILE.toml", help="Any of these options, under its flag's name.")
+    return parser
+
+
+def parse(arguments: Sequence[str]) -> tuple[str, JobOptions]:
+    """Return the command's name and options. A flag beats the settings file, which beats the default."""
+    namespace, unknown = _parser().parse_known_args(arguments)
+    flags = vars(namespace)
+    name, config = flags.pop("command"), flags.pop("config")
+    declared = options_of(COMMANDS[name].options)
+    if unknown:
+        wrong = unknown[0].partition("=")[0]
+        nearest = suggest(wrong, (each.flag for each in declared))
+        raise InputError(f"`swmd {name}` does not take {wrong}.{nearest} See `swmd {name} --help`.")
+    values = read_config(config, declared) if config else {}
+    for key, value in flags.items():
+        values[key] = (*values.get(key, ()), *value) if isinstance(value, list) else value
+    if missing := [each.flag for each in declared if each.required and each.name not in values]:
+        raise InputError(f"`swmd {name}` needs {' and '.join(missing)}. See `swmd {name} --help`.")
+    return name, COMMANDS[name].options(**values)
+
+
+def _run(name: str, options: JobOptions) -> None:
+    from swmd_spark.app.job import Job
+
+    module, _, function = COMMANDS[name].function.partition(":")
+    with Job(name, options) as job:
+        print(getattr(importlib.import_module(f"swmd_spark.app.{module}"), function)(job, options))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command, and return its exit status."""
+    options = None
+    try:
+        name, options = parse(arguments)
+        _run(name, options)
+    except KeyboardInterrupt:
+        print("swmd: interrupted.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if options is not None and options.verbose:
+            traceback.print_exc()
+        status, message = explain_failure(error)
+        print(f"swmd: error: {message}", file=sys.stderr)
+        return status
+    return 0
+
+
+def main(command: str | None = None) -> NoReturn:
+    """Run the command line and exit. A spark-submit launcher names its command."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, so that drafts are removed
+    sys.exit(run([command, *sys.argv[1:]] if command else sys.argv[1:]))

@@ -1,0 +1,42 @@
+"""Options from a TOML file."""
+
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from swmd_spark.errors import InputError, suggest
+from swmd_spark.options import Option
+from swmd_spark.storage.decoding import READ_ERRORS, decode
+
+
+def _assignments(table: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Flatten a table, in which TOML has split unquoted keys at their dots, to KEY=VALUE."""
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _assignments(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}={str(value).lower() if isinstance(value, bool) else value}"
+
+
+def read_config(path: str, declared: Sequence[Option]) -> dict[str, Any]:
+    """Return the file's values by option name. An option that may repeat takes a list, or a table of KEY = VALUE."""
+    try:
+        content = tomllib.loads(decode(Path(path).expanduser().read_bytes()))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"The settings file {path} is not valid TOML: {error}.") from None
+    except READ_ERRORS as error:
+        raise InputError(f"The settings file {path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+    by_key, values = {each.key: each for each in declared}, {}
+    for key, value in content.items():
+        option = by_key.get(key.replace("_", "-"))
+        if option is None:
+            raise InputError(
+                f"{path} has the unknown key {key!r}.{suggest(key, by_key) or ' See --help for the keys.'}"
+            )
+        if option.kind is tuple:
+            value = tuple(
+                _assignments(value) if isinstance(value, dict) else value if isinstance(value, list) else [value]
+            )
+        values[option.name] = value
+    return values

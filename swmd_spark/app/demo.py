@@ -1,0 +1,92 @@
+"""`swmd demo`: the commands that a user would run, on real text that needs no download."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from swmd_spark.app.docstrings import SUBPACKAGES, scipy_docstrings
+from swmd_spark.app.job import Job
+from swmd_spark.app.neighbors import neighbors
+from swmd_spark.app.predict import evaluate
+from swmd_spark.app.train import train
+from swmd_spark.settings.commands import DemoOptions, JobOptions, NeighborsOptions, PredictOptions, TrainOptions
+from swmd_spark.settings.distance import TextSettings
+from swmd_spark.storage.output import SUMMARY, Draft
+from swmd_spark.storage.places import Place
+
+_TRAIN, _TEST = "split = 'train'", "split = 'test'"
+_EXAMPLES = ("linalg", "signal", "optimize", "stats")
+
+
+def _step(title: str, command: Callable[[Job, Any], str], options: JobOptions) -> None:
+    print(f"\n{title}", file=sys.stderr)
+    with Job(command.__name__, options) as job:
+        command(job, options)
+
+
+def _error(folder: Place) -> float:
+    return json.loads((folder / SUMMARY).read())["metrics"]["error"]
+
+
+def _run_steps(folder: Place, options: DemoOptions) -> None:
+    def at(name: str) -> str:
+        return str(folder / name)
+
+    documents, text = at("documents"), asdict(options.only(TextSettings))
+    for method, model, title in (("wmd", "plain", "plain WMD"), ("swmd", "learned", "the learned distance")):
+        fit = TrainOptions(
+            input=documents, where=_TRAIN, output=at(f"{model}-model"), method=method, seed=options.seed, **text
+        )
+        _step(f"swmd train --method {method}", train, fit)
+        score = PredictOptions(input=documents, where=_TEST, model=fit.output, output=at(f"{model}-scores"))
+        _step(f"swmd evaluate, for {title}", evaluate, score)
+    sides: dict[str, Any] = {"queries": documents, "queries_where": _TEST, "corpus": documents, "corpus_where": _TRAIN}
+    _step("swmd neighbors", neighbors, NeighborsOptions(model=at("learned-model"), output=at("search"), k=3, **sides))
+
+
+def _examples(job: Job, folder: Place) -> list[str]:
+    """Describe the first test document of a few classes, and the heaviest words."""
+    found = job.spark.read.parquet((folder / "search/neighbors").pattern).toArrow().to_pylist()
+    lines = ["", "Nearest neighbours under the learned distance:"]
+    for label in _EXAMPLES:
+        query = min(
+            (row["query_id"] for row in found if row["query_id"].startswith(f"{label}.")), key=str.lower, default=""
+        )
+        nearest = ", ".join(
+            f"{row['neighbor_id']} ({row['distance']:.2f})" for row in found if row["query_id"] == query
+        )
+        lines.append(f"  {query}: {nearest}")
+    weights = job.spark.read.parquet((folder / "learned-model/word_weights").pattern)
+    heaviest = weights.orderBy(weights.weight.desc(), "word").head(12)
+    return [*lines, "", "Heaviest words: " + ", ".join(f"{row.word} ({row.weight:.2f})" for row in heaviest)]
+
+
+def demo(job: Job, options: DemoOptions) -> str:
+    target, documents = job.target(), scipy_docstrings()
+    with Draft(target.place) as draft:
+        draft.write_table("documents", documents)
+        _ = job.cluster  # one Spark session serves every step
+        _run_steps(draft.place, options)
+        errors = {model: _error(draft.place / f"{model}-scores") for model in ("plain", "learned")}
+        examples = _examples(job, draft.place)
+        counts = {"read": len(documents), "used": len(documents), "rejected": 0}
+        draft.finish({"command": "demo", "counts": counts, "test_error": errors})
+        target.publish(draft)
+    search = str(target.place / "search/neighbors")
+    files = search.replace("'", "''") + "/*.parquet"
+    query = f"import pandas; print(pandas.read_parquet({json.dumps(search)}).head(9))"
+    return "\n".join(
+        [
+            f"\n{len(documents):,} SciPy docstrings in {len(SUBPACKAGES)} classes. Test error:",
+            f"  plain WMD                 {errors['plain']:6.1%}",
+            f"  learned distance (S-WMD)  {errors['learned']:6.1%}",
+            *examples,
+            "",
+            f"Everything is Parquet, in {target.place}. Query it with pandas, or in DuckDB:",
+            f"  {shlex.quote(sys.executable)} -c {shlex.quote(query)}",
+            f"  SELECT * FROM '{files}' WHERE rank = 1 ORDER BY distance LIMIT 10;",
+        ]
+    )

@@ -1,0 +1,25 @@
+"""Which documents are held out, and how many shards there are. Both depend on the data and the seed alone."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from swmd_spark.settings.training import TrainingSettings
+
+SHARD_WORDS = 2_000_000
+SHARD_DOCUMENTS = 20_000
+_PRIME = 1_000_003
+_MOST_HELD_OUT, _FEWEST_HELD_OUT = 2000, 10
+
+
+def shard_count(documents: int, words: int) -> int:
+    return max(1, math.ceil(documents / SHARD_DOCUMENTS), math.ceil(words / SHARD_WORDS))
+
+
+def is_held_out(keys: Any, documents: int, settings: TrainingSettings) -> Any:
+    """Choose by content key, so that equal texts stay together. `keys` is a NumPy array or a Spark column."""
+    wanted = min(settings.held_out * documents, _MOST_HELD_OUT)
+    cut = round(_PRIME * wanted / documents) if wanted >= _FEWEST_HELD_OUT else 0
+    factor, offset = np.random.default_rng(settings.seed).integers(1, _PRIME, 2).tolist()
+    return (keys % _PRIME * factor + offset) % _PRIME < cut

@@ -1,0 +1,149 @@
+"""Word vectors from a sentence encoder in ONNX form, which reads each word as a sentence of its own.
+
+A word's vector is the mean of its output states, less the mean vector of a fixed list of words taken from the
+encoder's own vocabulary. So it does not depend on the job's other words.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swmd_spark.arrays import F32
+from swmd_spark.core.vectors.source import Found, VectorSource, hash_files
+from swmd_spark.core.vectors.word_cache import WordCache
+from swmd_spark.errors import InputError
+from swmd_spark.progress import Progress
+
+_ONNX_NAMES = ("onnx/model.onnx", "model.onnx")
+_MOST_TOKENS = 24  # of one word
+_BATCH_TOKENS = 512
+_REFERENCE_WORDS = 2000
+
+
+class EncoderFiles(NamedTuple):
+    network: Path
+    tokenizer: Path
+
+
+# Encodes words, and yields them a part at a time, in any order.
+Encode = Callable[[EncoderFiles, Sequence[str]], Iterable[Found]]
+
+
+def _download(repository: str, name: str, offline: bool) -> Path | None:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
+
+    try:
+        return Path(hf_hub_download(repository, name, local_files_only=offline))
+    except (EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError, OSError, ValueError):
+        return None
+
+
+def find_files(name: str) -> EncoderFiles:
+    """Find an encoder in a folder, in the Hugging Face cache, or on huggingface.co, in that order."""
+    folder = Path(name).expanduser()
+    finders: list[Callable[[str], Path | None]]
+    if folder.is_dir():
+        finders = [lambda file: folder / file if (folder / file).is_file() else None]
+    else:
+        owner, _, model = name.partition("/")
+        repositories = [f"Xenova/{model}", name] if owner == "sentence-transformers" else [name, f"Xenova/{model}"]
+        finders = [
+            functools.partial(_download, repository, offline=offline)
+            for offline in (True, False)
+            for repository in repositories
+        ]
+    for find in finders:
+        if (network := next(filter(None, map(find, _ONNX_NAMES)), None)) and (tokenizer := find("tokenizer.json")):
+            return EncoderFiles(network, tokenizer)
+    raise InputError(
+        f"Cannot get onnx/model.onnx and tokenizer.json for the encoder hf:{name}. Check the name and the "
+        "connection to huggingface.co, or give a folder that holds both as hf:FOLDER (`optimum-cli export onnx` makes "
+        "one), or give a file with --vectors."
+    )
+
+
+def _tokenizer(files: EncoderFiles) -> Any:
+    from tokenizers import Tokenizer
+
+    try:
+        tokenizer = Tokenizer.from_file(str(files.tokenizer))
+    except Exception as error:  # the library raises nothing narrower
+        raise InputError(f"The encoder's {files.tokenizer} cannot be read: {error}. Download it again.") from None
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_MOST_TOKENS)
+    return tokenizer
+
+
+def _network(files: EncoderFiles, threads: int) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(str(files.network), options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # the library's errors share no narrower base
+        raise InputError(f"The encoder's {files.network} cannot be read: {error}. Download it again.") from None
+
+
+def encode(files: EncoderFiles, words: Sequence[str], threads: int = 0) -> Iterator[Found]:
+    """Encode words in batches of equal length, which need no padding. A word of only unknown pieces gets zeros."""
+    tokenizer, network = _tokenizer(files), _network(files, threads)
+    unknown = {tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
+    by_length = defaultdict(list)
+    for word in words:
+        tokens = tokenizer.encode(word)
+        pieces = {piece for piece, added in zip(tokens.ids, tokens.special_tokens_mask, strict=True) if not added}
+        by_length[len(tokens.ids)].append((word, tokens.ids or [0], bool(pieces - unknown)))
+    for length, entries in by_length.items():
+        size = _BATCH_TOKENS // max(1, length)
+        for first in range(0, len(entries), size):
+            batch, rows, known = zip(*entries[first : first + size], strict=True)
+            ids = np.array(rows, np.int64)
+            inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+            states = network.run(None, {wanted.name: inputs.get(wanted.name) for wanted in network.get_inputs()})[0]
+            pooled = states.mean(axis=1) if states.ndim == 3 else states
+            yield Found(list(batch), (pooled * np.array(known)[:, None]).astype(np.float32))
+
+
+class Encoder(VectorSource):
+    knows_every_word = True
+
+    def __init__(self, name: str, run: Encode = encode) -> None:
+        folder = Path(name).expanduser()
+        super().__init__(f"hf:{folder.resolve() if folder.is_dir() else name}")
+        self._files, self._run = find_files(name), run
+        self._fingerprint = hash_files(self._files)
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    def lookup(self, words: Sequence[str], progress: Progress) -> Found:
+        reference = self._reference_words()
+        vectors = self._raw_vectors(list(dict.fromkeys([*reference, *words])), progress)
+        mean = np.mean([vectors[word] for word in reference], axis=0, dtype=np.float64).astype(np.float32)
+        known = [word for word in words if vectors[word].any()]
+        matrix = np.array([vectors[word] for word in known], np.float32).reshape(-1, mean.size)
+        matrix -= mean
+        return Found(known, matrix)
+
+    def _reference_words(self) -> list[str]:
+        pieces = _tokenizer(self._files).get_vocab(with_added_tokens=False)
+        words = sorted({word for piece in pieces if (word := piece.lstrip("▁Ġ")).isalpha() and len(word) > 2} or pieces)
+        return words[:: -(-len(words) // _REFERENCE_WORDS)]
+
+    def _raw_vectors(self, words: list[str], progress: Progress) -> dict[str, F32]:
+        with WordCache(self._fingerprint) as cache:
+            vectors = cache.read(words)
+            if missing := [word for word in words if word not in vectors]:
+                with progress.stage("Encoding words") as update:
+                    for found in self._run(self._files, missing):
+                        vectors.update(zip(found.words, found.vectors, strict=True))
+                        cache.write(found)
+                        update(len(vectors) - len(words) + len(missing), len(missing))
+        return vectors

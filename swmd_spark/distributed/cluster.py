@@ -1,0 +1,100 @@
+"""A Spark session as the stages of one job use it."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import StructType
+from threadpoolctl import threadpool_limits
+
+from swmd_spark.distributed.session import is_in_process
+from swmd_spark.progress import Progress, Update
+
+Batches = Iterator[pa.RecordBatch]
+
+
+class Cluster:
+    def __init__(self, spark: SparkSession, progress: Progress) -> None:
+        self.spark, self.progress = spark, progress
+        self._kept: list[DataFrame] = []
+
+    @property
+    def cores(self) -> int:
+        """The tasks that can run at once, as far as is known now."""
+        return self.spark.sparkContext.defaultParallelism
+
+    @property
+    def in_process(self) -> bool:
+        """Whether the master is local, so that tasks run on the driver's own cores."""
+        return is_in_process(self.spark.sparkContext.master or "")
+
+    def keep(self, frame: DataFrame) -> DataFrame:
+        """Persist a frame until `release`."""
+        self._kept.append(frame.persist())
+        return frame
+
+    def release(self) -> None:
+        while self._kept:
+            self._kept.pop().unpersist()
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Report a stage of the job, with the finished tasks of Spark's running stages as its progress."""
+        with self.progress.stage(name) as update:
+            finished = threading.Event()
+            watcher = threading.Thread(target=self._watch, args=(update, finished), daemon=True)
+            watcher.start()
+            try:
+                yield
+            finally:
+                finished.set()
+                watcher.join()
+
+    def _watch(self, update: Update, finished: threading.Event) -> None:
+        with suppress(Exception):  # a failing JVM is reported by the job itself
+            while not finished.wait(1.0):
+                tracker = self.spark.sparkContext.statusTracker()
+                if stages := [info for stage in tracker.getActiveStageIds() if (info := tracker.getStageInfo(stage))]:
+                    update(sum(info.numCompletedTasks for info in stages), sum(info.numTasks for info in stages))
+
+
+@functools.cache
+def _use_one_blas_thread() -> None:
+    threadpool_limits(1, "blas")
+
+
+def map_batches(frame: DataFrame, work: Callable[[Batches], Iterable[dict]], schema: StructType) -> DataFrame:
+    """Like `mapInArrow`, but `work` yields columns by name, as lists or arrays; those left out are NULL.
+
+    Spark runs a task on each core, so BLAS gets one thread.
+    """
+    arrow = to_arrow_schema(schema)
+
+    def run(batches: Batches) -> Batches:
+        _use_one_blas_thread()
+        for columns in work(batches):
+            rows = len(next(iter(columns.values())))
+            arrays = [_as_array(columns.get(field.name), field.type, rows) for field in arrow]
+            yield pa.record_batch(arrays, schema=arrow)
+
+    return frame.mapInArrow(run, schema)
+
+
+def _as_array(values: object, kind: pa.DataType, rows: int) -> pa.Array:
+    if values is None:
+        return pa.nulls(rows, kind)
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    return values.cast(kind) if isinstance(values, pa.Array) else pa.array(values, kind)
+
+
+def schema_of(frame: DataFrame, more: str, **borrowed: str) -> StructType:
+    """Return columns that have the types of the frame's (new name=its name), and then those in the DDL `more`."""
+    schema = StructType()
+    for name, source in borrowed.items():
+        schema.add(name, frame.schema[source].dataType)
+    return StructType([*schema.fields, *StructType.fromDDL(more)])  # type: ignore[misc]

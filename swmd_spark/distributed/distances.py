@@ -1,0 +1,119 @@
+"""Distances for all pairs of a corpus, or for listed pairs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sf
+
+from swmd_spark.core import transport
+from swmd_spark.core.documents import Documents
+from swmd_spark.core.metric import Metric
+from swmd_spark.core.transport import Distances
+from swmd_spark.distributed.blocks import Tile, block_count, meet, pack, shares_for
+from swmd_spark.distributed.cluster import Batches, Cluster, map_batches, schema_of
+from swmd_spark.distributed.corpus import Corpus, Prepared
+from swmd_spark.distributed.sharing import Shared
+from swmd_spark.distributed.tally import Tally, rejects_of
+from swmd_spark.settings.distance import SolverSettings
+from swmd_spark.storage.inputs import converted
+
+BLOCK_WORDS = 500_000
+_SECONDS_A_CELL = {"exact": 15e-9, "sinkhorn": 2e-9}  # rough, for sizing tasks
+_ROWS_A_BATCH = 100_000
+_PAIRS_A_TASK = 1_000_000
+_RESULT = "distance double, iterations int"
+
+
+def _in_batches(results: Iterator[Distances]) -> Iterator[Distances]:
+    waiting: list[Distances] = []
+    rows = 0
+    for result in results:
+        waiting.append(result)
+        rows += len(result.left)
+        if rows >= _ROWS_A_BATCH:
+            yield Distances(*map(np.concatenate, zip(*waiting, strict=True)))
+            waiting, rows = [], 0
+    if waiting:
+        yield Distances(*map(np.concatenate, zip(*waiting, strict=True)))
+
+
+def all_pairs(cluster: Cluster, metric: Shared[Metric], corpus: Corpus, settings: SolverSettings) -> DataFrame:
+    """Return `left_id`, `right_id`, `distance` and `iterations` for each unordered pair, the lower id on the left."""
+
+    def work(tile: Tile) -> Iterator[dict]:
+        first = tile.rows + 1 if tile.left.number == tile.right.number else None
+        left = tile.left.documents.take(tile.rows)
+        for result in _in_batches(transport.all_pairs(metric.get(), left, tile.right.documents, settings, first)):
+            yield {
+                "one": tile.left.table["id"].take(tile.rows[result.left]),
+                "other": tile.right.table["id"].take(result.right),
+                "distance": result.distance,
+                "iterations": result.iterations,
+            }
+
+    blocks = pack(corpus, block_count(corpus, BLOCK_WORDS))
+    cluster.keep(blocks.frame)
+    shares = shares_for(
+        cluster, blocks, blocks, blocks.count * (blocks.count + 1) // 2, _SECONDS_A_CELL[settings.solver]
+    )
+    schema = schema_of(corpus.documents, _RESULT, one="id", other="id")
+    pairs = meet(blocks, blocks, work, schema, shares=shares, right_blocks=range(blocks.count), upper_triangle=True)
+    ids = sf.least("one", "other").alias("left_id"), sf.greatest("one", "other").alias("right_id")
+    return pairs.select(*ids, "distance", "iterations")
+
+
+def resolve_pairs(cluster: Cluster, pairs: DataFrame, documents: Prepared) -> tuple[DataFrame, Tally]:
+    """Join the listed pairs to their documents. Return those that can be solved, and the account of all."""
+    kind, joined = documents.rows.schema["id"].dataType, pairs
+    known = documents.rows.where(~sf.col("reason").eqNullSafe("malformed"))
+    for side in ("left", "right"):
+        own = known.select(*(sf.col(name).alias(f"{side}_{name}") for name in ("id", "word_ids", "counts", "reason")))
+        joined = joined.withColumnRenamed(f"{side}_id", f"{side}_given")
+        joined = joined.join(own, converted(joined, f"{side}_given", kind) == sf.col(f"{side}_id"), "left")
+    left_fails = sf.col("left_id").isNull() | sf.col("left_reason").isNotNull()
+    same_type = {pairs.schema[name].dataType for name in ("left_id", "right_id")} == {kind}
+    given = [
+        sf.col(f"{side}_given") if same_type else sf.col(f"{side}_given").cast("string") for side in ("left", "right")
+    ]
+    found, why = (
+        sf.when(left_fails, sf.col(f"left_{name}")).otherwise(sf.col(f"right_{name}")) for name in ("id", "reason")
+    )
+    reason = sf.when(sf.col("problem").isNotNull(), "malformed").when(found.isNull(), "unknown_id").otherwise(why)
+    names = [sf.coalesce(side.cast("string"), sf.lit("NULL")) for side in given]
+    rows = cluster.keep(
+        joined.select(
+            *(f"{side}_{name}" for side in ("left", "right") for name in ("id", "word_ids", "counts")),
+            sf.when(left_fails, given[0]).otherwise(given[1]).alias("id"),
+            reason.alias("reason"),
+            sf.when(reason.isNotNull(), sf.coalesce("problem", sf.format_string("in the pair (%s, %s)", *names))).alias(
+                "detail"
+            ),
+        )
+    )
+    by_reason = {row["reason"]: row["count"] for row in rows.groupBy("reason").count().collect()}
+    usable = rows.where(sf.col("reason").isNull()).drop("id", "reason", "detail")
+    return usable, Tally.of("pairs", by_reason, rejects_of(rows, "pairs"))
+
+
+def sides_of(batch: pa.RecordBatch | pa.Table) -> list[Documents]:
+    """Return the left and right documents of an Arrow batch or table of resolved pairs."""
+    return [Documents.from_arrow(batch[f"{side}_word_ids"], batch[f"{side}_counts"]) for side in ("left", "right")]
+
+
+def listed_pairs(
+    cluster: Cluster, metric: Shared[Metric], pairs: DataFrame, count: int, settings: SolverSettings
+) -> DataFrame:
+    """Return the same columns as `all_pairs` for `count` resolved pairs, sorted by their ids."""
+
+    def work(batches: Batches) -> Iterator[dict]:
+        for batch in batches:
+            left, right = sides_of(batch)
+            result = transport.listed_pairs(metric.get(), left, right, settings)
+            ids = {name: batch[name] for name in ("left_id", "right_id")}
+            yield ids | {"distance": result.distance, "iterations": result.iterations}
+
+    tasks = max(min(2 * cluster.cores, count // 100 + 1), count // _PAIRS_A_TASK)
+    ordered = pairs.repartitionByRange(tasks, "left_id", "right_id").sortWithinPartitions("left_id", "right_id")
+    return map_batches(ordered, work, schema_of(pairs, _RESULT, left_id="left_id", right_id="right_id"))

@@ -1,0 +1,79 @@
+"""Start Spark: the session that spark-submit prepared, or else an embedded one."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import pyspark
+from pyspark.sql import SparkSession
+
+import swmd_spark
+from swmd_spark.distributed.java import ensure_java
+from swmd_spark.errors import SwmdError
+
+# For a Spark inside this process. Anything given with --conf wins.
+_EMBEDDED = {
+    "spark.driver.memory": "2g",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.extraJavaOptions": "-XX:+UseSerialGC -XX:-UsePerfData -Xshare:auto",
+    "spark.driver.maxResultSize": "0",
+    "spark.ui.enabled": "false",
+    "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+    "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",  # no .crc files beside the output
+    "spark.executorEnv.OPENBLAS_NUM_THREADS": "1",
+}
+
+
+def is_submitted() -> bool:
+    """Tell whether spark-submit started this program, and so has already chosen the master and started the JVM."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def is_in_process(master: str) -> bool:
+    return master == "local" or master.startswith("local[")
+
+
+@contextmanager
+def _jvm_output_hidden() -> Iterator[None]:
+    """Give a JVM that starts in this block a temporary file for its standard error. Quote it if the start fails."""
+    with tempfile.TemporaryFile() as log:
+        sys.stderr.flush()
+        terminal = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except Exception as error:
+            log.seek(0)
+            lines = f"{log.read().decode(errors='replace')}\n{error}".splitlines()
+            causes = [line.strip() for line in lines if "Exception" in line or "Error" in line] or [str(error)]
+            raise SwmdError(f"Spark did not start: {causes[0]} Check --master and --conf, or add --verbose.") from None
+        finally:
+            os.dup2(terminal, 2)
+            os.close(terminal)
+
+
+def _own_machine_settings(master: str) -> dict[str, str]:
+    """Let executors on this machine run this Python and this copy of the package."""
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    if not is_in_process(master):  # local-cluster launches executors as a standalone worker does
+        os.environ.setdefault("SPARK_HOME", str(Path(pyspark.__file__).parent))
+    return _EMBEDDED | {"spark.executorEnv.PYTHONPATH": str(Path(swmd_spark.__file__).parent.parent)}
+
+
+def start_session(name: str, master: str | None, conf: Mapping[str, str], *, verbose: bool) -> SparkSession:
+    settings = {"spark.ui.showConsoleProgress": "false", "spark.python.sql.dataFrameDebugging.enabled": "false"}
+    master = master or conf.get("spark.master") or (None if is_submitted() else "local[*]")
+    if not is_submitted():
+        ensure_java()
+        if master and master.startswith("local"):
+            settings |= _own_machine_settings(master)
+    if not verbose:
+        settings["spark.log.level"] = "OFF"
+    builder = SparkSession.builder.appName(name).config(map={**settings, **conf})
+    with nullcontext() if verbose or is_submitted() else _jvm_output_hidden():
+        return (builder.master(master) if master else builder).getOrCreate()

@@ -1,0 +1,56 @@
+"""Account for every input row: it was used, or it is in `rejects/` with a reason."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sf
+
+
+@dataclass(frozen=True)
+class Tally:
+    source: str  # the input's option name
+    used: int
+    reasons: dict[str, int]
+    rejects: DataFrame  # id, source, reason, detail
+
+    @classmethod
+    def of(cls, source: str, rows_by_reason: Mapping[str | None, int], rejects: DataFrame) -> "Tally":
+        """Rows that have no reason were used."""
+        reasons = dict(sorted((reason, rows) for reason, rows in rows_by_reason.items() if reason))
+        return cls(source, rows_by_reason.get(None, 0), reasons, rejects)
+
+    def renamed(self, source: str) -> "Tally":
+        """Return the same account, for an input that was given under a second option too."""
+        return replace(self, source=source, rejects=self.rejects.withColumn("source", sf.lit(source)))
+
+    @property
+    def rejected(self) -> int:
+        return sum(self.reasons.values())
+
+
+def rejects_of(rows: DataFrame, source: str) -> DataFrame:
+    """Select the rejected rows from a frame with `id`, `reason` and `detail`."""
+    return rows.where(sf.col("reason").isNotNull()).select("id", sf.lit(source).alias("source"), "reason", "detail")
+
+
+def all_rejects(tallies: Sequence[Tally]) -> DataFrame:
+    """Put the inputs' rejects in one table. Its ids are text if the inputs' ids differ in type."""
+    frames = [tally.rejects for tally in tallies if tally.rejected] or [tallies[0].rejects]
+    if len({frame.schema["id"].dataType for frame in frames}) > 1:
+        frames = [frame.withColumn("id", sf.col("id").cast("string")) for frame in frames]
+    return functools.reduce(DataFrame.union, frames)
+
+
+def counts(tallies: Sequence[Tally]) -> dict[str, Any]:
+    """Return the `counts` of a summary: the totals, and each input's own."""
+
+    def totals(some: Sequence[Tally]) -> dict[str, Any]:
+        used, rejected = sum(tally.used for tally in some), sum(tally.rejected for tally in some)
+        return {"read": used + rejected, "used": used, "rejected": rejected}
+
+    return totals(tallies) | {
+        "inputs": {tally.source: totals([tally]) | {"reasons": tally.reasons} for tally in tallies}
+    }

@@ -1,0 +1,122 @@
+"""The options of each command."""
+
+from dataclasses import dataclass
+
+from swmd_spark.errors import InputError
+from swmd_spark.options import Settings, option
+from swmd_spark.settings.distance import SearchSettings, SolverSettings, TextSettings
+from swmd_spark.settings.inputs import ColumnSettings
+from swmd_spark.settings.training import TrainingSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobOptions(Settings):
+    """Every command."""
+
+    output: str = option("The folder to write.", metavar="DIR")
+    overwrite: bool = option("Replace an output that this program wrote, once the new one is complete.", default=False)
+    seed: int = option("Seed of every random choice.", default=0, at_least=0, at_most=2**31 - 2)
+    master: str | None = option("Default: what spark-submit set, or else local[*].", default=None, metavar="URL")
+    conf: tuple[str, ...] = option("A Spark property. Give it once for each.", default=(), metavar="K=V")
+    verbose: bool = option("Show Spark's log, and the traceback of a failure.", default=False)
+
+    def spark_properties(self) -> dict[str, str]:
+        if wrong := [entry for entry in self.conf if not isinstance(entry, str) or "=" not in entry]:
+            raise InputError(f"--conf takes KEY=VALUE, not {wrong[0]!r}.")
+        return dict(entry.split("=", 1) for entry in self.conf)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputOptions(ColumnSettings):
+    """The documents."""
+
+    input: str = option(
+        "Parquet, CSV, TSV or JSON Lines; a folder of text files with a subfolder for each label; or table:NAME.",
+        metavar="DOCS",
+    )
+    where: str | None = option("A row filter, such as \"split = 'train'\".", default=None, metavar="SQL")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredVectorsOption(Settings):
+    """A model's or index's vectors."""
+
+    moved_vectors: str | None = option(
+        "Where the vectors that a model or index was built from are now, if they have moved.",
+        default=None,
+        metavar="SPEC",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistanceOptions(TextSettings, StoredVectorsOption):
+    """The distance: a model's, or else plain WMD."""
+
+    model: str | None = option("Use this model's learned distance.", default=None, metavar="MODEL")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model and self.vectors:
+            raise InputError(
+                "Give --model or --vectors, not both. If the model's vectors have moved, use --moved-vectors."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DryRunOption(Settings):
+    """Estimates."""
+
+    dry_run: bool = option("Estimate the pairs, output size and time from a sample, and write nothing.", default=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoOptions(JobOptions, TextSettings):
+    output: str = option("The folder to write.", default="swmd-demo", metavar="DIR")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(InputOptions, JobOptions, TrainingSettings, TextSettings):
+    gradients: str = option(
+        "Where training steps run. auto is executors, except on a local master.",
+        default="auto",
+        choices=("auto", "executors", "driver"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(InputOptions, JobOptions, StoredVectorsOption):
+    model: str = option("A trained model.", metavar="MODEL")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistancesOptions(InputOptions, JobOptions, DistanceOptions, SolverSettings, DryRunOption):
+    pairs: str | None = option(
+        "A table of left_id and right_id. Default: each unordered pair once.", default=None, metavar="PAIRS"
+    )
+    max_pairs: int = option("Refuse an all-pairs job with more pairs than this.", default=100_000_000, at_least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeighborsOptions(JobOptions, SearchSettings, DistanceOptions, ColumnSettings, DryRunOption):
+    queries: str = option("The documents to find neighbours for.", metavar="DOCS")
+    corpus: str | None = option("The documents to search.", default=None, metavar="DOCS")
+    index: str | None = option("An index to search, instead of --corpus.", default=None, metavar="INDEX")
+    queries_where: str | None = option("A row filter on the queries.", default=None, metavar="SQL")
+    corpus_where: str | None = option("A row filter on the corpus.", default=None, metavar="SQL")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.corpus is None) == (self.index is None):
+            raise InputError("Give either --corpus or --index, as the documents to search.")
+        if self.index and self.corpus_where:
+            raise InputError("--corpus-where cannot filter an index. Build the index with --where.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexOptions(InputOptions, JobOptions, DistanceOptions):
+    append: bool = option("Add to the index at --output, or start it if there is none.", default=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.append and self.overwrite:
+            raise InputError("Give --append or --overwrite, not both.")

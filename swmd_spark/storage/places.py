@@ -1,0 +1,207 @@
+"""Files and folders on the local disk or any Hadoop file system, behind one interface."""
+
+import glob
+import os
+import re
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+):/")
+
+
+class Entry(NamedTuple):
+    place: "Place"
+    is_folder: bool
+    size: int
+
+
+class Place(ABC):
+    """An absolute path. `uri` is what Spark writes to, and `pattern` what it reads from."""
+
+    uri: str
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
+    def pattern(self) -> str:
+        return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", self.uri)
+
+    def __str__(self) -> str:
+        return self.uri.removeprefix("file:")
+
+    def exists(self) -> bool:
+        return self.entry() is not None
+
+    def files(self, prefix: str = "") -> Iterator[tuple[str, Entry]]:
+        """Yield every file under this folder that is not hidden by a dot, with its relative path, in order."""
+        for entry in sorted(self.children(), key=lambda child: child.place.name):
+            name = entry.place.name
+            if not name.startswith("."):
+                yield from entry.place.files(f"{prefix}{name}/") if entry.is_folder else [(prefix + name, entry)]
+
+    def holds(self, other: "Place") -> bool:
+        """Tell whether `other` is this place or lies under it."""
+        return f"{other.resolved().uri}/".startswith(f"{self.resolved().uri.rstrip('/')}/")
+
+    def resolved(self) -> "Place":
+        """Follow symbolic links."""
+        return self
+
+    @abstractmethod
+    def __truediv__(self, relative: str) -> "Place": ...
+
+    @abstractmethod
+    def sibling(self, name: str) -> "Place": ...
+
+    @abstractmethod
+    def entry(self) -> Entry | None: ...
+
+    @abstractmethod
+    def children(self) -> list[Entry]: ...
+
+    @abstractmethod
+    def matches(self) -> list[Entry]:
+        """Read this path as a glob."""
+
+    @abstractmethod
+    def read(self, limit: int = -1) -> bytes: ...
+
+    @abstractmethod
+    def write(self, data: bytes) -> None:
+        """Write a file, making its folders."""
+
+    @abstractmethod
+    def make_folder(self) -> None: ...
+
+    @abstractmethod
+    def move(self, target: "Place") -> bool:
+        """Rename this folder in one step. Return False, with nothing changed, if the target already has content."""
+
+    @abstractmethod
+    def delete(self) -> None:
+        """Remove this folder and all in it, if it is there."""
+
+    @abstractmethod
+    def on_disk(self, scratch: Path) -> Path:
+        """Return this place as a local path, copying it into `scratch` if need be."""
+
+
+def scheme_of(location: str) -> str | None:
+    return match[1].lower() if (match := _SCHEME.match(location)) else None
+
+
+class LocalPlace(Place):
+    def __init__(self, location: str | Path) -> None:
+        self.path = Path(os.path.normpath(Path(re.sub("^file:(//)?(?=/)", "", str(location))).expanduser().absolute()))
+        self.uri = f"file:{self.path}"
+
+    def __truediv__(self, relative: str) -> Place:
+        return LocalPlace(self.path / relative)
+
+    def sibling(self, name: str) -> Place:
+        return LocalPlace(self.path.parent / name)
+
+    def resolved(self) -> Place:
+        return LocalPlace(self.path.resolve())
+
+    def entry(self) -> Entry | None:
+        return Entry(self, self.path.is_dir(), self.path.stat().st_size) if self.path.exists() else None
+
+    def children(self) -> list[Entry]:
+        return [entry for child in self.path.iterdir() if (entry := LocalPlace(child).entry())]
+
+    def matches(self) -> list[Entry]:
+        found = sorted(glob.glob(str(self.path), recursive=True))  # noqa: PTH207 (the pattern is absolute)
+        return [entry for path in found if (entry := LocalPlace(path).entry())]
+
+    def read(self, limit: int = -1) -> bytes:
+        with self.path.open("rb") as stream:
+            return stream.read(limit)
+
+    def write(self, data: bytes) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.write_bytes(data)
+
+    def make_folder(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def move(self, target: Place) -> bool:
+        try:
+            self.path.rename(str(target))
+        except OSError:
+            if target.exists() and self.exists():
+                return False
+            raise
+        return True
+
+    def delete(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def on_disk(self, scratch: Path) -> Path:
+        return self.path
+
+
+class HadoopPlace(Place):
+    """A path reached through the driver's JVM, with Spark's own connectors and credentials."""
+
+    def __init__(self, context: Any, location: str) -> None:
+        self._context, self._hadoop = context, context._jvm.org.apache.hadoop.fs
+        path = self._hadoop.Path(location)
+        self._system = path.getFileSystem(context._jsc.hadoopConfiguration())
+        self._path = self._system.makeQualified(path)
+        self.uri = self._path.toString()
+
+    def __truediv__(self, relative: str) -> Place:
+        return HadoopPlace(self._context, f"{self.uri}/{relative}")
+
+    def sibling(self, name: str) -> Place:
+        return HadoopPlace(self._context, f"{self._path.getParent().toString()}/{name}")
+
+    def _entry(self, status: Any) -> Entry:
+        return Entry(HadoopPlace(self._context, status.getPath().toString()), status.isDirectory(), status.getLen())
+
+    def entry(self) -> Entry | None:
+        return self._entry(self._system.getFileStatus(self._path)) if self._system.exists(self._path) else None
+
+    def children(self) -> list[Entry]:
+        return [self._entry(status) for status in self._system.listStatus(self._path)]
+
+    def matches(self) -> list[Entry]:
+        return [self._entry(status) for status in self._system.globStatus(self._path) or ()]
+
+    def read(self, limit: int = -1) -> bytes:
+        stream = self._system.open(self._path)
+        try:
+            return bytes(stream.readAllBytes() if limit < 0 else stream.readNBytes(limit))
+        finally:
+            stream.close()
+
+    def write(self, data: bytes) -> None:
+        stream = self._system.create(self._path)
+        try:
+            for first in range(0, len(data), 1 << 22):
+                stream.write(data[first : first + (1 << 22)])
+        finally:
+            stream.close()
+
+    def make_folder(self) -> None:
+        self._system.mkdirs(self._path)
+
+    def move(self, target: Place) -> bool:
+        if target.exists() or not self._system.rename(self._path, self._hadoop.Path(target.uri)):
+            return False
+        # If another run made the target meanwhile, Hadoop has moved this folder inside it.
+        nested = self._hadoop.Path((target / self.name).uri)
+        return not (self._system.exists(nested) and self._system.rename(nested, self._path))
+
+    def delete(self) -> None:
+        self._system.delete(self._path, True)
+
+    def on_disk(self, scratch: Path) -> Path:
+        self._system.copyToLocalFile(False, self._path, self._hadoop.Path(f"file:{scratch / self.name}"), True)
+        return scratch / self.name

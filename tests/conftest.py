@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_blas_thread():
+    with threadpool_limits(1, "blas"):
+        yield
+
+
+@pytest.fixture(scope="session")
+def sample_data():
+    """The folder of public sample files, with `corpora/` and `oracles/` in it."""
+    folder = Path(os.environ.get("SWMD_TEST_DATA") or Path(__file__).parents[2] / "shared")
+    if not (folder / "corpora").is_dir():
+        pytest.skip("the public sample files are absent; set SWMD_TEST_DATA to a folder that has corpora/")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """One embedded Spark, which does not retry tasks. Commands that run in this process use it too."""
+    from swmd_spark.distributed.session import start_session
+
+    conf = {
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.codegen.wholeStage": "false",  # on a few rows, compiling costs more than it saves
+        "spark.driver.extraJavaOptions": "-XX:+UseSerialGC -XX:TieredStopAtLevel=1",
+    }
+    session = start_session("tests", "local[2]", conf, verbose=False)
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def swmd(spark, capsys, tmp_path):
+    """Run a command in this process: `swmd("train", input=path, no_normalize=True)`."""
+    from tests.commands import InProcess
+
+    return InProcess(capsys, tmp_path)
