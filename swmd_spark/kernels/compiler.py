@@ -16,7 +16,8 @@ import numba.extending
 from swmd_spark.cache import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
-_LEAF = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+CONFIG: Any = numba.config  # its attributes are made at run time
+_compile: Callable[..., Any] = functools.partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
 
 # Calls of an intrinsic leave out the first argument of its definition, which no annotation can say.
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.extending.intrinsic
@@ -31,31 +32,31 @@ def _kernel_cache() -> str:
 
 def kernel(function: F, **options: bool) -> F:
     """Compile a function on first use. Arithmetic is IEEE: NaN and infinity keep their meaning."""
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _kernel_cache()
+    before, CONFIG.CACHE_DIR = CONFIG.CACHE_DIR, _kernel_cache()
     try:
-        return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy", **options))
+        return cast(F, _compile(function, cache=True, nogil=True, **options))
     finally:
-        numba.config.CACHE_DIR = before
+        CONFIG.CACHE_DIR = before
 
 
 def loop(function: F) -> F:
-    """Compile a `kernel` that allocates nothing, and so needs no reference counting."""
+    """Compile a `kernel` that allocates nothing, without the atomic reference counting that arrays cost."""
     return kernel(function, _nrt=False)
 
 
 def inline(function: F) -> F:
     """Compile a small helper into each kernel that calls it."""
-    return cast(F, numba.njit(function, forceinline=True, error_model="numpy"))
+    return cast(F, _compile(function, forceinline=True))
 
 
-def leaf(function: F) -> F:
-    """Compile a helper that allocates nothing, without the atomic reference counting that array arguments cost."""
-    return cast(F, numba.njit(function, **_LEAF))
+def leaf(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
+    """Compile a `loop` that only kernels call. It takes any width of number, as numba does."""
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, **options)
 
 
-def inline_leaf(function: F) -> F:
+def inline_leaf(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a `leaf` into each function that calls it."""
-    return cast(F, numba.njit(function, forceinline=True, **_LEAF))
+    return leaf(function, forceinline=True)
 
 
 @intrinsic

@@ -37,7 +37,7 @@ def _respond(cost: F64, a: F64, f: F64, epsilon: float, shares: F64, g: F64) -> 
 
 
 @kernel
-def _newton_direction(shares: F64, a: F64, b: F64, marginal: F64, damping: float) -> F64:
+def _newton_direction(shares: F64, a: F64, b: F64, marginal: F64, damping: float) -> np.ndarray:
     """Solve (diag(marginal + damping a) − Sᵀ diag(b) S) x = a − marginal."""
     weighted = shares.copy()
     for j in range(b.size):

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
-from swmd_spark.kernels.compiler import intrinsic
+from swmd_spark.kernels.compiler import CONFIG, intrinsic
 
-LANES = 16 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 8
+LANES = 16 if "+avx512f" in (get_host_cpu_features() if CONFIG.CPU_FEATURES is None else CONFIG.CPU_FEATURES) else 8
 EXP_CUTOFF = -69.0  # `exp` gives 0 below this (1e-30), which keeps products clear of slow subnormal numbers
 
 Vec = Any
@@ -92,7 +92,7 @@ def _binary(emit: Callable[..., ir.Value]) -> Callable[[Vec, Vec], Vec]:
 def _operator(symbol: Callable[..., Any], emit: Callable[..., ir.Value]) -> None:
     apply = _binary(emit)
 
-    @overload(symbol, jit_options={"forceinline": True, "no_cfunc_wrapper": True})
+    @overload(symbol, jit_options={"forceinline": True})
     def _(a, b):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202 (numba compares the two signatures)
         return (lambda a, b: apply(a, b)) if isinstance(a, _VectorType) or isinstance(b, _VectorType) else None
 
@@ -209,7 +209,8 @@ def transpose(_: Any, source: Any, starts: Any, at: Any, column: Any, target: An
         rows = (builder.gep(first_column, [builder.load(builder.gep(first_row, [_I64(r)]))]) for r in range(LANES))
         square = [builder.load(builder.bitcast(row, pointer), align=4) for row in rows]
         for _ in range(LANES.bit_length() - 1):
-            square = [_every_second(builder, *square[r : r + 2], first) for first in (0, 1) for r in range(0, LANES, 2)]
+            pairs = list(zip(square[::2], square[1::2], strict=True))
+            square = [_every_second(builder, a, b, first) for first in (0, 1) for a, b in pairs]
         for c, vector in enumerate(square):
             place = builder.gep(data[4], [builder.add(args[5], builder.mul(args[6], _I64(c)))])
             builder.store(vector, builder.bitcast(place, pointer), align=4)

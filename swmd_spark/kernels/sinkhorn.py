@@ -118,7 +118,7 @@ def iterate(gibbs: F32, pair: Pair, width: int, m: int, tolerance: float, limit:
     Returns the iterations taken and the last error, which is NaN or infinite after an overflow.
     """
     keep_loops_rolled()
-    error = np.float32(np.inf)
+    error = np.inf
     for iteration in range(limit):
         errors = _update_v(gibbs, pair, width, m, np.float32(_OVERSHOOT if iteration else 0.0))
         for i in range(0, width, LANES):

@@ -94,7 +94,7 @@ def _read_delimited(spark: SparkSession, files: Sequence[DataFile], expected: Co
                 names.setdefault(name.lower(), name)
     for file, (dialect, partitions) in details.items():
         own = {name.lower() for name in (*dialect.columns, *partitions)}
-        if lacking := sorted(names.keys() & expected - own):
+        if lacking := sorted((names.keys() & set(expected)) - own):
             raise InputError(
                 f"{file.place} has no column {lacking[0]!r}, which other files have. Add it to the header."
             )

@@ -51,7 +51,7 @@ class ParquetVectors(VectorSource):
             raise InputError(f"The vectors in {self.spec} cannot be read: {error}. Write them again.") from None
         return matcher.found(dimensions or 1)
 
-    def _check(self, good: np.ndarray, rows_before: int, problem: str) -> None:
+    def _check(self, good: np.ndarray | np.bool_, rows_before: int, problem: str) -> None:
         if not good.all():
             raise InputError(f"The vector on row {rows_before + good.argmin() + 1} of {self.spec} {problem}. Mend it.")
 

@@ -31,7 +31,7 @@ _OTHER_FORMATS = {
 
 class _Layout(NamedTuple):
     dimensions: int
-    count: int | None  # as the header claims; GloVe has none
+    claimed: int | None  # as the header claims; GloVe has none
     binary: bool
     offset: int  # of the first entry
 
@@ -79,7 +79,7 @@ class VectorFile(VectorSource):
         with opener(self._path, "rb") as stream:
             if stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # saved by an editor, so it is small
                 stream.seek(0)
-                return io.BytesIO(cast(bytes, stream.read()).decode("utf-16").encode())
+                return io.BytesIO(stream.read().decode("utf-16").encode())
         return cast(IO[bytes], opener(self._path, "rb"))
 
     def _detect(self, head: bytes) -> _Layout:
@@ -104,7 +104,7 @@ class VectorFile(VectorSource):
         return _Layout(dimensions, int(header[1]) if header else None, binary, offset)
 
     def _entries(self) -> Iterator[_Entry]:
-        claimed, count, last = self._layout.count, 0, 1
+        claimed, count, last = self._layout.claimed, 0, 1
         try:
             with self._open() as stream:
                 stream.seek(self._layout.offset)
@@ -121,7 +121,7 @@ class VectorFile(VectorSource):
 
     def _lines(self, stream: IO[bytes]) -> Iterator[_Entry]:
         dimensions, lines = self._layout.dimensions, iter(lambda: stream.readline(_LONGEST_LINE), b"")
-        for number, line in enumerate(lines, 1 if self._layout.count is None else 2):
+        for number, line in enumerate(lines, 1 if self._layout.claimed is None else 2):
             word, _, values = line.rstrip().partition(b" ")
             regular = values and values.count(b" ") == dimensions - 1 and b"  " not in line
             if regular and not values.translate(None, _NUMERIC):
