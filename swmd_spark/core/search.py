@@ -62,9 +62,7 @@ class _Cascade:
     def _tighten(self, table: Table, candidates: I64, limit: float) -> tuple[I64, F64]:
         """Return the candidates whose tightened bound is within the limit, and those bounds, ascending."""
         bounds = np.empty(len(candidates))
-        exact.tightened_bounds(
-            table.costs, table.minima, table.mass, table.bags, candidates, limit, self._solver.space, bounds
-        )
+        exact.tightened_bounds(*table.problem, candidates, self._solver.space.pair, bounds)
         bounds *= self._margin
         kept = np.flatnonzero(bounds <= limit)
         kept = kept[np.argsort(bounds[kept])]
@@ -74,18 +72,7 @@ class _Cascade:
         distances = np.empty(len(candidates))
         if self._settings.solver == "exact":
             fates = np.zeros(3, np.int64)
-            done = exact.scan(
-                table.costs,
-                table.mass,
-                table.bags,
-                candidates,
-                bounds,
-                copies,
-                best,
-                self._solver.space,
-                distances,
-                fates,
-            )
+            done = exact.scan(*table.problem, candidates, bounds, copies, best, self._solver.space, distances, fates)
             self.fates.update(dict(zip(FATES[-3:], fates.tolist(), strict=True)))
             return candidates[:done], distances[:done]
         done = 0

@@ -24,6 +24,11 @@ class Table(NamedTuple):
     bags: Bags  # the candidates, with row numbers for words
     vocabulary: I32  # the word of each row
 
+    @property
+    def problem(self) -> tuple[F32, F32, F64, Bags]:
+        """The arguments that the exact kernels start with."""
+        return self.costs, self.minima, self.mass, self.bags
+
 
 class Buffer:
     """An aligned array that is reused, because fresh pages cost more than filling them."""

@@ -38,7 +38,7 @@ class Solver:
         if self.settings.solver == "sinkhorn":
             return self.entropic(table, candidates, potentials=False)[:2]
         distances = np.empty(len(candidates))
-        exact.distances(table.costs, table.mass, table.bags, candidates, self.space, distances)
+        exact.distances(*table.problem, candidates, self.space, distances)
         return distances, np.zeros(len(candidates), np.int32)
 
     def entropic(self, table: Table, candidates: I64, *, potentials: bool) -> Solutions:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from swmd_spark.arrays import F32
+from swmd_spark.arrays import F32, I32
 from swmd_spark.kernels import sinkhorn
 from swmd_spark.kernels.compiler import inline_leaf, keep_loops_rolled, leaf
 from swmd_spark.kernels.pair import FAR, Pair, eight, width_of
@@ -83,12 +83,24 @@ def value(pair: Pair, n: int, m: int) -> float:
     return lane_sum(total) - lane_sum(size) * _ROUNDING * (8 + (n + m) // LANES)
 
 
+@inline_leaf
+def set_g_to_minima(pair: Pair, minima: F32, words: I32, first: int, m: int) -> None:
+    """Set each gⱼ to the least cost in its row, for the candidate whose words start at `first`."""
+    for j in range(m):
+        pair.g[j] = item(minima, item(words, first + j))
+    for j in range(m, width_of(m)):
+        pair.g[j] = 0.0
+
+
 @leaf
-def relax_query(table: F32, pair: Pair, n: int, m: int) -> float:
-    """Send each query word to its nearest candidate word, then charge the candidate what is left. Return the bound."""
+def relax(table: F32, pair: Pair, n: int, m: int) -> float:
+    """From g at the row minima, let both sides share those costs, then raise f and g. Return the bound.
+
+    Starting from half the minima prunes better than either side of the relaxed distance does after a c-transform.
+    """
     keep_loops_rolled()
     for j in range(0, m, LANES):
-        store(pair.g, j, full32(0.0))
+        store(pair.g, j, load(pair.g, j) * 0.5)
     raise_f(table, pair, n, m)
     raise_g(table, pair, n, m)
     return value(pair, n, m)

@@ -30,7 +30,7 @@ def _solve_in_stages(
     table: F32, n: int, m: int, epsilon: float, tolerance: float, relative: bool, space: Workspace
 ) -> tuple[float, int]:
     keep_loops_rolled()
-    stage = duals.relax_query(table, space.pair, n, m) / 15
+    stage = duals.relax(table, space.pair, n, m) / 15
     while stage > 1.5 * epsilon:
         duals.refine(table, space.pair, space.packed, space.gibbs, n, m, stage, np.int64(16))
         stage /= 3
@@ -69,13 +69,12 @@ def solve(
     for at in range(candidates.size):
         first, m = set_candidate(pair, bags, candidates[at], width)
         cost, iterations = sinkhorn.solve(table, pair.rows, gibbs, pair, width, m, tolerance, relative)
-        if math.isnan(cost):
-            cost, iterations = _solve_in_stages(table, n, m, epsilon, tolerance, relative, space)
-        elif not relative:
+        if math.isnan(cost) or not relative:
+            duals.set_g_to_minima(pair, minima, bags.words, first, m)
             for i in range(n):
                 pair.f[i] = 0.0
-            for j in range(m):
-                pair.g[j] = minima[bags.words[first + j]]
+        if math.isnan(cost):
+            cost, iterations = _solve_in_stages(table, n, m, epsilon, tolerance, relative, space)
         out.cost[at], out.iterations[at] = cost, iterations
         if not relative:
             _keep_potentials(pair, n, m, epsilon, out.f[at * width :], out.g[first:])

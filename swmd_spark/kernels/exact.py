@@ -5,7 +5,7 @@ import numpy as np
 from swmd_spark.arrays import F32, F64, I32, I64
 from swmd_spark.kernels import duals, simplex
 from swmd_spark.kernels.compiler import inline_leaf, keep_loops_rolled, leaf, loop
-from swmd_spark.kernels.pair import Bags, set_candidate, set_query, width_of
+from swmd_spark.kernels.pair import Bags, Pair, set_candidate, set_query, width_of
 from swmd_spark.kernels.simd import item
 from swmd_spark.kernels.workspace import Workspace
 
@@ -13,36 +13,42 @@ from swmd_spark.kernels.workspace import Workspace
 SINKHORN_BOUND, ABANDONED, SOLVED = range(3)
 
 _SMALL = 300  # cells; under this, Sinkhorn iterations cost more than the pivots that they save
-_SHARPNESS = (15.0, 45.0, 135.0)  # the distance over ε, in each round
-_ITERATIONS = 8  # in each round
+_ROUNDS = ((7, 4), (20, 6), (60, 8), (150, 10))  # the distance over ε, and the iterations at that ε
+
+
+@inline_leaf
+def _select(table: F32, minima: F32, n: int, bags: Bags, candidate: int, pair: Pair) -> tuple[int, int, float]:
+    """Make a candidate the current one. Return where its words start, their number, and its tightened bound."""
+    first, m = set_candidate(pair, bags, candidate, width_of(n))
+    duals.set_g_to_minima(pair, minima, bags.words, first, m)
+    return first, m, duals.relax(table, pair, n, m)
 
 
 @leaf
-def _solve(table: F32, a: F64, b: F64, limit: float, space: Workspace) -> tuple[float, int]:
-    """Return the current pair's distance, or infinity if it passes `limit`, and what became of it."""
+def _solve(
+    table: F32, minima: F32, a: F64, bags: Bags, candidate: int, limit: float, space: Workspace
+) -> tuple[float, int]:
+    """Return a candidate's distance, or infinity if it passes `limit`, and what became of it."""
     keep_loops_rolled()
-    n, m = a.size, b.size
-    bound = duals.relax_query(table, space.pair, n, m)
-    if n * m >= _SMALL:
-        for sharpness in _SHARPNESS:
-            if bound > 1e-20:
-                refined = duals.refine(
-                    table, space.pair, space.packed, space.gibbs, n, m, bound / sharpness, _ITERATIONS
-                )
-                bound = max(bound, refined)
+    n, pair = a.size, space.pair
+    first, m, bound = _select(table, minima, n, bags, candidate, pair)
+    if n * m >= _SMALL and bound > 1e-20:
+        for sharpness, iterations in _ROUNDS:
+            bound = max(
+                bound, duals.refine(table, pair, space.packed, space.gibbs, n, m, bound / sharpness, iterations)
+            )
             if bound > limit:
                 return np.inf, SINKHORN_BOUND
-    distance = simplex.solve(table, space.pair, space.tree, a, b, limit)
+    distance = simplex.solve(table, pair, space.tree, a, bags.mass[first : first + m], limit)
     return distance, ABANDONED if distance == np.inf else SOLVED
 
 
 @loop
-def distances(table: F32, a: F64, bags: Bags, candidates: I64, space: Workspace, out: F64) -> None:
+def distances(table: F32, minima: F32, a: F64, bags: Bags, candidates: I64, space: Workspace, out: F64) -> None:
     """Write the distance from the query, whose mass is `a`, to each candidate."""
     set_query(space.pair, a)
     for at in range(candidates.size):
-        first, m = set_candidate(space.pair, bags, candidates[at], width_of(a.size))
-        out[at], _ = _solve(table, a, bags.mass[first : first + m], np.inf, space)
+        out[at], _ = _solve(table, minima, a, bags, candidates[at], np.inf, space)
 
 
 @loop
@@ -60,20 +66,12 @@ def relaxed_bounds(minima: F32, bags: Bags, out: F64) -> None:
 
 
 @loop
-def tightened_bounds(
-    table: F32, minima: F32, a: F64, bags: Bags, candidates: I64, limit: float, space: Workspace, out: F64
-) -> None:
-    """Write the better of the relaxed distance's two sides, each tightened by a c-transform."""
+def tightened_bounds(table: F32, minima: F32, a: F64, bags: Bags, candidates: I64, pair: Pair, out: F64) -> None:
+    """Write the bound that two c-transforms make of the relaxed distance."""
     keep_loops_rolled()
-    set_query(space.pair, a)
+    set_query(pair, a)
     for at in range(candidates.size):
-        first, m = set_candidate(space.pair, bags, candidates[at], width_of(a.size))
-        for j in range(width_of(m)):
-            space.pair.g[j] = item(minima, item(bags.words, first + j)) if j < m else 0.0
-        duals.raise_f(table, space.pair, a.size, m)
-        out[at] = duals.value(space.pair, a.size, m)
-        if out[at] <= limit:
-            out[at] = max(out[at], duals.relax_query(table, space.pair, a.size, m))
+        _, _, out[at] = _select(table, minima, a.size, bags, candidates[at], pair)
 
 
 @inline_leaf
@@ -88,6 +86,7 @@ def _keep(best: F64, distance: float, copies: int) -> None:
 @loop
 def scan(
     table: F32,
+    minima: F32,
     a: F64,
     bags: Bags,
     candidates: I64,
@@ -106,8 +105,7 @@ def scan(
     for at in range(candidates.size):
         if bounds[at] > best[-1]:
             return at
-        first, m = set_candidate(space.pair, bags, candidates[at], width_of(a.size))
-        out[at], fate = _solve(table, a, bags.mass[first : first + m], best[-1], space)
+        out[at], fate = _solve(table, minima, a, bags, candidates[at], best[-1], space)
         fates[fate] += 1
         _keep(best, out[at], copies[candidates[at]])
     return candidates.size

@@ -14,7 +14,7 @@ from swmd_spark.kernels.compiler import kernel
 from swmd_spark.kernels.pair import Pair
 
 _STAGE_RATIO = 4.0
-_STAGE_TOLERANCE = 1e-2
+_STAGE_TOLERANCE = 1e-4
 _FINAL_TOLERANCE = 1e-9
 _STEPS = 100  # in one stage
 
@@ -53,6 +53,7 @@ def _newton_direction(shares: F64, a: F64, b: F64, marginal: F64, damping: float
 def _stage(cost: F64, a: F64, b: F64, epsilon: float, tolerance: float, f: F64, g: F64, shares: F64) -> float:
     """Improve f in place at one ε, and return the L1 error of its marginal."""
     _respond(cost, a, f, epsilon, shares, g)
+    caution = 0.1  # falls after each whole step, because mass that must cross a gap of many ε needs long ones
     for _ in range(_STEPS):
         f += epsilon * np.log(a / np.maximum(np.dot(b, shares), 1e-100))
         _respond(cost, a, f, epsilon, shares, g)
@@ -60,13 +61,15 @@ def _stage(cost: F64, a: F64, b: F64, epsilon: float, tolerance: float, f: F64, 
         error = np.abs(a - marginal).sum()
         if not error > tolerance:
             return error
-        step = epsilon * _newton_direction(shares, a, b, marginal, 0.1 * error)
+        step = epsilon * _newton_direction(shares, a, b, marginal, max(caution * error, 1e-13))
         floor = np.dot(f, a) + np.dot(g, b) - 1e-15 * np.abs(f).max()
+        caution /= 4
         for _ in range(40):
             _respond(cost, a, f + step, epsilon, shares, g)
             if np.dot(f + step, a) + np.dot(g, b) >= floor:
                 break
-            step *= 0.5
+            step *= 0.25
+            caution = min(1.0, 4 * caution)
         f += step
     return np.abs(a - np.dot(b, shares)).sum()
 

@@ -17,7 +17,7 @@ from swmd_spark.kernels.simd import LANES, aligned, full64, item, lane_min, load
 
 _TOTAL = 1 << 45  # units of mass in a document
 _SHIFT = 16  # bits under a unit, for the perturbation; also the bits of a word's number in a tag
-_PRICED = 512  # cells priced for one pivot
+_PRICED = 1024  # cells priced for one pivot
 
 U32 = np.ndarray  # unsigned, so that numba does not test each index for a negative value
 

@@ -28,7 +28,7 @@ from swmd_spark.kernels.simd import (
 )
 
 MAX_ITERATIONS = 1000  # past this, Newton's method is the faster way
-_OVERSHOOT = 0.4  # each step goes this share beyond Sinkhorn's
+_OVERSHOOT = 0.45  # each step goes this share beyond Sinkhorn's
 _LARGEST_SCALING = 1e22  # with larger uᵢ vⱼ, an entry of K that was rounded to 0 could carry mass
 _FINEST_TOLERANCE = 2e-6  # float32 cannot bring the marginals closer
 _VALUE_SLACK = 4.0  # a value may be off by this many tolerances, relative to itself

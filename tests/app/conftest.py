@@ -1,0 +1,38 @@
+import pytest
+
+from swmd_spark.app import cli
+from tests.commands import flags
+from tests.toy import SKY, topic_vectors, write_topics, write_vectors
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    return tmp_path_factory.mktemp("data")
+
+
+@pytest.fixture(scope="session")
+def sky(data):
+    return write_vectors(data / "sky.vec", SKY)
+
+
+@pytest.fixture(scope="session")
+def vectors(data):
+    return write_vectors(data / "topics.vec", topic_vectors())
+
+
+@pytest.fixture(scope="session")
+def training_set(data):
+    return write_topics(data / "train.parquet", 150)
+
+
+@pytest.fixture(scope="session")
+def test_set(data):
+    return write_topics(data / "test.parquet", 30, seed=1)
+
+
+@pytest.fixture(scope="session")
+def model(spark, data, vectors, training_set):
+    """A model whose weights and projection have both been moved by steps."""
+    options = flags(input=training_set, vectors=vectors, output=data / "model", steps=10, patience=0, temperature=3)
+    assert cli.run(["train", *options]) == 0
+    return data / "model"

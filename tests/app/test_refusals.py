@@ -1,0 +1,83 @@
+"""A wrong call or bad input gets one plain message and status 2, and no output."""
+
+import pytest
+
+from swmd_spark.app import cli
+from swmd_spark.app.failures import explain_failure
+from tests.commands import write_parquet
+from tests.toy import RAW
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "message"),
+    [
+        ("train", {"input": "nowhere.csv"}, "nowhere.csv does not exist"),
+        ("train", {"input": "table:nowhere"}, "table:nowhere cannot be read"),
+        ("train", {"text_column": "txt"}, "Did you mean 'text'?"),
+        ("train", {"label_column": "class"}, "no column 'class'"),
+        ("train", {"id_column": "key"}, "no column 'key'"),
+        ("train", {"tokens_column": "text"}, "array of strings"),
+        ("train", {"where": "label = 'art'"}, "only the class 'art'"),
+        ("train", {"where": "label = 'nothing'"}, "no usable row"),
+        ("train", {"where": "lable = 'art'"}, "`lable`"),
+        ("train", {"where": "label ="}, "not a valid SQL condition"),
+        ("train", {"where": "label = 1"}, "Check the row filter"),
+        ("train", {"id_column": "label"}, "more than one row with the id 'art'"),
+        ("train", {"vectors": "nowhere.vec"}, "no word vectors at nowhere.vec"),
+        ("train", {"stop_words": "englsh"}, "--stop-words englsh is not a file"),
+        ("train", {"steps": -1}, "--steps must be at least 0"),
+        ("train", {"steps": "many"}, "--steps"),
+        ("train", {"method": "best"}, "one of swmd"),
+        ("train", {"stpes": 1}, "Did you mean '--steps'?"),
+        ("train", {"conf": "oops"}, "KEY=VALUE"),
+        ("train", {"input": None}, "needs --input"),
+        ("distances", {"epsilon": "nan"}, "finite"),
+        ("distances", {"model": "m"}, "not both"),
+        ("distances", {"text_column": "label"}, "coverage is only 0.0%"),
+        ("predict", {"model": "nowhere", "vectors": None}, "does not exist"),
+        ("neighbors", {"queries": "q", "input": None}, "either --corpus or --index"),
+    ],
+)
+def test_refusal(swmd, training_set, vectors, command, options, message):
+    result = swmd.attempt(command, **{"input": training_set, "vectors": vectors} | options)
+    assert message in result.refusal()
+    assert not list(result.folder.parent.iterdir())
+
+
+def test_an_output_is_replaced_only_on_request_and_only_if_it_is_ours(swmd, tmp_path, sky):
+    options = {"input": write_parquet(tmp_path / "d.parquet", id=[1, 2], text=["sun", "moon"]), "vectors": sky, **RAW}
+    first = swmd("distances", **options)
+    options["output"] = first.folder
+    assert "--overwrite" in swmd.refusal("distances", **options)
+    assert "would replace the input" in swmd.refusal("distances", overwrite=True, pairs=first.folder / "distances", **options)
+    (first.folder / "notes.txt").write_text("mine")
+    assert "holds notes.txt" in swmd.refusal("distances", overwrite=True, **options)
+    (first.folder / "notes.txt").unlink()
+    write_parquet(tmp_path / "d.parquet", id=[1, 1], text=["sun", "star"])
+    assert "the id '1'" in swmd.refusal("distances", overwrite=True, **options)
+    assert first.rows("distances", "distance") == [(5,)]
+    write_parquet(tmp_path / "d.parquet", id=[1, 2], text=["sun", "star"])
+    assert swmd("distances", overwrite=True, **options).rows("distances", "distance") == [(10,)]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["d.parquet", first.folder.name]
+
+
+def test_a_flag_beats_the_settings_file_which_beats_the_default(tmp_path):
+    config = tmp_path / "job.toml"
+    config.write_text('input = "a"\noutput = "b"\nsteps = 7\nbatch-size = 9\n[conf]\nspark.ui.enabled = false\n', "utf-8-sig")
+    _, options = cli.parse(["train", "--config", str(config), "--steps", "3", "--conf", "a=b=c"])
+    assert (options.steps, options.batch_size, options.method) == (3, 9, "swmd")
+    assert options.spark_properties() == {"spark.ui.enabled": "false", "a": "b=c"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [("stpes = 1", "Did you mean 'steps'?"), ('steps = "7"', "a whole number"), ("steps =", "not valid TOML")]
+)
+def test_a_wrong_settings_file(tmp_path, capsys, content, message):
+    (tmp_path / "job.toml").write_text(content)
+    assert cli.run(["train", "--input", "a", "--output", "b", "--config", str(tmp_path / "job.toml")]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_any_other_failure_is_status_1_with_its_root_cause():
+    error = RuntimeError("An error occurred.\n: org.apache.spark.SparkException: aborted\nCaused by: java.io.IOException: No space")
+    assert explain_failure(error) == (1, "java.io.IOException: No space (--verbose shows more)")
