@@ -15,6 +15,7 @@ from swmd_spark.errors import InputError, suggest
 from swmd_spark.options import Option, options_of
 from swmd_spark.settings import commands
 from swmd_spark.settings.commands import JobOptions
+from swmd_spark.settings.sparse import TrainSparseOptions
 
 
 class Command(NamedTuple):
@@ -26,6 +27,9 @@ class Command(NamedTuple):
 COMMANDS = {
     "demo": Command(commands.DemoOptions, "demo:demo", "Train and evaluate on the docstrings of the installed SciPy."),
     "train": Command(commands.TrainOptions, "train:train", "Learn a distance from labelled documents."),
+    "train-sparse": Command(
+        TrainSparseOptions, "train_sparse:train_sparse", "Learn a structured-sparse bag-of-words classifier."
+    ),
     "predict": Command(commands.PredictOptions, "predict:predict", "Label documents with a model."),
     "evaluate": Command(commands.PredictOptions, "predict:evaluate", "Label documents, and score the labels."),
     "distances": Command(commands.DistancesOptions, "distances:distances", "Write distances for listed or all pairs."),

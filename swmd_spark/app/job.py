@@ -32,7 +32,19 @@ from swmd_spark.storage.output import Draft, Target
 from swmd_spark.storage.places import HadoopPlace, LocalPlace, Place, scheme_of
 
 # Options that name something which an output must not replace.
-_INPUT_OPTIONS = ("input", "queries", "corpus", "pairs", "model", "index", "vectors", "moved_vectors", "stop_words")
+_INPUT_OPTIONS = (
+    "input",
+    "queries",
+    "corpus",
+    "pairs",
+    "model",
+    "index",
+    "vectors",
+    "moved_vectors",
+    "stop_words",
+    "brown_paths",
+    "groups_table",
+)
 
 
 class Job:

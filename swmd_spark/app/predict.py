@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from swmd_spark.app import vocabulary
 from swmd_spark.app.job import Job, account
 from swmd_spark.core.scores import classification_scores
-from swmd_spark.distributed import classifying
+from swmd_spark.distributed import classifying, sparse
 from swmd_spark.distributed.corpus import Corpus
 from swmd_spark.distributed.search import search
 from swmd_spark.distributed.sharing import share
@@ -20,6 +20,7 @@ from swmd_spark.settings.distance import SearchSettings
 from swmd_spark.storage.inputs import Input
 from swmd_spark.storage.models import DISTANCE_MODEL, read_model
 from swmd_spark.storage.saved import Saved, read_frame
+from swmd_spark.storage.sparse_models import SPARSE_MODEL, read_sparse_model
 
 
 class Labelled(NamedTuple):
@@ -44,7 +45,21 @@ def _by_neighbors(job: Job, options: PredictOptions, saved: Saved, source: Input
     return Labelled(predictions, prepared.rows.where("reason IS NOT NULL"), prepared.tally, model.classes)
 
 
-_CLASSIFIERS: dict[str, Callable[[Job, PredictOptions, Saved, Input], Labelled]] = {DISTANCE_MODEL: _by_neighbors}
+def _by_word_weights(job: Job, options: PredictOptions, saved: Saved, source: Input) -> Labelled:
+    classifier = read_sparse_model(saved)
+    classes = classifier.classes
+    with job.cluster.stage("Classifying"):
+        rows = sparse.classify(job.cluster, source, classifier)
+        bags = sparse.account_for(source.name, rows)
+    vocabulary.report_truncated(job, bags.truncated, classifier.rules)
+    predictions = bags.used.select(classifying.prediction_schema(rows, classes).names).orderBy("id")
+    return Labelled(predictions, rows.where("reason IS NOT NULL"), bags.tally, classes)
+
+
+_CLASSIFIERS: dict[str, Callable[[Job, PredictOptions, Saved, Input], Labelled]] = {
+    DISTANCE_MODEL: _by_neighbors,
+    SPARSE_MODEL: _by_word_weights,
+}
 
 
 def _classify(job: Job, options: PredictOptions, *, scored: bool) -> str:

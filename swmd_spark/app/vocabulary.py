@@ -121,13 +121,18 @@ def prepare(job: Job, basis: Basis, inputs: Sequence[Input]) -> tuple[Distance, 
     done = corpus.prepare(job.cluster, inputs, basis.distance.lexicon, basis.source)
     lexicon, truncated = done.lexicon, sum(each.truncated for each in done.inputs)
     _check_coverage(job, done, proven=bool(basis.distance.lexicon.words))
+    report_truncated(job, truncated, lexicon.rules)
+    source = {"spec": lexicon.spec, "fingerprint": lexicon.fingerprint, "available": basis.source is not None}
+    job.facts |= {"vectors": source, "coverage": done.coverage}
+    return replace(basis.distance, lexicon=lexicon), done.inputs
+
+
+def report_truncated(job: Job, truncated: int, rules: TextRules) -> None:
+    job.facts["truncated_documents"] = truncated
     if truncated:
         job.progress.warn(
-            f"{truncated:,} documents were cut to their {lexicon.rules.max_words:,} most frequent words (--max-words)."
+            f"{truncated:,} documents were cut to their {rules.max_words:,} most frequent words (--max-words)."
         )
-    source = {"spec": lexicon.spec, "fingerprint": lexicon.fingerprint, "available": basis.source is not None}
-    job.facts |= {"vectors": source, "coverage": done.coverage, "truncated_documents": truncated}
-    return replace(basis.distance, lexicon=lexicon), done.inputs
 
 
 def _check_coverage(job: Job, done: Preparation, proven: bool) -> None:

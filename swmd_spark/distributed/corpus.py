@@ -78,8 +78,9 @@ def spread(cluster: Cluster, source: Input) -> DataFrame:
     return source.rows.repartition(max(cluster.cores, source.size // (8 * _SPREAD_BYTES)))
 
 
-def _count_words(rows: DataFrame, rules: TextRules, cap: bool) -> DataFrame:
-    """With `cap`, long documents are cut now, so that the words cut are never encoded."""
+def count_words(rows: DataFrame, rules: TextRules, cap: bool, carried: Sequence[str] = ()) -> DataFrame:
+    """With `cap`, long documents are cut now, so that the words cut are never encoded. `carried` columns stay."""
+    kept = {name: name for name in ("id", "label", *carried)}
 
     def work(batches: Batches) -> Iterator[dict]:
         for batch in batches:
@@ -91,7 +92,7 @@ def _count_words(rows: DataFrame, rules: TextRules, cap: bool) -> DataFrame:
                 if not words and not reasons[at]:
                     reasons[at] = "empty"
                     details[at] = "only stop words or punctuation" if str(contents[at] or "").strip() else "no text"
-            yield {name: batch[name] for name in ("id", "label", "text_hash")} | {
+            yield {name: batch[name] for name in ("text_hash", *kept)} | {
                 "words": [words for words, _ in bags],
                 "counts": [counts for _, counts in bags],
                 "key": [content_key(*bag) for bag in bags],
@@ -100,7 +101,7 @@ def _count_words(rows: DataFrame, rules: TextRules, cap: bool) -> DataFrame:
                 "detail": details,
             }
 
-    schema = schema_of(rows, f"words array<string>, counts array<int>, {_CARRIED}", id="id", label="label")
+    schema = schema_of(rows, f"words array<string>, counts array<int>, {_CARRIED}", **kept)
     return map_batches(rows.withColumn("text_hash", sf.xxhash64("content")), work, schema)
 
 
@@ -177,7 +178,7 @@ def prepare(cluster: Cluster, inputs: Sequence[Input], lexicon: Lexicon, source:
     """Prepare inputs under one lexicon, extended from `source` by their new words. Only the vocabulary is collected."""
     with cluster.stage("Reading documents"):
         cap = source is not None and source.knows_every_word
-        bags = [cluster.keep(_count_words(spread(cluster, each), lexicon.rules, cap)) for each in inputs]
+        bags = [cluster.keep(count_words(spread(cluster, each), lexicon.rules, cap)) for each in inputs]
         vocabulary = _vocabulary(inputs, bags)
     if source is not None:
         lexicon = lexicon.extended(vocabulary, source, cluster.progress)

@@ -1,5 +1,6 @@
 """Give an input's columns their standard names, and check their types."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyspark.errors import AnalysisException, ParseException
@@ -109,8 +110,15 @@ def _with_made_ids(rows: DataFrame) -> DataFrame:
 
 
 def as_documents(
-    frame: Frame, name: str, settings: ColumnSettings, where: str | None, *, needs_labels: bool = False
+    frame: Frame,
+    name: str,
+    settings: ColumnSettings,
+    where: str | None,
+    *,
+    needs_labels: bool = False,
+    more: Sequence[Column] = (),
 ) -> Input:
+    """`more` are further columns to keep."""
     columns = Columns(frame.rows, name)
     id_name, label_name = settings.id_column or "id", settings.label_column or "label"
     has_ids = settings.id_column is not None or columns.has(id_name)
@@ -123,6 +131,7 @@ def as_documents(
         ),
         content.alias("content"),
         sf.col(PROBLEM).alias("detail"),
+        *more,
     )
     reason = sf.when(sf.col("detail").isNotNull(), "malformed").when(sf.col("id").isNull(), "no_id")
     if needs_labels:

@@ -1,0 +1,159 @@
+"""`Shards` on Spark: each value is a partition of a DataFrame, and each map and reduce is one job.
+
+A value is pickled and cut into rows, so that no row strains the JVM. Each step's frame is cached, and every few
+steps one is written to Parquet and read back. That keeps the lineage short, and a lost executor costs only the steps
+since then. Only the DataFrame API is used.
+"""
+
+import itertools
+import math
+import pickle
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sf
+from pyspark.sql.types import BinaryType, BooleanType, IntegerType, StructField, StructType
+
+from swmd_spark.core.sparse.shards import Shards, add_reports
+from swmd_spark.distributed.cluster import Batches, map_batches
+from swmd_spark.storage.places import Place
+
+S = TypeVar("S")
+T = TypeVar("T")
+R = TypeVar("R")
+
+CHECKPOINT_STEPS = 8
+FAN_IN = 8  # the most reports that one task, or the driver, adds up
+_PIECE_BYTES = 1 << 20
+_SCHEMA = StructType(
+    [
+        StructField("shard", IntegerType()),
+        StructField("is_report", BooleanType()),
+        StructField("position", IntegerType()),
+        StructField("piece", BinaryType()),
+    ]
+)
+_PARQUET_OPTIONS = {
+    "compression": "none",
+    "parquet.enable.dictionary": "false",
+    "parquet.block.size": str(16 << 20),
+    "parquet.page.size.row.check.min": "4",
+}
+
+
+class Store:
+    """The cached frames and the checkpoints of a job. Each is released once no shards need it."""
+
+    def __init__(self, folder: Place) -> None:
+        """`folder` must be one that every executor can reach. The caller removes it in the end."""
+        self._folder, self._numbers = folder, itertools.count()
+        self._releases: dict[weakref.ref[Any], Callable[[], object]] = {}
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is None:  # after a failure the JVM may be gone, and the failure matters more
+            self.sweep(everything=True)
+
+    def new_place(self) -> Place:
+        return self._folder / f"checkpoint-{next(self._numbers)}"
+
+    def release_after(self, owner: object, release: Callable[[], object]) -> None:
+        self._releases[weakref.ref(owner)] = release
+
+    def sweep(self, everything: bool = False) -> None:
+        """Release what has lost its owner. A finaliser cannot: it might run in the middle of a call to the JVM."""
+        for owner in [owner for owner in self._releases if everything or owner() is None]:
+            self._releases.pop(owner)()
+
+
+class _Checkpoint:
+    """Its folder lasts as long as shards that descend from it."""
+
+
+@dataclass(frozen=True, eq=False)
+class SparkShards(Shards[S]):
+    frame: DataFrame  # one shard to a partition, some of which may be empty
+    count: int
+    store: Store
+    checkpoint: _Checkpoint | None = None
+    steps: int = 0  # since the checkpoint
+
+    @classmethod
+    def form(cls, rows: DataFrame, count: int, make: Callable[[pa.Table], S], store: Store) -> "SparkShards[S]":
+        """Make a value from the rows that have each number below `count` in their integer column `shard`."""
+
+        def work(batches: Batches) -> Iterator[dict]:
+            if received := list(batches):
+                table = pa.Table.from_batches(received)
+                yield from _pack(table["shard"][0].as_py(), make(table), is_report=False)
+
+        return cls._checkpointed(map_batches(rows.repartitionById(count, "shard"), work, _SCHEMA), count, store)
+
+    def map(self, step: Callable[[S], tuple[T, R]]) -> tuple[Shards[T], R]:
+        def work(batches: Batches) -> Iterator[dict]:
+            for shard, value in _unpack(batches):
+                value, report = step(value)
+                yield from _pack(shard, value, is_report=False)
+                yield from _pack(shard, report, is_report=True)
+
+        self.store.sweep()
+        frame = map_batches(self.frame, work, _SCHEMA).persist()
+        values = frame.where(~sf.col("is_report"))
+        following: SparkShards[T] = SparkShards(values, self.count, self.store, self.checkpoint, self.steps + 1)
+        self.store.release_after(following, frame.unpersist)
+        report = _reduce(frame.where(sf.col("is_report")), self.count)
+        if following.steps >= CHECKPOINT_STEPS:
+            following = SparkShards._checkpointed(following.frame, self.count, self.store)
+        return following, report
+
+    def total(self, step: Callable[[S], R]) -> R:
+        def work(batches: Batches) -> Iterator[dict]:
+            for shard, value in _unpack(batches):
+                yield from _pack(shard, step(value), is_report=True)
+
+        return _reduce(map_batches(self.frame, work, _SCHEMA), self.count)
+
+    @classmethod
+    def _checkpointed(cls, values: DataFrame, count: int, store: Store) -> "SparkShards[Any]":
+        place, checkpoint = store.new_place(), _Checkpoint()
+        store.release_after(checkpoint, place.delete)
+        values.write.options(**_PARQUET_OPTIONS).parquet(place.uri)
+        frame = values.sparkSession.read.schema(_SCHEMA).parquet(place.pattern).repartitionById(count, "shard")
+        return cls(frame, count, store, checkpoint)
+
+
+def _pack(shard: int, value: object, *, is_report: bool) -> Iterator[dict]:
+    pickled = memoryview(pickle.dumps(value, protocol=5))
+    for position, first in enumerate(range(0, len(pickled), _PIECE_BYTES)):
+        piece = pickled[first : first + _PIECE_BYTES]
+        yield {"shard": [shard], "is_report": [is_report], "position": [position], "piece": [piece]}
+
+
+def _unpack(batches: Batches) -> Iterator[tuple[int, Any]]:
+    """Yield each shard's number and value, in order."""
+    pieces: dict[int, dict[int, pa.Buffer]] = defaultdict(dict)
+    for batch in batches:
+        for shard, position, piece in zip(batch["shard"], batch["position"], batch["piece"], strict=True):
+            pieces[shard.as_py()][position.as_py()] = piece.as_buffer()
+    for shard in sorted(pieces):
+        yield shard, pickle.loads(b"".join(piece for _, piece in sorted(pieces.pop(shard).items())))
+
+
+def _reduce(reports: DataFrame, count: int) -> Any:
+    """Add up reports in a fixed tree, so that the sum does not depend on which task ends first."""
+
+    def work(batches: Batches) -> Iterator[dict]:
+        if received := dict(_unpack(batches)):
+            yield from _pack(min(received) // FAN_IN, add_reports(received.values()), is_report=True)
+
+    while count > FAN_IN:
+        count = math.ceil(count / FAN_IN)
+        reports = map_batches(reports.repartitionById(count, (sf.col("shard") / FAN_IN).cast("int")), work, _SCHEMA)
+    return add_reports(report for _, report in _unpack(iter(reports.toArrow().to_batches())))
