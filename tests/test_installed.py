@@ -32,7 +32,9 @@ def test_real_executors_learn_the_model_that_the_driver_does(swmd, tmp_path):
     assert there.summary["convergence"]["gradients"] == "executors"
     assert there.summary["vote"] == here.summary["vote"]
     for name, column in (("projection", "vector"), ("word_weights", "weight")):
-        np.testing.assert_allclose(*(pq.read_table(r.folder / name)[column].to_pylist() for r in (here, there)), rtol=1e-5)
+        np.testing.assert_allclose(
+            *(pq.read_table(r.folder / name)[column].to_pylist() for r in (here, there)), rtol=1e-5
+        )
     assert len(set(here.table("word_weights")["weight"].to_pylist())) > 1
     assert all(": done in " in line or " of " in line for line in there.err.splitlines()), there.err
 
@@ -57,7 +59,9 @@ def test_without_java_the_packaged_runtime_serves_or_one_line_says_how_to_get_it
 
 def test_every_command_has_a_launcher():
     for name in COMMANDS:
-        done = subprocess.run([sys.executable, ROOT / "jobs" / f"{name.replace('-', '_')}.py", "-h"], capture_output=True, check=True)
+        done = subprocess.run(
+            [sys.executable, ROOT / "jobs" / f"{name.replace('-', '_')}.py", "-h"], capture_output=True, check=True
+        )
         assert done.stdout.startswith(f"usage: swmd {name} ".encode())
 
 

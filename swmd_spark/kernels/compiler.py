@@ -49,9 +49,9 @@ def inline(function: F) -> F:
     return cast(F, _compile(function, forceinline=True))
 
 
-def leaf(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
+def leaf(function: Callable[..., Any], forceinline: bool = False) -> Callable[..., Any]:
     """Compile a `loop` that only kernels call. It takes any width of number, as numba does."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True, **options)
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=forceinline)  # unset, it is inherited
 
 
 def inline_leaf(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -34,7 +34,9 @@ def test_exact_distances_of_small_cases(swmd, tmp_path, sky):
         ("sun zzz", "moon", 5),
         ("sun moon rain", "star snow", 4.516503),
     ]
-    assert between(swmd, tmp_path, cases, vectors=sky, **RAW) == pytest.approx([case[2] for case in cases], rel=1e-6, abs=0)
+    assert between(swmd, tmp_path, cases, vectors=sky, **RAW) == pytest.approx(
+        [case[2] for case in cases], rel=1e-6, abs=0
+    )
 
 
 @pytest.mark.parametrize(
@@ -52,9 +54,17 @@ def test_sinkhorn_distances_of_small_cases(swmd, tmp_path, sky, epsilon, cases):
 
 def test_real_text_equals_gensim(swmd, tmp_path, sample_data):
     path = sample_data / "corpora" / "formats" / "word2vec_pre_kv_c"
-    vectors, texts = KeyedVectors.load_word2vec_format(path), pq.read_table(sample_data / "corpora" / "r8.parquet")["text"][:12]
+    vectors, texts = (
+        KeyedVectors.load_word2vec_format(path),
+        pq.read_table(sample_data / "corpora" / "r8.parquet")["text"][:12],
+    )
     tokens = [[word for word in tokenize(text.as_py()) if word in vectors] for text in texts]
-    result = swmd("distances", input=write_parquet(tmp_path / "d.parquet", id=range(12), t=tokens), tokens_column="t", vectors=path)
+    result = swmd(
+        "distances",
+        input=write_parquet(tmp_path / "d.parquet", id=range(12), t=tokens),
+        tokens_column="t",
+        vectors=path,
+    )
     for left, right, distance in result.rows("distances", *COLUMNS):
         assert distance == pytest.approx(vectors.wmdistance(tokens[left], tokens[right]), abs=1e-5)
     assert result.summary["pairs"] == len(result.table("distances")) == 66
@@ -64,7 +74,11 @@ def test_real_text_equals_gensim(swmd, tmp_path, sample_data):
 def test_all_pairs_come_once_and_follow_the_formula(swmd, monkeypatch, test_set, vectors, model, learned, block_words):
     monkeypatch.setattr(distances, "BLOCK_WORDS", block_words)
     result = swmd("distances", input=test_set, **({"model": model} if learned else {"vectors": vectors}))
-    texts, formula, rows = texts_of(test_set), distance_function(model if learned else None), result.rows("distances", *COLUMNS)
+    texts, formula, rows = (
+        texts_of(test_set),
+        distance_function(model if learned else None),
+        result.rows("distances", *COLUMNS),
+    )
     assert [row[:2] for row in rows] == list(itertools.combinations(sorted(texts), 2))
     assert [row[2] for row in rows] == pytest.approx([formula(texts[a], texts[b]) for a, b, _ in rows], abs=1e-5)
     assert len(pd.read_parquet(result.folder / "distances")) == 435
@@ -96,7 +110,9 @@ def test_every_row_and_pair_is_used_or_rejected(swmd, tmp_path, sky):
 
 def test_case_and_accents_do_not_hide_a_word(swmd, tmp_path):
     vectors = write_vectors(tmp_path / "v", {"Paris": (1, 0), "cafe\u0301": (0, 1)})
-    assert between(swmd, tmp_path, [("paris", "PARIS"), ("Caf\u00e9", "cafe\u0301"), ("paris", "café")], vectors=vectors) == [
+    assert between(
+        swmd, tmp_path, [("paris", "PARIS"), ("Caf\u00e9", "cafe\u0301"), ("paris", "café")], vectors=vectors
+    ) == [
         0,
         0,
         pytest.approx(2**0.5),
@@ -115,9 +131,14 @@ def test_a_huge_document_is_capped_and_reported(swmd, tmp_path):
 
 
 def test_more_partitions_than_rows_and_a_single_document(swmd, spark, sky):
-    spark.createDataFrame([("a", "sun"), ("b", "moon")], "id string, text string").repartition(9).createOrReplaceTempView("few")
+    spark.createDataFrame([("a", "sun"), ("b", "moon")], "id string, text string").repartition(
+        9
+    ).createOrReplaceTempView("few")
     assert swmd("distances", input="table:few", vectors=sky, **RAW).rows("distances", *COLUMNS) == [("a", "b", 5)]
-    assert swmd("distances", input="table:few", where="id = 'a'", vectors=sky, solver="sinkhorn", **RAW).rows("distances") == []
+    assert (
+        swmd("distances", input="table:few", where="id = 'a'", vectors=sky, solver="sinkhorn", **RAW).rows("distances")
+        == []
+    )
 
 
 def test_too_many_pairs_are_refused_and_a_dry_run_writes_nothing(swmd, test_set, vectors):

@@ -55,7 +55,9 @@ def test_what_does_not_match_is_refused_and_changes_nothing(swmd, tmp_path, inde
         assert "does not match" in swmd.refusal("index", input=changed, append=True, output=index, **other)
         assert "does not match" in swmd.refusal("neighbors", queries=changed, index=index, **other)
     assert "--overwrite" in swmd.refusal("index", input=changed, output=index)
-    assert "'x' does not fit" in swmd.refusal("index", input=write_parquet(changed, id=["x"], text=["sun"]), append=True, output=index)
+    assert "'x' does not fit" in swmd.refusal(
+        "index", input=write_parquet(changed, id=["x"], text=["sun"]), append=True, output=index
+    )
     assert contents(index) == before
 
 
@@ -65,7 +67,9 @@ def test_a_failed_append_leaves_the_index_as_it_was(swmd, tmp_path, index, monke
 
     before = contents(index)
     monkeypatch.setattr(Job, "complete", fail)
-    result = swmd.attempt("index", input=write_parquet(tmp_path / "d.parquet", id=[3], text=["star"]), append=True, output=index)
+    result = swmd.attempt(
+        "index", input=write_parquet(tmp_path / "d.parquet", id=[3], text=["star"]), append=True, output=index
+    )
     assert (result.status, contents(index)) == (1, before)
 
 
@@ -81,7 +85,9 @@ def test_an_append_that_loses_a_race_tries_again_and_nothing_is_lost(swmd, tmp_p
     monkeypatch.setattr(Job, "complete", let_the_other_finish_first)
     assert "Added 1 documents" in swmd("index", input=mine, append=True, output=index).out
     assert Index.open(LocalPlace(index)).total("documents") == 5
-    found = swmd("neighbors", queries=write_parquet(mine, id=[0], text=["sun"]), index=index).rows("neighbors", "neighbor_id", "distance")
+    found = swmd("neighbors", queries=write_parquet(mine, id=[0], text=["sun"]), index=index).rows(
+        "neighbors", "neighbor_id", "distance"
+    )
     assert found == [(1, 0), (2, 5), (3, 10), (4, pytest.approx(26**0.5)), (5, 5)]
     shutil.rmtree(index / "appends" / "000001")
     assert "is missing" in swmd.refusal("neighbors", queries=mine, index=index)

@@ -25,10 +25,21 @@ def lists(result):
 
 @pytest.mark.parametrize("learned", [False, True])
 def test_neighbours_equal_brute_force_in_any_blocks(swmd, monkeypatch, test_set, training_set, vectors, model, learned):
-    options = {"queries": test_set, "corpus": training_set, "k": 4, **({"model": model} if learned else {"vectors": vectors})}
-    whole, formula, corpus = swmd("neighbors", **options), distance_function(model if learned else None), texts_of(training_set)
+    options = {
+        "queries": test_set,
+        "corpus": training_set,
+        "k": 4,
+        **({"model": model} if learned else {"vectors": vectors}),
+    }
+    whole, formula, corpus = (
+        swmd("neighbors", **options),
+        distance_function(model if learned else None),
+        texts_of(training_set),
+    )
     for query, text in texts_of(test_set).items():
-        assert_nearest(lists(whole)[query], {name: formula(text, other) for name, other in corpus.items()}, k=4, tolerance=1e-5)
+        assert_nearest(
+            lists(whole)[query], {name: formula(text, other) for name, other in corpus.items()}, k=4, tolerance=1e-5
+        )
     monkeypatch.setattr(search, "QUERY_BLOCK_WORDS", 300)
     monkeypatch.setattr(search, "CORPUS_BLOCK_WORDS", 500)
     monkeypatch.setattr(search, "_ROUND_GROWTH", 2)
@@ -41,7 +52,10 @@ def test_neighbours_equal_brute_force_in_any_blocks(swmd, monkeypatch, test_set,
 
 def test_real_text_equals_brute_force_with_gensim(swmd, tmp_path, sample_data):
     path = sample_data / "corpora" / "formats" / "word2vec_pre_kv_c"
-    vectors, texts = KeyedVectors.load_word2vec_format(path), pq.read_table(sample_data / "corpora" / "r8.parquet")["text"][:200]
+    vectors, texts = (
+        KeyedVectors.load_word2vec_format(path),
+        pq.read_table(sample_data / "corpora" / "r8.parquet")["text"][:200],
+    )
     tokens = [[word for word in tokenize(text.as_py()) if word in vectors] for text in texts]
     documents = write_parquet(tmp_path / "d.parquet", id=range(200), t=tokens)
     sides = {"queries": documents, "queries_where": "id < 4", "corpus": documents, "corpus_where": "id >= 4"}

@@ -49,7 +49,9 @@ def test_an_output_is_replaced_only_on_request_and_only_if_it_is_ours(swmd, tmp_
     first = swmd("distances", **options)
     options["output"] = first.folder
     assert "--overwrite" in swmd.refusal("distances", **options)
-    assert "would replace the input" in swmd.refusal("distances", overwrite=True, pairs=first.folder / "distances", **options)
+    assert "would replace the input" in swmd.refusal(
+        "distances", overwrite=True, pairs=first.folder / "distances", **options
+    )
     (first.folder / "notes.txt").write_text("mine")
     assert "holds notes.txt" in swmd.refusal("distances", overwrite=True, **options)
     (first.folder / "notes.txt").unlink()
@@ -63,14 +65,17 @@ def test_an_output_is_replaced_only_on_request_and_only_if_it_is_ours(swmd, tmp_
 
 def test_a_flag_beats_the_settings_file_which_beats_the_default(tmp_path):
     config = tmp_path / "job.toml"
-    config.write_text('input = "a"\noutput = "b"\nsteps = 7\nbatch-size = 9\n[conf]\nspark.ui.enabled = false\n', "utf-8-sig")
+    config.write_text(
+        'input = "a"\noutput = "b"\nsteps = 7\nbatch-size = 9\n[conf]\nspark.ui.enabled = false\n', "utf-8-sig"
+    )
     _, options = cli.parse(["train", "--config", str(config), "--steps", "3", "--conf", "a=b=c"])
     assert (options.steps, options.batch_size, options.method) == (3, 9, "swmd")
     assert options.spark_properties() == {"spark.ui.enabled": "false", "a": "b=c"}
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [("stpes = 1", "Did you mean 'steps'?"), ('steps = "7"', "a whole number"), ("steps =", "not valid TOML")]
+    ("content", "message"),
+    [("stpes = 1", "Did you mean 'steps'?"), ('steps = "7"', "a whole number"), ("steps =", "not valid TOML")],
 )
 def test_a_wrong_settings_file(tmp_path, capsys, content, message):
     (tmp_path / "job.toml").write_text(content)
@@ -79,5 +84,7 @@ def test_a_wrong_settings_file(tmp_path, capsys, content, message):
 
 
 def test_any_other_failure_is_status_1_with_its_root_cause():
-    error = RuntimeError("An error occurred.\n: org.apache.spark.SparkException: aborted\nCaused by: java.io.IOException: No space")
+    error = RuntimeError(
+        "An error occurred.\n: org.apache.spark.SparkException: aborted\nCaused by: java.io.IOException: No space"
+    )
     assert explain_failure(error) == (1, "java.io.IOException: No space (--verbose shows more)")

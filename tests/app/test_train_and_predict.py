@@ -23,7 +23,9 @@ def test_the_learned_distance_beats_plain_wmd(swmd, model, vectors, training_set
     plain_result, learned = (swmd("evaluate", model=each, input=test_set) for each in (plain, model))
     assert learned.summary["metrics"]["error"] < plain_result.summary["metrics"]["error"]
     formula, corpus, labels = distance_function(), texts_of(training_set), topic_documents(150)["label"].to_pylist()
-    for (name, prediction), text in zip(plain_result.rows("predictions", "id", "prediction"), texts_of(test_set).values(), strict=True):
+    for (name, prediction), text in zip(
+        plain_result.rows("predictions", "id", "prediction"), texts_of(test_set).values(), strict=True
+    ):
         assert prediction == min(zip([formula(text, other) for other in corpus.values()], labels, strict=True))[1], name
     for row in learned.table("predictions").to_pylist():
         shares = dict(row["probabilities"])
@@ -52,10 +54,17 @@ def test_executors_and_driver_agree_over_several_shards(swmd, monkeypatch, vecto
 
 def test_missing_lone_and_unseen_labels(swmd, tmp_path, sky):
     texts, labels = ["sun", "sun moon", "hail", "rain", "snow"], ["a", "a", "b", None, " "]
-    trained = swmd("train", input=write_parquet(tmp_path / "a.parquet", text=texts, label=labels), vectors=sky, steps=2, **RAW)
+    trained = swmd(
+        "train", input=write_parquet(tmp_path / "a.parquet", text=texts, label=labels), vectors=sky, steps=2, **RAW
+    )
     assert trained.rows("rejects", "reason") == [("no_label",)] * 2
     assert "only one training document" in trained.err
-    rows = write_parquet(tmp_path / "b.parquet", id=range(5), text=["sun", "hail", "sun", "zzz", "sun"], label=["a", "b", "new", "a", None])
+    rows = write_parquet(
+        tmp_path / "b.parquet",
+        id=range(5),
+        text=["sun", "hail", "sun", "zzz", "sun"],
+        label=["a", "b", "new", "a", None],
+    )
     result = swmd("evaluate", model=trained.folder, input=rows)
     metrics = result.summary["metrics"]
     assert (metrics["error"], metrics["rejected_as_errors"]) == (0.5, 1)

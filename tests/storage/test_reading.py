@@ -52,7 +52,12 @@ def lay_out(folder, files):
         {"a.csv": "Export of May\n\n" + CSV.replace("id,label,text", "ID, Label ,Text") + ",,\n\n"},
         {"a.csv": CSV.replace(",", ";").replace("é;", "é,")},
         {"a.tsv": CSV.replace(",", "\t").replace("é\t", "é,")},
-        {"a.csv": CSV.rpartition("8,")[0], "b.csv": "TEXT;id;label\r\nplain;8;b\r\n", "_SUCCESS": "", "README.md": "hi"},
+        {
+            "a.csv": CSV.rpartition("8,")[0],
+            "b.csv": "TEXT;id;label\r\nplain;8;b\r\n",
+            "_SUCCESS": "",
+            "README.md": "hi",
+        },
         {"label=a/a.csv": 'id,text\n007,"café, ""x""\nline"', "label=b/b.csv": "id,text\n8,plain"},
         {"a [1].jsonl": JSON_LINES},
         {"a.jsonl": ("\n" + JSON_LINES.replace("\n", "\r\n")).encode("utf-8-sig")},
@@ -76,7 +81,10 @@ def test_parquet_as_a_glob_a_partitioned_folder_and_a_table(read, tmp_path, spar
 
 
 def test_a_folder_of_text_files(read, tmp_path):
-    lay_out(tmp_path, {"pos/1.txt": "good", "pos/_2": "naïve".encode("cp1252"), "neg/1.txt": "", "README": "x", "neg/.hidden": "x"})
+    lay_out(
+        tmp_path,
+        {"pos/1.txt": "good", "pos/_2": "naïve".encode("cp1252"), "neg/1.txt": "", "README": "x", "neg/.hidden": "x"},
+    )
     assert read(tmp_path) == [("neg/1.txt", "neg", ""), ("pos/1.txt", "pos", "good"), ("pos/_2", "pos", "naïve")]
 
 
@@ -116,7 +124,7 @@ def test_made_ids_are_distinct_and_do_not_depend_on_the_order(read, tmp_path):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_cannot_be_read_is_refused(read, tmp_path, files, message):
-    with pytest.raises(Exception) as raised:  # noqa: B017 (some come from executors, wrapped)
+    with pytest.raises(Exception) as raised:
         read(lay_out(tmp_path, files))
     status, text = explain_failure(raised.value)
     assert (status, message in text) == (2, True), text
@@ -129,5 +137,7 @@ def test_an_empty_folder_is_refused(read, tmp_path):
 
 @given(st.lists(st.text('a,"', min_size=1, max_size=6).map(lambda line: f"x{line}"), max_size=8))
 def test_every_line_of_any_csv_is_in_some_row(lines):
-    rows = list(delimited.rows(io.StringIO("\n".join(["id,text", *lines])), "f", delimited.Dialect(",", 1, ("id", "text"))))
+    rows = list(
+        delimited.rows(io.StringIO("\n".join(["id,text", *lines])), "f", delimited.Dialect(",", 1, ("id", "text")))
+    )
     assert sum(1 if row.problem else 1 + "".join(row.fields).count("\n") for row in rows) == len(lines)

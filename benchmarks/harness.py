@@ -1,0 +1,171 @@
+"""What the WMD benchmarks share: arguments, corpora in memory, timing, and tables."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import psutil
+import pyarrow.parquet as pq
+from threadpoolctl import threadpool_limits
+
+from swmd_spark.arrays import F32, F64, I64
+from swmd_spark.core.documents import Documents
+from swmd_spark.core.lexicon import Lexicon, TextRules, content_key, number_words
+from swmd_spark.core.metric import Metric
+from swmd_spark.core.tables import document
+from swmd_spark.core.text import english_stop_words
+from swmd_spark.core.vectors.opening import open_source
+from swmd_spark.kernels.pair import Bags
+from swmd_spark.progress import Progress
+from swmd_spark.settings.distance import DEFAULT_MAX_WORDS, DEFAULT_VECTORS
+
+T = TypeVar("T")
+TRAIN, TEST = "split = 'train'", "split = 'test'"
+
+
+def arguments(description: str | None, corpora: Sequence[str] = ()) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="a folder of NAME.parquet files, with id, text, label and split")
+    parser.add_argument("--vectors", default=DEFAULT_VECTORS)
+    if corpora:
+        parser.add_argument("--corpora", nargs="+", default=corpora)
+    return parser
+
+
+def use_one_core() -> None:
+    """Pin this process, and the threads that it starts later, to one core."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    threadpool_limits(1)
+
+
+class Split(NamedTuple):
+    documents: Documents
+    labels: I64
+    keys: I64
+
+
+@dataclass(frozen=True)
+class Corpus:
+    lexicon: Lexicon
+    train: Split
+    test: Split
+
+    @property
+    def metric(self) -> Metric:
+        return Metric(self.lexicon.vectors)
+
+
+def load_corpus(data: Path, name: str, vectors: str) -> Corpus:
+    """Prepare a corpus as the commands do with default settings. Documents with no known word are left out."""
+    table = pq.read_table(data / f"{name}.parquet").to_pydict()
+    rules = TextRules(english_stop_words(), DEFAULT_MAX_WORDS, normalize=True)
+    bags = [rules.bag(text) for text in table["text"]]
+    lexicon = Lexicon(rules, vectors, "").extended(
+        (w for words, _ in bags for w in words), open_source(vectors), Progress()
+    )
+    numbers = {word: number for number, word in enumerate(lexicon.words)}
+    numbered = [number_words(numbers, rules, *bag) for bag in bags]
+    labels = np.unique(table["label"], return_inverse=True)[1]
+
+    def split(wanted: str) -> Split:
+        rows = [row for row, own in enumerate(table["split"]) if own == wanted and numbered[row].words]
+        documents = Documents.from_lists([numbered[row].words for row in rows], [numbered[row].counts for row in rows])
+        return Split(documents, labels[rows], np.array([content_key(*bags[row]) for row in rows]))
+
+    return Corpus(lexicon, split("train"), split("test"))
+
+
+def spread_by_length(documents: Documents, count: int) -> Documents:
+    """Sample at even quantiles of length. That leaves out the very longest, which favours whoever is timed on it."""
+    order = np.argsort(documents.lengths, kind="stable")
+    count = min(count, len(order))
+    return documents.take(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)])
+
+
+Problem = tuple[F64, F64, F32]
+
+
+def problems(vectors: F32, queries: Bags, query: int, corpus: Bags) -> list[Problem]:
+    """Return the masses and costs of one query against every document."""
+    words, a = document(queries, query)
+    used, rows = np.unique(corpus.words, return_inverse=True)
+    table = np.sqrt(np.maximum(0, 2 - 2 * vectors[words] @ vectors[used].T))  # the vectors have unit length
+    table[words[:, None] == used] = 0
+    spans = map(slice, corpus.starts[:-1], corpus.starts[1:])
+    return [(a, corpus.mass[span], np.ascontiguousarray(table[:, rows[span]])) for span in spans]
+
+
+def sample_problems(vectors: F32, queries: Documents, corpus: Documents, sizes: tuple[int, int]) -> list[list[Problem]]:
+    """Return problems for a sample of the queries, each against a sample of the corpus in order of length."""
+    left, right = spread_by_length(queries, sizes[0]), spread_by_length(corpus, sizes[1])
+    return [problems(vectors, left.bags(), query, right.bags()) for query in range(len(left))]
+
+
+def in_float64(rows: Iterable[list[Problem]]) -> list[tuple[F64, F64, F64]]:
+    return [(a, b, costs.astype(np.float64)) for row in rows for a, b, costs in row]
+
+
+def best_time(work: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
+    """Return the shortest of several runs, in seconds, and the result."""
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - started)
+    return min(seconds), result
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak_bytes: int  # of all its processes together
+    driver_peak_bytes: int  # of the command and its JVM
+    summary: dict[str, Any]
+
+
+def _memory(processes: Iterable[psutil.Process]) -> int:
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            total += process.memory_full_info().pss
+    return total
+
+
+def run_command(command: str, output: Path, *, watch_memory: bool = False, **options: object) -> Run:
+    """Run `swmd` in a new process. Memory is the proportional set size, sampled twice a second."""
+    line = [sys.executable, "-m", "swmd_spark", command, "--output", str(output), "--overwrite"]
+    for name, value in options.items():
+        for each in value if isinstance(value, list) else [value]:
+            line += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]
+    started, peak, driver_peak = time.perf_counter(), 0, 0
+    process = psutil.Popen(line, stdout=subprocess.DEVNULL)
+    while True:
+        with suppress(psutil.TimeoutExpired):
+            if process.wait(0.5):
+                raise SystemExit(f"swmd {command} failed")
+            break
+        if watch_memory:
+            with suppress(psutil.Error):
+                driver = [process, *process.children()]
+                own = _memory(driver)
+                rest = _memory(child for child in process.children(recursive=True) if child not in driver)
+                peak, driver_peak = max(peak, own + rest), max(driver_peak, own)
+    return Run(time.perf_counter() - started, peak, driver_peak, json.loads((output / "summary.json").read_text()))
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(*names)
+    print("|" + "---|" * len(names))
