@@ -1,6 +1,7 @@
 """A Spark session as the stages of one job use it."""
 
 import functools
+import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from swmd_spark.distributed.session import is_in_process
 from swmd_spark.progress import Progress, Update
 
 Batches = Iterator[pa.RecordBatch]
+_MANY_OBJECTS = 30_000
 
 
 class Cluster:
@@ -67,6 +69,13 @@ def _use_one_blas_thread() -> None:
     threadpool_limits(1, "blas")
 
 
+def _spare_the_collector() -> None:
+    """pyspark collects garbage after every task. Walking all that numba has loaded would take longer than most."""
+    if len(gc.get_objects()) > _MANY_OBJECTS:
+        gc.collect()
+        gc.freeze()
+
+
 def map_batches(frame: DataFrame, work: Callable[[Batches], Iterable[dict]], schema: StructType) -> DataFrame:
     """Like `mapInArrow`, but `work` yields columns by name, as lists or arrays; those left out are NULL.
 
@@ -80,6 +89,7 @@ def map_batches(frame: DataFrame, work: Callable[[Batches], Iterable[dict]], sch
             rows = len(next(iter(columns.values())))
             arrays = [_as_array(columns.get(field.name), field.type, rows) for field in arrow]
             yield pa.record_batch(arrays, schema=arrow)
+        _spare_the_collector()
 
     return frame.mapInArrow(run, schema)
 

@@ -19,11 +19,13 @@ _EMBEDDED = {
     "spark.driver.memory": "2g",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
-    "spark.driver.extraJavaOptions": "-XX:+UseSerialGC -XX:-UsePerfData -Xshare:auto",
+    # The heavy work is in Python, and the JVM's optimising compiler would only compete with it for the cores.
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC",
     "spark.driver.maxResultSize": "0",
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
     "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",  # no .crc files beside the output
+    "spark.python.daemon.module": "swmd_spark.distributed.daemon",
     "spark.executorEnv.OPENBLAS_NUM_THREADS": "1",
 }
 
