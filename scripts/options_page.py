@@ -33,7 +33,9 @@ def page() -> str:
         listed = {each for group in groups.values() for each in options_of(group)}
         also = [f"[{title.lower()}](#{title.lower().replace(' ', '-')})" for title in groups]
         lines += [f"## swmd {name}", "", f"{command.help} It also takes the options for {', '.join(also)}.", ""]
-        lines += table(sorted((each for each in options_of(command.options) if each not in listed), key=lambda o: not o.required))
+        lines += table(
+            sorted((each for each in options_of(command.options) if each not in listed), key=lambda o: not o.required)
+        )
     return "\n".join(lines)
 
 

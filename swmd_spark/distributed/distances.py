@@ -72,7 +72,7 @@ def resolve_pairs(cluster: Cluster, pairs: DataFrame, documents: Prepared) -> tu
         own = known.select(*(sf.col(name).alias(f"{side}_{name}") for name in ("id", "word_ids", "counts", "reason")))
         joined = joined.withColumnRenamed(f"{side}_id", f"{side}_given")
         joined = joined.join(own, converted(joined, f"{side}_given", kind) == sf.col(f"{side}_id"), "left")
-    left_fails = sf.col("left_id").isNull() | sf.col("left_reason").isNotNull()
+    left_fails = sf.col("problem").isNotNull() | sf.col("left_id").isNull() | sf.col("left_reason").isNotNull()
     same_type = {pairs.schema[name].dataType for name in ("left_id", "right_id")} == {kind}
     given = [
         sf.col(f"{side}_given") if same_type else sf.col(f"{side}_given").cast("string") for side in ("left", "right")

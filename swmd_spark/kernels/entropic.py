@@ -30,7 +30,7 @@ def _solve_in_stages(
     table: F32, n: int, m: int, epsilon: float, tolerance: float, relative: bool, space: Workspace
 ) -> tuple[float, int]:
     keep_loops_rolled()
-    stage = duals.relax(table, space.pair, n, m) / 15
+    stage = max(duals.relax(table, space.pair, n, m) / 15, 9 * epsilon)
     while stage > 1.5 * epsilon:
         duals.refine(table, space.pair, space.packed, space.gibbs, n, m, stage, np.int64(16))
         stage /= 3

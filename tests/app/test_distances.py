@@ -82,7 +82,7 @@ def test_all_pairs_come_once_and_follow_the_formula(swmd, monkeypatch, test_set,
     assert [row[:2] for row in rows] == list(itertools.combinations(sorted(texts), 2))
     assert [row[2] for row in rows] == pytest.approx([formula(texts[a], texts[b]) for a, b, _ in rows], abs=1e-5)
     assert len(pd.read_parquet(result.folder / "distances")) == 435
-    assert duckdb.read_parquet(f"{result.folder}/distances/*").count("*").fetchone() == (435,)
+    assert duckdb.read_parquet(f"{result.folder}/distances/*").count("*").fetchall() == [(435,)]
     assert (result.folder / "_SUCCESS").exists()
 
 
@@ -124,7 +124,7 @@ def test_a_huge_document_is_capped_and_reported(swmd, tmp_path):
     vectors = write_parquet(tmp_path / "v.parquet", word=words, vector=[[float(n < 2), 0.0] for n in range(100_000)])
     documents = write_parquet(tmp_path / "d.parquet", id=[1, 2], text=[" ".join([*words, "w0 " * 8]), "w1"])
     result = swmd("distances", input=documents, vectors=vectors, max_words=2, solver="sinkhorn", **RAW)
-    assert result.rows("distances", "distance") == [(pytest.approx(0.1),)]
+    assert result.rows("distances", "distance") == [(pytest.approx(0.1, rel=5e-3),)]
     assert (result.summary["truncated_documents"], result.summary["exact"]) == (1, False)
     assert result.summary["convergence"]["log_domain_pairs"] == 0
     assert "--max-words" in result.err

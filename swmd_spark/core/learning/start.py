@@ -31,12 +31,18 @@ def principal_axes(covariance: F64, dimensions: int) -> F32:
     return (axes * np.sqrt(_SPREAD / (2 * variances.sum() or 1))).astype(np.float32)
 
 
-def unit_cost(shard: Shard, projection: F32) -> F32:
-    """Scale a projection so that the mean cost between two random word occurrences is 1."""
+def word_covariance(shard: Shard) -> F32:
+    """Return the covariance (d × d) of the vectors of the shard's word occurrences."""
     shares = np.bincount(shard.documents.words, shard.documents.counts) / shard.documents.counts.sum()
-    points = shard.vectors @ projection.T
-    mean_cost = 2 * shares @ np.square(points - shares @ points).sum(axis=1)
-    return projection / float(np.sqrt(mean_cost) or 1)
+    weighted = shard.vectors - (shares @ shard.vectors).astype(np.float32)
+    weighted *= np.sqrt(shares)[:, None]
+    return weighted.T @ weighted
+
+
+def unit_cost(projection: F32, word_covariance: F32) -> F32:
+    """Scale a projection so that the mean cost between two random word occurrences, 2 tr(A Σ Aᵀ), is 1."""
+    mean_cost = 2 * float(np.sum(projection @ word_covariance * projection))
+    return projection / mean_cost**0.5 if mean_cost > 0 else projection
 
 
 def fit(shard: Shard, axes: F32, seed: tuple[int, ...]) -> F32:

@@ -44,11 +44,13 @@ def learn(run: Runner, shards: Sequence[int], words: int, settings: TrainingSett
     with progress.stage("Learning the S-WCD start"):
         census = dict(zip(shards, run([Task(shard, _census) for shard in shards]), strict=True))
         census = {shard: counts for shard, counts in census.items() if counts.fitting}
-        parameters = Parameters(_start(run, list(census)[:_START_SHARDS], settings), np.ones(words, np.float32))
+        (spread,) = run([Task(next(iter(census)), start.word_covariance)])
+        projection = start.unit_cost(_start(run, list(census)[:_START_SHARDS], settings), spread)
+        parameters = Parameters(projection, np.ones(words, np.float32))
     if settings.method == "swcd":
         return Learned(parameters, {})
     with progress.stage("Taking S-WMD steps") as update:
-        stepper = _Stepper(run, census, parameters, settings, update)
+        stepper = _Stepper(run, census, parameters, spread, settings, update)
         judge = stepper.judge if settings.patience and stepper.judged else None
         result = descend(
             parameters, stepper.step, judge, steps=settings.steps, every=_CHECK_EVERY, patience=settings.patience
@@ -72,7 +74,7 @@ def _start(run: Runner, shards: list[int], settings: TrainingSettings) -> F32:
     fitted = run(
         [Task(shard, functools.partial(start.fit, axes=axes, seed=(settings.seed, shard))) for shard in shards]
     )
-    return run([Task(shards[0], functools.partial(start.unit_cost, projection=np.mean(fitted, axis=0)))])[0]
+    return np.mean(fitted, axis=0)
 
 
 def _shuffled_for_ever(count: int, seed: tuple[int, ...]) -> Iterator[int]:
@@ -85,11 +87,17 @@ class _Stepper:
     """Takes S-WMD steps. Tasks and sums have a fixed order, so the cluster's size changes nothing."""
 
     def __init__(
-        self, run: Runner, census: dict[int, _Census], first: Parameters, settings: TrainingSettings, update: Update
+        self,
+        run: Runner,
+        census: dict[int, _Census],
+        first: Parameters,
+        spread: F32,
+        settings: TrainingSettings,
+        update: Update,
     ) -> None:
-        self._run, self._settings, self._update = run, settings, update
+        self._run, self._spread, self._settings, self._update = run, spread, settings, update
         self._current = self._mean = first
-        self._runaway = 1e4 * typical_entry(first.projection)
+        self._runaway = 30 * typical_entry(first.projection)
         self._adams = Adam(settings.projection_rate * typical_entry(first.projection)), Adam(settings.weight_rate)
         self._queries = itertools.cycle(
             (shard, _shuffled_for_ever(counts.fitting, (settings.seed, shard, 1))) for shard, counts in census.items()
@@ -138,7 +146,8 @@ class _Stepper:
     def _moved(self, by_projection: F32, by_log_weight: F32) -> Parameters:
         projection, weights = self._current.projection, self._current.weights
         if self._settings.optimizer == "adam":
-            projection = projection + self._adams[0].update(by_projection)
+            # Left alone, A grows to sharpen the softmax, which lowers ε in effect and slows Sinkhorn a hundredfold.
+            projection = start.unit_cost(projection + self._adams[0].update(by_projection), self._spread)
             weights = weights * np.exp(self._adams[1].update(by_log_weight))
         else:
             projection = projection - self._settings.projection_rate * by_projection

@@ -13,7 +13,7 @@ from swmd_spark.arrays import F32
 from swmd_spark.core.text import fold
 from swmd_spark.progress import Progress
 
-MOST_DIMENSIONS = 16_384
+MOST_DIMENSIONS = 8192
 
 
 class Found(NamedTuple):
