@@ -69,7 +69,7 @@ def _expand(entry: Entry) -> list[DataFile]:
 
 
 def _is_bookkeeping(file: DataFile) -> bool:
-    return file.place.name.startswith("_") and "." not in file.place.name
+    return file.place.name.startswith(("_SUCCESS", "_metadata", "_common_metadata", "_started_", "_committed_"))
 
 
 def _list(place: Place, flag: str) -> list[DataFile]:
