@@ -33,7 +33,7 @@ class TrainingSettings(Settings):
     )
     patience: int = option(
         "Stop after this many checks without a better held-out loss. 0 takes every step and keeps the last.",
-        default=3,
+        default=2,
         at_least=0,
     )
     held_out: float = option(

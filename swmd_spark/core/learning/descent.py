@@ -9,6 +9,7 @@ import numpy as np
 from swmd_spark.arrays import F32
 
 P = TypeVar("P")
+_WORTHWHILE = 0.002  # a smaller fall in the loss is kept, but does not renew the patience
 
 
 def typical_entry(matrix: F32) -> float:
@@ -47,13 +48,18 @@ def descend(
 ) -> Descent[P]:
     """Take steps, and keep the parameters that `judge` scores lowest, or the last if there is no judge."""
     result = Descent(start, held_out_loss={0: judge(start)} if judge and steps else {})
+    losses, last_gain = result.held_out_loss, 0
     for number in range(1, steps + 1):
         parameters, result.steps = step(number), number
-        if judge and (number % every == 0 or number == steps):
-            result.held_out_loss[number] = judge(parameters)
-        if not judge or result.held_out_loss.get(number, np.inf) < result.held_out_loss[result.best_step]:
+        if judge is None:
             result.parameters, result.best_step = parameters, number
-        elif number - result.best_step >= patience * every and number < steps:
-            result.stopped_early = True
-            break
+        elif number % every == 0 or number == steps:
+            losses[number] = judge(parameters)
+            if losses[number] < losses[result.best_step]:
+                result.parameters, result.best_step = parameters, number
+            if losses[number] < losses[last_gain] - _WORTHWHILE:
+                last_gain = number
+            elif number - last_gain >= patience * every and number < steps:
+                result.stopped_early = True
+                break
     return result

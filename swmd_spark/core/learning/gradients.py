@@ -23,7 +23,7 @@ from swmd_spark.kernels.gradient import add_plans, add_pulls
 from swmd_spark.settings.distance import SolverSettings
 from swmd_spark.settings.training import TrainingSettings
 
-_NEGLIGIBLE = 1e-5  # a change in probability too small to be worth its pair's plan
+_NEGLIGIBLE = 1e-4  # a change in probability too small to be worth its pair's plan
 
 
 class Gradient(NamedTuple):
