@@ -53,6 +53,7 @@ class Job:
     def __init__(self, name: str, options: JobOptions) -> None:
         self.name, self.options, self.progress = name, options, Display()
         self.facts: dict[str, Any] = {}  # for the summary
+        self.in_force: dict[str, Any] = {}  # settings that the job took from a default, a model or an index
         self._properties, self._started, self._cleanup = options.spark_properties(), time.perf_counter(), ExitStack()
 
     def __enter__(self) -> "Job":
@@ -148,7 +149,7 @@ class Job:
             "counts": tally.counts(tallies),
             **self.facts,
             "warnings": self.progress.warnings,
-            "settings": settings | {"master": self.spark.sparkContext.master},
+            "settings": settings | self.in_force | {"master": self.spark.sparkContext.master},
             "versions": {"swmd_spark": __version__, "python": platform.python_version(), "spark": self.spark.version}
             | versions,
             "timings": {

@@ -123,6 +123,11 @@ def prepare(job: Job, basis: Basis, inputs: Sequence[Input]) -> tuple[Distance, 
     _check_coverage(job, done, proven=bool(basis.distance.lexicon.words))
     report_truncated(job, truncated, lexicon.rules)
     source = {"spec": lexicon.spec, "fingerprint": lexicon.fingerprint, "available": basis.source is not None}
+    job.in_force |= {
+        "vectors": lexicon.spec,
+        "max_words": lexicon.rules.max_words,
+        "no_normalize": not lexicon.rules.normalize,
+    }
     job.facts |= {"vectors": source, "coverage": done.coverage}
     return replace(basis.distance, lexicon=lexicon), done.inputs
 

@@ -24,7 +24,7 @@ def encode_on(cluster: Cluster, files: EncoderFiles, words: Sequence[str]) -> It
 
     def work(batches: Batches) -> Iterator[dict]:
         own = [word for batch in batches for word in batch["word"].to_pylist()]
-        for found in encode(EncoderFiles(*(Path(SparkFiles.get(name)) for name in names)), own, threads=1):
+        for found in encode(tuple(Path(SparkFiles.get(name)) for name in names), own, threads=1):
             yield {"word": found.words, "vector": matrix_to_lists(found.vectors)}
 
     schema = StructType().add("word", "string").add("vector", StructType.fromDDL("array<float>"))

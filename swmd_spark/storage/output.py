@@ -38,12 +38,7 @@ class Draft:
         self.place = beside.sibling(scratch_name("draft"))
 
     def __enter__(self) -> "Draft":
-        try:
-            self.place.make_folder()
-        except OSError as error:
-            raise InputError(
-                f"Cannot write in {self.place.sibling('')}: {error.strerror}. Choose another --output."
-            ) from None
+        self.place.make_folder()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -80,6 +75,8 @@ class Target:
     def __init__(self, place: Place, *, overwrite: bool, inputs: Iterable[Place]) -> None:
         self.place, self._overwrite = place.resolved(), overwrite
         self._check()
+        if obstacle := self.place.obstacle():
+            raise InputError(f"The output {self.place} cannot be written: {obstacle}. Choose another --output.")
         if inside := next((source for source in inputs if self.place.holds(source)), None):
             raise InputError(f"The output {self.place} would replace the input {inside}. Choose another --output.")
 
@@ -109,7 +106,11 @@ class Target:
         while not draft.place.move(self.place):
             self._check()
             retired = self.place.sibling(scratch_name("replaced"))
-            if self.place.move(retired) and draft.place.move(self.place):
-                retired.delete()
-                return
-            retired.delete() if self.place.exists() else retired.move(self.place)
+            try:
+                if self.place.move(retired) and draft.place.move(self.place):
+                    return
+            finally:
+                if self.place.exists():
+                    retired.delete()
+                elif retired.exists():
+                    retired.move(self.place)

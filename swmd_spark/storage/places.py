@@ -52,6 +52,10 @@ class Place(ABC):
         """Follow symbolic links."""
         return self
 
+    def obstacle(self) -> str | None:
+        """Say why no folder could be renamed to this place, if that can be known without trying."""
+        return None
+
     @abstractmethod
     def __truediv__(self, relative: str) -> "Place": ...
 
@@ -108,6 +112,12 @@ class LocalPlace(Place):
 
     def resolved(self) -> Place:
         return LocalPlace(self.path.resolve())
+
+    def obstacle(self) -> str | None:
+        if self.path.is_mount():
+            return "it is a mount point, so name a folder inside it"
+        above = next(parent for parent in self.path.parents if parent.exists())
+        return None if above.is_dir() and os.access(above, os.W_OK) else f"{above} is not a folder that may be written"
 
     def entry(self) -> Entry | None:
         return Entry(self, self.path.is_dir(), self.path.stat().st_size) if self.path.exists() else None
@@ -193,8 +203,13 @@ class HadoopPlace(Place):
         self._system.mkdirs(self._path)
 
     def move(self, target: Place) -> bool:
-        if target.exists() or not self._system.rename(self._path, self._hadoop.Path(target.uri)):
+        entry, destination = target.entry(), self._hadoop.Path(target.uri)
+        if entry and (not entry.is_folder or target.children() or not self._system.delete(destination, False)):
             return False
+        if not self._system.rename(self._path, destination):
+            if target.exists():
+                return False
+            raise OSError(f"{self} cannot be renamed to {target}")
         # If another run made the target meanwhile, Hadoop has moved this folder inside it.
         nested = self._hadoop.Path((target / self.name).uri)
         return not (self._system.exists(nested) and self._system.rename(nested, self._path))

@@ -63,6 +63,10 @@ def test_an_output_is_replaced_only_on_request_and_only_if_it_is_ours(swmd, tmp_
     assert sorted(path.name for path in tmp_path.iterdir()) == ["d.parquet", first.folder.name]
 
 
+def test_an_output_that_cannot_be_written_is_refused_first(swmd, training_set):
+    assert "cannot be written" in swmd.refusal("train", input="nowhere.csv", output=training_set / "model")
+
+
 def test_a_flag_beats_the_settings_file_which_beats_the_default(tmp_path):
     config = tmp_path / "job.toml"
     config.write_text(

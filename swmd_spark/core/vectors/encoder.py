@@ -1,34 +1,37 @@
-"""Word vectors from a sentence encoder in ONNX form, which reads each word as a sentence of its own.
+"""Word vectors from a sentence encoder, which reads each word as a sentence of its own.
 
 A word's vector is the mean of its output states, less the mean vector of a fixed list of words taken from the
 encoder's own vocabulary. So it does not depend on the job's other words.
 """
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from swmd_spark.arrays import F32
+from swmd_spark.arrays import F32, I64
 from swmd_spark.core.vectors.source import Found, VectorSource, hash_files
 from swmd_spark.core.vectors.word_cache import WordCache
 from swmd_spark.errors import InputError
 from swmd_spark.progress import Progress
 
-_ONNX_NAMES = ("onnx/model.onnx", "model.onnx")
+# The files of an encoder, in each form that is read. The first form that is there is used.
+_FORMS = (
+    ("onnx/model.onnx", "tokenizer.json"),
+    ("model.onnx", "tokenizer.json"),
+    ("model.safetensors", "tokenizer.json", "config.json"),
+)
+_CONVERSIONS = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-v2"}  # the same weights, in ONNX
 _MOST_TOKENS = 24  # of one word
 _BATCH_TOKENS = 512
 _REFERENCE_WORDS = 2000
 
 
-class EncoderFiles(NamedTuple):
-    network: Path
-    tokenizer: Path
-
-
+EncoderFiles = tuple[Path, ...]  # in the order of one of the forms
 # Encodes words, and yields them a part at a time, in any order.
 Encode = Callable[[EncoderFiles, Sequence[str]], Iterable[Found]]
 
@@ -46,24 +49,17 @@ def _download(repository: str, name: str, offline: bool) -> Path | None:
 def find_files(name: str) -> EncoderFiles:
     """Find an encoder in a folder, in the Hugging Face cache, or on huggingface.co, in that order."""
     folder = Path(name).expanduser()
-    finders: list[Callable[[str], Path | None]]
-    if folder.is_dir():
-        finders = [lambda file: folder / file if (folder / file).is_file() else None]
-    else:
-        owner, _, model = name.partition("/")
-        repositories = [f"Xenova/{model}", name] if owner == "sentence-transformers" else [name, f"Xenova/{model}"]
-        finders = [
-            functools.partial(_download, repository, offline=offline)
-            for offline in (True, False)
-            for repository in repositories
-        ]
-    for find in finders:
-        if (network := next(filter(None, map(find, _ONNX_NAMES)), None)) and (tokenizer := find("tokenizer.json")):
-            return EncoderFiles(network, tokenizer)
+    finders: list[Callable[[str], Path | None]] = [lambda file: folder / file if (folder / file).is_file() else None]
+    if not folder.is_dir():
+        repository = _CONVERSIONS.get(name, name)
+        finders = [functools.partial(_download, repository, offline=offline) for offline in (True, False)]
+    for find, form in itertools.product(finders, _FORMS):
+        files = tuple(filter(None, itertools.takewhile(bool, map(find, form))))
+        if len(files) == len(form):
+            return files
     raise InputError(
-        f"Cannot get onnx/model.onnx and tokenizer.json for the encoder hf:{name}. Check the name and the "
-        "connection to huggingface.co, or give a folder that holds both as hf:FOLDER (`optimum-cli export onnx` makes "
-        "one), or give a file with --vectors."
+        f"Cannot get the encoder hf:{name}, which needs tokenizer.json, and model.onnx or model.safetensors. Check the "
+        "name and the connection to huggingface.co, or give a folder as hf:FOLDER, or a vector file, with --vectors."
     )
 
 
@@ -71,24 +67,36 @@ def _tokenizer(files: EncoderFiles) -> Any:
     from tokenizers import Tokenizer
 
     try:
-        tokenizer = Tokenizer.from_file(str(files.tokenizer))
+        tokenizer = Tokenizer.from_file(str(files[1]))
     except Exception as error:  # the library raises nothing narrower
-        raise InputError(f"The encoder's {files.tokenizer} cannot be read: {error}. Download it again.") from None
+        raise InputError(f"The encoder's {files[1]} cannot be read: {error}. Download it again.") from None
     tokenizer.no_padding()
     tokenizer.enable_truncation(_MOST_TOKENS)
     return tokenizer
 
 
-def _network(files: EncoderFiles, threads: int) -> Any:
+def _onnx(path: Path, threads: int) -> Callable[[I64], F32]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+    def run(ids: I64) -> F32:
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        return session.run(None, {wanted.name: inputs.get(wanted.name) for wanted in session.get_inputs()})[0]
+
+    return run
+
+
+def _network(files: EncoderFiles, threads: int) -> Callable[[I64], F32]:
+    from swmd_spark.core.vectors.bert import Bert
+
     try:
-        return onnxruntime.InferenceSession(str(files.network), options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # the library's errors share no narrower base
-        raise InputError(f"The encoder's {files.network} cannot be read: {error}. Download it again.") from None
+        return _onnx(files[0], threads) if files[0].suffix == ".onnx" else Bert(files[0], files[2])
+    except Exception as error:  # the libraries' errors share no narrower base
+        raise InputError(f"The encoder's {files[0]} cannot be used: {error}.") from None
 
 
 def encode(files: EncoderFiles, words: Sequence[str], threads: int = 0) -> Iterator[Found]:
@@ -104,9 +112,7 @@ def encode(files: EncoderFiles, words: Sequence[str], threads: int = 0) -> Itera
         size = _BATCH_TOKENS // max(1, length)
         for first in range(0, len(entries), size):
             batch, rows, known = zip(*entries[first : first + size], strict=True)
-            ids = np.array(rows, np.int64)
-            inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-            states = network.run(None, {wanted.name: inputs.get(wanted.name) for wanted in network.get_inputs()})[0]
+            states = network(np.array(rows, np.int64))
             pooled = states.mean(axis=1) if states.ndim == 3 else states
             yield Found(list(batch), (pooled * np.array(known)[:, None]).astype(np.float32))
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 
 from swmd_spark.core.vectors.encoder import Encoder, encode, find_files
 from swmd_spark.core.vectors.opening import open_source
@@ -28,11 +29,21 @@ def test_the_default_encoder_knows_meaning_and_caches_its_words(tmp_path, monkey
 @pytest.mark.download
 def test_a_vector_does_not_depend_on_the_other_words_nor_on_where_the_encoder_lies(tmp_path):
     files = find_files(DEFAULT_VECTORS.removeprefix("hf:"))
-    (tmp_path / "model.onnx").symlink_to(files.network)
-    (tmp_path / "tokenizer.json").symlink_to(files.tokenizer)
+    (tmp_path / "model.onnx").symlink_to(files[0])
+    (tmp_path / "tokenizer.json").symlink_to(files[1])
     assert open_source(f"hf:{tmp_path}").fingerprint() == open_source(DEFAULT_VECTORS).fingerprint()
     alone, together = (next(encode(files, words)).vectors[0] for words in (["cat"], ["cat", "dog", "unbelievably"]))
     np.testing.assert_allclose(alone, together, atol=1e-6)
+
+
+@pytest.mark.download
+def test_safetensors_weights_give_what_onnx_does(tmp_path):
+    name = DEFAULT_VECTORS.removeprefix("hf:")
+    for file in ("model.safetensors", "tokenizer.json", "config.json"):
+        (tmp_path / file).symlink_to(hf_hub_download(name, file))
+    ours, reference = (list(encode(find_files(each), ["cat", "dog", "zzqswmd"])) for each in (str(tmp_path), name))
+    for found, expected in zip(ours, reference, strict=True):
+        np.testing.assert_allclose(found.vectors, expected.vectors, atol=1e-4)
 
 
 def test_a_folder_without_an_encoder_is_refused(tmp_path):

@@ -1,0 +1,66 @@
+"""The forward pass of a BERT or RoBERTa encoder from its safetensors file, for encoders that come without ONNX.
+
+Words are a few tokens long, so NumPy is nearly as fast as PyTorch, and spares its gigabytes.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+from scipy.special import ndtr, softmax
+
+from swmd_spark.arrays import F32, I64
+
+_FIRST_POSITION = {"bert": 0, "roberta": 2, "xlm-roberta": 2}
+
+
+class Bert:
+    """Maps token ids (sentences × tokens, with no padding) to output states (sentences × tokens × d)."""
+
+    def __init__(self, weights: Path, config: Path) -> None:
+        self._config = json.loads(config.read_bytes())
+        kind = self._config.get("model_type")
+        variant = self._config.get("hidden_act"), self._config.get("position_embedding_type", "absolute")
+        if kind not in _FIRST_POSITION or variant != ("gelu", "absolute"):
+            raise ValueError(f"this {kind} model must be in ONNX form, which `optimum-cli export onnx` writes")
+        self._first_position = _FIRST_POSITION[kind]
+        self._weights = {_plain_name(name): np.asarray(value, np.float32) for name, value in load_file(weights).items()}
+
+    def __call__(self, ids: I64) -> F32:
+        tables = [self._weights[f"embeddings.{name}_embeddings.weight"] for name in ("word", "position", "token_type")]
+        states = tables[0][ids] + tables[1][self._first_position + np.arange(ids.shape[1])] + tables[2][0]
+        states = self._normalised(states, "embeddings")
+        for number in range(self._config["num_hidden_layers"]):
+            layer = f"encoder.layer.{number}"
+            states = self._added(
+                states, self._attention(states, f"{layer}.attention.self"), f"{layer}.attention.output"
+            )
+            wide = self._dense(states, f"{layer}.intermediate.dense")
+            states = self._added(states, wide * ndtr(wide), f"{layer}.output")
+        return states
+
+    def _dense(self, values: F32, name: str) -> F32:
+        product = values.reshape(-1, values.shape[-1]) @ self._weights[f"{name}.weight"].T
+        return (product + self._weights[f"{name}.bias"]).reshape(*values.shape[:-1], -1)
+
+    def _normalised(self, values: F32, name: str) -> F32:
+        spread = np.sqrt(values.var(axis=-1, keepdims=True) + self._config["layer_norm_eps"])
+        standard = (values - values.mean(axis=-1, keepdims=True)) / spread
+        return standard * self._weights[f"{name}.LayerNorm.weight"] + self._weights[f"{name}.LayerNorm.bias"]
+
+    def _added(self, states: F32, change: F32, name: str) -> F32:
+        return self._normalised(states + self._dense(change, f"{name}.dense"), name)
+
+    def _attention(self, states: F32, name: str) -> F32:
+        heads = (*states.shape[:2], self._config["num_attention_heads"], -1)
+        query, key, value = (
+            self._dense(states, f"{name}.{part}").reshape(heads).swapaxes(1, 2) for part in ("query", "key", "value")
+        )
+        shares = softmax(query @ key.swapaxes(2, 3) / query.shape[-1] ** 0.5, axis=-1)
+        return (shares @ value).swapaxes(1, 2).reshape(states.shape)
+
+
+def _plain_name(name: str) -> str:
+    """Drop the prefix of a model with a head, and the old spellings of a layer norm's parameters."""
+    return name.removeprefix("bert.").removeprefix("roberta.").replace(".gamma", ".weight").replace(".beta", ".bias")
