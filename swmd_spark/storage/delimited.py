@@ -28,7 +28,10 @@ def detect(head: str, name: str, expected: Collection[str]) -> Dialect | None:
     """Find the header: the early line that names the most `expected` columns. Return None for an empty file."""
     best, best_score = None, (-1, False)
     for number, line in zip(range(1, _TITLE_LINES + 1), io.StringIO(head, newline=""), strict=False):
-        splits = [(separator, next(csv.reader([line[:65536]], delimiter=separator))) for separator in _SEPARATORS]
+        splits = [
+            (separator, next(csv.reader([line[:65536]], delimiter=separator, skipinitialspace=True)))
+            for separator in _SEPARATORS
+        ]
         for separator, fields in sorted(splits, key=lambda split: -len(split[1])) if line.strip() else ():
             columns = tuple(field.strip() for field in fields)
             score = (len({column.lower() for column in columns}.intersection(expected)), best is None)
@@ -70,7 +73,7 @@ def rows(stream: IO[str], name: str, dialect: Dialect) -> Iterator[Row]:
         stream.readline()
     lines, number = _Lines(stream), dialect.skipped + 1
     width = max(at + 1 for at, column in enumerate(dialect.columns) if column or not at)
-    parser = csv.reader(lines, delimiter=dialect.separator, strict=True)
+    parser = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=True, strict=True)
     while True:
         number += len(lines.record)
         lines.record.clear()

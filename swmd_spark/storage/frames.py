@@ -106,7 +106,9 @@ def _delimited_records(stream: IO[str], name: str, detail: Any) -> Iterator[Reco
     names = [name.lower() for name in dialect.columns]
     for fields, problem in delimited.rows(stream, name, dialect):
         yield (
-            partitions | {name: field or None for name, field in zip(names, fields, strict=False)} | {PROBLEM: problem}
+            partitions
+            | {name: field.strip() or None for name, field in zip(names, fields, strict=False)}
+            | {PROBLEM: problem}
         )
 
 

@@ -48,6 +48,7 @@ def lay_out(folder, files):
         {"a.csv.gz": gzip.compress(CSV.encode())},
         {"a.csv": CSV.encode("utf-8-sig")},
         {"a.csv": CSV.encode("utf-16")},
+        {"a.csv": CSV.replace(",a,", ", a, ").replace(",b,", " , b , ")},
         {"a.csv": CSV.encode("cp1252")},
         {"a.csv": "Export of May\n\n" + CSV.replace("id,label,text", "ID, Label ,Text") + ",,\n\n"},
         {"a.csv": CSV.replace(",", ";").replace("é;", "é,")},
