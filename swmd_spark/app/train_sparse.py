@@ -27,7 +27,7 @@ def train_sparse(job: Job, options: TrainSparseOptions) -> str:
         bags = sparse.read_bags(job.cluster, source, rules)
     classes = find_classes(bags.used, job.progress)
     vocabulary.report_truncated(job, bags.truncated, rules)
-    shards = min(options.shards or sparse.shard_count(bags.words, len(classes), job.cluster.cores), bags.tally.used)
+    shards = min(options.shards or sparse.shard_count(job.cluster, bags.words, len(classes)), bags.tally.used)
 
     # Checkpoints go beside the output, because that is one place that every executor can reach.
     with Draft(target.place) as scratch, Store(scratch.place) as store, threadpool_limits(1, "blas"):

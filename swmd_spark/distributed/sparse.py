@@ -27,7 +27,8 @@ from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.storage.inputs import Input
 from swmd_spark.storage.sparse_models import Classifier
 
-SHARD_WORDS = 3_000_000  # distinct words of each document, summed; with two classes a shard's state is about 150 MB
+SHARD_WORDS = 3_000_000  # distinct words of each document, summed
+LOCAL_SHARDS = 3  # on a local master, this many shards' worth stays in the driver, which saves a Spark job a step
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,12 @@ def read_bags(cluster: Cluster, source: Input, rules: TextRules) -> Bags:
     return account_for(source.name, cluster.keep(count_words(spread(cluster, source), rules, True, carried)))
 
 
-def shard_count(words: int, classes: int, cores: int) -> int:
+def shard_count(cluster: Cluster, words: int, classes: int) -> int:
     """Return as few shards as memory allows, since each slows ADMM a little, but in whole waves over the cores."""
     needed = math.ceil(words * max(1, classes / 4) / SHARD_WORDS)
-    return 1 if needed <= 1 else cores * math.ceil(needed / cores)
+    if needed <= (LOCAL_SHARDS if cluster.in_process else 1):
+        return 1
+    return cluster.cores * math.ceil(needed / cluster.cores)
 
 
 def form_shards(

@@ -60,7 +60,7 @@ def test_a_known_optimum_from_tokens_and_a_groups_table_on_four_shards(swmd, tmp
 
 @pytest.mark.cluster
 def test_real_executors_reach_the_optimum_of_one_process(tmp_path):
-    rows, options = reviews(60), {"groups": "sentence,brown", "brown_clusters": 6, "tolerance": 1e-4, **FIXED}
+    rows, options = reviews(60), {**FIXED, "l2": 1, "tolerance": 1e-4}
     model = in_new_process(
         "train-sparse",
         input=written(tmp_path, rows),
