@@ -23,7 +23,9 @@ def run(output: Path, *line: object) -> dict:
 def main() -> None:
     parser = arguments(__doc__, CORPORA)
     parser.add_argument("--methods", nargs="+", default=["wmd", "swcd", "swmd"])
+    parser.add_argument("--test-one-in", type=int, default=1, help="score only this share of the test rows")
     options = parser.parse_args()
+    test = f"{TEST} AND pmod(hash(id), {options.test_one_in}) = 0"
     print_header("Corpus", *options.methods, "Step kept")
     with start_session("accuracy", None, {}, verbose=False), tempfile.TemporaryDirectory() as folder:
         model, scores = Path(folder, "model"), Path(folder, "scores")
@@ -32,7 +34,7 @@ def main() -> None:
             for method in options.methods:
                 trained = run(model, "train", *documents, TRAIN, "--vectors", options.vectors, "--method", method)
                 errors.append(
-                    f"{100 * run(scores, 'evaluate', *documents, TEST, '--model', model)['metrics']['error']:.1f}"
+                    f"{100 * run(scores, 'evaluate', *documents, test, '--model', model)['metrics']['error']:.1f}"
                 )
             print_row(name, *errors, trained["convergence"].get("kept_step", ""))
 

@@ -74,7 +74,7 @@ def refuse_duplicates(name: str, ids: Sequence[str]) -> None:
 def spread(cluster: Cluster, source: Input) -> DataFrame:
     """Return an input's rows in enough partitions for every core: a CSV file or a Parquet row group is only one."""
     if source.size < _SPREAD_BYTES:
-        return source.rows
+        return source.rows.coalesce(cluster.cores) if source.size else source.rows
     return source.rows.repartition(max(cluster.cores, source.size // (8 * _SPREAD_BYTES)))
 
 

@@ -68,7 +68,11 @@ def _own_machine_settings(master: str) -> dict[str, str]:
 
 
 def start_session(name: str, master: str | None, conf: Mapping[str, str], *, verbose: bool) -> SparkSession:
-    settings = {"spark.ui.showConsoleProgress": "false", "spark.python.sql.dataFrameDebugging.enabled": "false"}
+    settings = {
+        "spark.ui.showConsoleProgress": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
+    }
     master = master or conf.get("spark.master") or (None if is_submitted() else "local[*]")
     if not is_submitted():
         ensure_java()

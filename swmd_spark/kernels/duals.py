@@ -63,11 +63,15 @@ def raise_g(table: F32, pair: Pair, n: int, m: int) -> None:
 def raise_f(table: F32, pair: Pair, n: int, m: int) -> None:
     """Set fᵢ = minⱼ (Cⱼᵢ − gⱼ)."""
     for i in range(0, n, LANES):
-        even = odd = load(table, item(pair.rows, m - 1) + i) - item(pair.g, m - 1)
-        for j in range(0, m - 1, 2):
-            even = minimum(even, load(table, item(pair.rows, j) + i) - item(pair.g, j))
-            odd = minimum(odd, load(table, item(pair.rows, j + 1) + i) - item(pair.g, j + 1))
-        store(pair.f, i, minimum(even, odd))
+        store(pair.f, i, full32(FAR))
+    for j in range(0, m, 4):  # along the rows, which come from a table too large for the cache
+        j1, j2, j3 = min(j + 1, m - 1), min(j + 2, m - 1), min(j + 3, m - 1)
+        r0, r1, r2, r3 = item(pair.rows, j), item(pair.rows, j1), item(pair.rows, j2), item(pair.rows, j3)
+        g0, g1, g2, g3 = item(pair.g, j), item(pair.g, j1), item(pair.g, j2), item(pair.g, j3)
+        for i in range(0, n, LANES):
+            first = minimum(load(table, r0 + i) - g0, load(table, r1 + i) - g1)
+            second = minimum(load(table, r2 + i) - g2, load(table, r3 + i) - g3)
+            store(pair.f, i, minimum(load(pair.f, i), minimum(first, second)))
 
 
 @inline_leaf
