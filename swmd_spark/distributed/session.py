@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pyspark
+from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 import swmd_spark
@@ -80,6 +81,8 @@ def start_session(name: str, master: str | None, conf: Mapping[str, str], *, ver
             settings |= _own_machine_settings(master)
     if not verbose:
         settings["spark.log.level"] = "OFF"
+        for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they print a failed query's traceback
+            PySparkLogger.getLogger(logger).disabled = True
     builder = SparkSession.builder.appName(name).config(map={**settings, **conf})
     with nullcontext() if verbose or is_submitted() else _jvm_output_hidden():
         return (builder.master(master) if master else builder).getOrCreate()
