@@ -40,7 +40,9 @@ def peer_rate(solve: Callable[[Sequence], object], problems: Sequence) -> float:
 
 
 def main() -> None:
-    options = arguments(__doc__).parse_args()
+    parser = arguments(__doc__)
+    parser.add_argument("--gradients", nargs="*", default=["driver", "executors"], help="the ways to time training")
+    options = parser.parse_args()
     corpus, path = load_corpus(options.data, "r8", options.vectors), options.data / "r8.parquet"
     test, train = corpus.test.documents, corpus.train.documents
     jobs = [
@@ -62,7 +64,7 @@ def main() -> None:
             )
             print_row(command, f"{pairs:,}", f"{run.seconds:.1f} s", f"{peer:,.0f} s", f"{peer / run.seconds:.0f}×")
         print_header("Command", "Steps", "Time", "Peak memory")
-        for gradients in ("driver", "executors"):
+        for gradients in options.gradients:
             settings = {"input": path, "where": TRAIN, "vectors": options.vectors, "gradients": gradients}
             run = run_command("train", Path(folder, "train"), watch_memory=True, **settings)
             steps = run.summary["convergence"]["steps"]

@@ -57,7 +57,7 @@ def search(folder: Path, executors: int, **options: object) -> tuple[Run, int]:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--sizes", nargs="*", type=int, default=[10_000, 100_000, 1_000_000])
-    parser.add_argument("--long-job", nargs=2, type=int, default=[40_000, 100_000], metavar=("QUERIES", "DOCUMENTS"))
+    parser.add_argument("--long-job", nargs=2, type=int, default=[12_000, 100_000], metavar=("QUERIES", "DOCUMENTS"))
     options = parser.parse_args()
     long_queries, long_corpus = options.long_job
     reserved = max(1000, long_queries)

@@ -73,6 +73,7 @@ class Job:
                     f"swmd {self.name}", options.master, self._properties, verbose=options.verbose
                 )
             self._cleanup.callback(spark.stop)
+            Cluster(spark, self.progress).warm_up()
         cluster = Cluster(spark, self.progress)
         self._cleanup.callback(cluster.release)
         return cluster

@@ -83,7 +83,7 @@ class Tile(NamedTuple):
 def shares_for(cluster: Cluster, left: Blocks, right: Blocks, meetings: int, seconds_a_cell: float) -> int:
     """Return into how many shares to deal a left block: enough for short tasks, in whole waves over the cores."""
     seconds = left.weight * right.weight * seconds_a_cell * meetings
-    waves = max(math.ceil(seconds / _TASK_SECONDS / cluster.cores), 1 if seconds < 2 else 2)
+    waves = math.ceil(seconds / _TASK_SECONDS / cluster.cores)
     return min(math.ceil(waves * cluster.cores / meetings), math.ceil(left.corpus.count / left.count)) or 1
 
 

@@ -34,6 +34,16 @@ class Cluster:
         """Whether the master is local, so that tasks run on the driver's own cores."""
         return is_in_process(self.spark.sparkContext.master or "")
 
+    def warm_up(self) -> None:
+        """Start a Python worker in the background, while the driver plans its first job on another core."""
+
+        def run() -> None:
+            with suppress(Exception):  # the job may end first, and reports its own failures
+                rows = self.spark.range(1, numPartitions=1)
+                map_batches(rows, lambda batches: ({"id": batch["id"]} for batch in batches), rows.schema).toArrow()
+
+        threading.Thread(target=run, daemon=True).start()
+
     def keep(self, frame: DataFrame) -> DataFrame:
         """Persist a frame until `release`."""
         self._kept.append(frame.persist())

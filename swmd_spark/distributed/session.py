@@ -15,13 +15,15 @@ import swmd_spark
 from swmd_spark.distributed.java import ensure_java
 from swmd_spark.errors import SwmdError
 
+# The heavy work is in Python, and the JVM's optimising compiler would only compete with it for the cores.
+_LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC"
 # For a Spark inside this process. Anything given with --conf wins.
 _EMBEDDED = {
     "spark.driver.memory": "2g",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
-    # The heavy work is in Python, and the JVM's optimising compiler would only compete with it for the cores.
-    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC",
+    "spark.driver.extraJavaOptions": _LIGHT_JVM,
+    "spark.executor.extraJavaOptions": _LIGHT_JVM,
     "spark.driver.maxResultSize": "0",
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
