@@ -16,7 +16,7 @@ from swmd_spark.distributed.java import ensure_java
 from swmd_spark.errors import SwmdError
 
 # The heavy work is in Python, and the JVM's optimising compiler would only compete with it for the cores.
-_LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC"
+_LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:MetaspaceSize=256m -XX:+UseSerialGC"
 # For a Spark inside this process. Anything given with --conf wins.
 _EMBEDDED = {
     "spark.driver.memory": "2g",

@@ -58,8 +58,9 @@ class Matcher:
 
     def takers(self, entry: str) -> list[str]:
         """Return the wanted words for which an entry is the best so far."""
-        words = self._by_fold.get(fold(entry), ())
-        return [word for word in words if word not in (self._exact if word == entry else self._vectors)]
+        if words := self._by_fold.get(fold(entry)):
+            return [word for word in words if word not in (self._exact if word == entry else self._vectors)]
+        return []
 
     def give(self, entry: str, takers: list[str], vector: F32) -> None:
         self._vectors.update(dict.fromkeys(takers, vector))
