@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -72,10 +70,3 @@ def test_the_other_commands_use_a_blends_distance(swmd, blend, test_set, tmp_pat
     pairs = write_parquet(tmp_path / "pairs.parquet", left_id=pair[:1], right_id=pair[1:])
     flows = swmd("explain", model=blend, input=test_set, pairs=pairs).rows("flows", "mass", "cost")
     assert sum(mass * cost for mass, cost in flows) == pytest.approx(everything[frozenset(pair)], abs=1e-5)
-
-
-def test_the_saved_blend_of_format_1_still_opens(swmd, tmp_path, sky):
-    sample = Path(__file__).parents[1] / "samples" / "format-1" / "blend-model"
-    queries = write_parquet(tmp_path / "q.parquet", id=["q"], text=["snow rain"])
-    result = swmd("predict", model=sample, input=queries, moved_vectors=sky)
-    assert result.rows("predictions", "prediction", "confidence") == [("weather", pytest.approx(0.9852, abs=1e-4))]

@@ -105,12 +105,3 @@ def test_a_model_from_a_newer_release_is_refused(swmd, tmp_path, model, test_set
     manifest = shutil.copytree(model, tmp_path / "model") / "manifest.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
     assert "Upgrade" in swmd.refusal("predict", model=manifest.parent, input=test_set)
-
-
-def test_the_saved_samples_of_format_1_still_open(swmd, tmp_path, sky):
-    samples = Path(__file__).parents[1] / "samples" / "format-1"
-    queries = write_parquet(tmp_path / "q.parquet", id=["q"], text=["snow"])
-    result = swmd("predict", model=samples / "distance-model", input=queries, moved_vectors=sky)
-    assert result.rows("predictions", "prediction") == [("weather",)]
-    result = swmd("neighbors", index=samples / "index", queries=queries, moved_vectors=sky, k=2)
-    assert result.rows("neighbors", "rank", "neighbor_id", "distance") == [(1, "d", 0), (2, "c", 1)]

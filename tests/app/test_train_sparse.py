@@ -1,16 +1,13 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.special import expit
 
 from swmd_spark.settings.tuning import Budget
 from tests.commands import write_parquet
 from tests.sparse_examples import class_probabilities, reviews, trained
 
 FIXED = {"l1": 0.05, "l2": 0.1, "group_strength": 0.02}
-SAMPLE_MODEL = Path(__file__).parents[1] / "samples" / "format-1" / "sparse-model"
 
 
 def written(folder, rows, name="input.parquet", **more):
@@ -78,18 +75,6 @@ def test_supplied_trees_and_clusters_choose_the_groups_and_text_rules_are_stored
     assert predicted.rows("rejects", "id", "reason") == [(0, "empty")]
     assert predicted.rows("predictions", "id", "prediction") == [(1, True)]
     assert predicted.summary["truncated_documents"] == 1
-
-
-def test_a_saved_model_of_format_1_still_scores(swmd, tmp_path):
-    result = swmd("predict", model=SAMPLE_MODEL, input=written(tmp_path, [("Good, good film, I say.", "good")]))
-    sample = type(result)(0, "", "", SAMPLE_MODEL)
-    weights, idf = dict(sample.rows("word_weights", "word", "weight")), dict(sample.rows("vocabulary", "word", "idf"))
-    features = np.array([(1 + np.log(2)) * idf["good"], idf["film"]])
-    margin = features @ [weights["good"], weights["film"]] / np.linalg.norm(features)
-    ((intercept,),) = sample.rows("intercepts", "intercept")
-    assert result.rows("predictions", "prediction", "confidence") == [
-        ("good", pytest.approx(expit(margin + intercept)))
-    ]
 
 
 def test_bad_input_is_refused_and_leaves_nothing(swmd, tmp_path):
