@@ -1,5 +1,6 @@
-"""The parsers that this project wrote either read what they are given or refuse it, in little memory."""
+"""The parsers that this project wrote read back any sound file, and read or refuse a damaged one in little memory."""
 
+import csv
 import gzip
 import io
 import struct
@@ -49,6 +50,10 @@ PIECES = [
     b"9" * 12,
     b"9" * 5000,
 ]
+WORDS = st.text("abzéж月", min_size=1, max_size=6)
+LINE_ENDS = st.sampled_from(["\n", "\r\n"])
+TREES = st.lists(st.recursive(WORDS, lambda node: st.lists(node, min_size=1, max_size=3)), min_size=1, max_size=3)
+FIELDS = st.text('aé月07 ,;|\t"\r\n', max_size=8).map(str.strip)
 
 
 @st.composite
@@ -60,6 +65,36 @@ def mutations(draw, seeds):
         piece = draw(st.sampled_from(PIECES) | st.binary(max_size=4) | st.characters(codec="utf-8").map(str.encode))
         data = data[:first] + piece + data[first + draw(st.sampled_from([0, 1, 2, 5, 1000])) :]
     return data
+
+
+@st.composite
+def vector_files(draw):
+    """Words with their vectors, and a file of them in word2vec's text or binary form, or in GloVe's."""
+    size, form = draw(st.integers(1, 5)), draw(st.sampled_from(["text", "glove", "binary"]))
+    values = st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False), min_size=size, max_size=size)
+    vectors = draw(st.dictionaries(WORDS, values, min_size=1, max_size=5))
+    if form == "binary":  # the bytes of a short first vector can pass for text
+        vectors = {"zero": [0.0] * size} | vectors
+    header = [] if form == "glove" else [f"{len(vectors)} {size}"]
+    if form == "binary":
+        end = draw(st.sampled_from([b"", b"\n"]))
+        records = (f"{word} ".encode() + struct.pack(f"<{size}f", *vector) + end for word, vector in vectors.items())
+        data = f"{header[0]}\n".encode() + b"".join(records)
+    else:
+        gap, end = draw(st.sampled_from([" ", "  ", "\t"])), draw(LINE_ENDS)
+        lines = [gap.join([word, *map(repr, vector)]) for word, vector in vectors.items()]
+        data = end.join([*header, *lines, ""]).encode(draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16"])))
+    return vectors, gzip.compress(data) if draw(st.booleans()) else data
+
+
+def bracketed(node, words, spans):
+    """Write a word or a list of nodes as a tree, and add its words and spans to those given."""
+    if isinstance(node, str):
+        words.append(node)
+        return node
+    begin, children = len(words), [bracketed(child, words, spans) for child in node]
+    spans.append((begin, len(words)))
+    return f"(NP {' '.join(children)})"
 
 
 @contextmanager
@@ -112,6 +147,54 @@ def test_delimited_files(data):
         if dialect := delimited.detect(text, "file", {"id", "text"}):
             rows = delimited.rows(io.StringIO(text, newline=""), "file", dialect)
             assert all(len(row.fields) <= len(dialect.columns) for row in rows)
+
+
+@MANY
+@given(vector_files())
+def test_a_sound_vector_file_is_read_back(path, written):
+    vectors, data = written
+    path.write_bytes(data)
+    found = open_source(str(path)).lookup([*vectors, "absent"], Progress())
+    assert dict(zip(found.words, found.vectors.tolist(), strict=True)) == vectors
+
+
+@MANY
+@given(st.lists(TREES, min_size=1, max_size=3), st.sampled_from(["{}", "( {} )"]), st.booleans())
+def test_sound_trees_are_read_back(trees, wrapping, are_tokens):
+    words, spans = [], []
+    text = "\n".join(wrapping.format(bracketed(tree, words, spans)) for tree in trees)
+    found = constituents(text, "row", are_tokens=are_tokens)
+    assert (found.words, sorted(found.spans)) == (words, sorted(spans))
+
+
+@MANY
+@given(
+    st.dictionaries(WORDS, st.tuples(st.text("01", min_size=1, max_size=12), st.integers(0, 10**6)), min_size=1),
+    st.sampled_from(["\t", " "]),
+    LINE_ENDS,
+    st.booleans(),
+)
+def test_sound_cluster_paths_are_read_back_with_frequent_words_first(clusters, gap, end, counted):
+    lines = [gap.join([bits, word, *[str(count)] * counted]) + end for word, (bits, count) in clusters.items()]
+    order = sorted(clusters, key=lambda word: -clusters[word][1]) if counted else clusters
+    assert list(brown.read_paths(lines, "paths").items()) == [(word, clusters[word][0]) for word in order]
+
+
+@MANY
+@given(
+    st.lists(st.tuples(WORDS, FIELDS, FIELDS).map(list), min_size=1, max_size=5),
+    st.sampled_from(",\t;|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from(["", "A title\r\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_a_sound_delimited_file_is_read_back(rows, separator, quoting, title, encoding):
+    columns, written = ("id", "text", "label"), io.StringIO()
+    csv.writer(written, delimiter=separator, quoting=quoting).writerows([columns, *rows])
+    text = decode((title + written.getvalue()).encode(encoding))
+    dialect = delimited.detect(text, "file", {"id", "text"})
+    assert (dialect.separator, dialect.columns) == (separator, columns)
+    assert list(delimited.rows(io.StringIO(text, newline=""), "file", dialect)) == list(map(delimited.Row, rows))
 
 
 def test_the_stated_limits(tmp_path):
