@@ -16,6 +16,7 @@ import numpy as np
 
 from swmd_spark.arrays import F64, I32, I64, Mask
 from swmd_spark.kernels.compiler import inline, kernel, leaf
+from swmd_spark.kernels.signatures import MatrixF64, MatrixI64
 
 _LOGS = np.log(np.maximum(np.arange(1 << 15), 1))
 
@@ -23,9 +24,9 @@ _LOGS = np.log(np.maximum(np.arange(1 << 15), 1))
 class Window(NamedTuple):
     """The clusters being merged, each in a slot. A slot whose size is 0 is free."""
 
-    follows: I64  # b_ij
-    precedes: I64  # b_ji
-    shared: F64  # shared[i, j] + shared[j, i] is the two sums over k
+    follows: MatrixI64  # b_ij
+    precedes: MatrixI64  # b_ji
+    shared: MatrixF64  # shared[i, j] + shared[j, i] is the two sums over k
     loops: I64  # b_ii, where a scan finds it quickly
     sizes: I64  # n_i
     degrees: I64  # r_i
@@ -66,7 +67,7 @@ def merge_words(window: Window, counts: I64, starts: I64, others: I32, after: I6
             _merge(window, keep, free)
             first, second = min(word_in[keep], word_in[free]), max(word_in[keep], word_in[free])
             parents[second], slot_of[first], word_in[keep] = first, keep, first
-            merges[done] = first, second
+            merges[done, 0], merges[done, 1] = first, second  # assigning a row takes seconds to compile
             done += 1
     return merges
 

@@ -1,44 +1,26 @@
-"""The decorator that compiles every kernel, with a disk cache that is safe to keep across versions.
-
-numba's own cache sits beside the source, which fails in a zip or a read-only folder, and it misses a change to a
-callee in another file. Here the cache is in the user's cache folder, named by a hash of all kernel sources alone.
-Spark unpacks a shipped environment to a new path for each job, and that must not cost a new compilation.
-"""
+"""The decorators that compile every kernel, into the disk cache of `store`."""
 
 import functools
-import hashlib
-import shutil
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import resources
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numba.extending
 from numba.core.caching import UserProvidedCacheLocator
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
-from swmd_spark.cache import cache_folder
+from swmd_spark.kernels.store import SHIPPED as SHIPPED
+from swmd_spark.kernels.store import claim, kernel_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
-SHIPPED = Path(__file__).with_name("compiled")  # a packed environment has compiled kernels here
+_PATIENCE = 120.0  # seconds to wait for another process's compilation; it may have been suspended
 CONFIG: Any = numba.config  # its attributes are made at run time
 _compile: Callable[..., Any] = functools.partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
 
 # Calls of an intrinsic leave out the first argument of its definition, which no annotation can say.
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.extending.intrinsic
-
-
-@functools.cache
-def kernel_cache() -> Path:
-    sources = sorted((file for file in resources.files(__package__).iterdir() if file.name.endswith(".py")), key=str)
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sources) + numba.__version__.encode())
-    folder = cache_folder("kernels", digest.hexdigest()[:16])
-    if SHIPPED.is_dir() and not any(folder.iterdir()):
-        with suppress(OSError), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:  # another worker may win
-            shutil.copytree(SHIPPED, Path(scratch, "copy")).rename(folder)
-    return folder
 
 
 class Locator(UserProvidedCacheLocator):
@@ -55,17 +37,54 @@ class Locator(UserProvidedCacheLocator):
         return 0  # the folder's name covers the sources
 
 
+def _load_lightly(cache: Any, allocates: bool) -> None:
+    """Load cached code without first importing all of numba's compiler, and SciPy with it, which takes 0.3 s.
+
+    This calls a private method. If that fails or finds nothing, numba's usual way follows.
+    """
+    usual = cache.load_overload
+
+    def load(signature: Any, context: Any) -> Any:
+        with suppress(Exception):
+            if allocates:
+                rtsys.initialize(context)
+            if (loaded := cache._load_overload(signature, context)) is not None:
+                return loaded
+        return usual(signature, context)
+
+    cache.load_overload = load
+
+
+def _compile_once(dispatcher: Any) -> None:
+    """Wait for a process that is compiling the same kernel, and so find its result in the cache."""
+    usual, name = dispatcher.compile, f"{dispatcher.__module__.rpartition('.')[2]}.{dispatcher.__name__}"
+
+    def compile_or_load(signature: Any) -> Any:
+        # numba's lock keeps out other threads. Claims go from caller to callee, so processes cannot deadlock.
+        with global_compiler_lock, claim(name, _PATIENCE):
+            return usual(signature)
+
+    dispatcher.compile = compile_or_load
+
+
 def kernel(function: F, **options: bool) -> F:
     """Compile a function on first use. Arithmetic is IEEE: NaN and infinity keep their meaning."""
     before, CONFIG.CACHE_LOCATOR_CLASSES = CONFIG.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
     try:
-        return cast(F, _compile(function, cache=True, nogil=True, **options))
+        dispatcher = _compile(function, cache=True, nogil=True, **options)
     finally:
         CONFIG.CACHE_LOCATOR_CLASSES = before
+    with suppress(AttributeError):  # both only save time, and a numba that is built otherwise goes without
+        _compile_once(dispatcher)
+        _load_lightly(dispatcher._cache, allocates=options.get("_nrt", True))
+    return cast(F, dispatcher)
 
 
 def loop(function: F) -> F:
-    """Compile a `kernel` that allocates nothing, without the atomic reference counting that arrays cost."""
+    """Compile a `kernel` that allocates nothing, without the atomic reference counting that arrays cost.
+
+    It also compiles and loads sooner, because it needs neither numba's allocator nor its NumPy functions.
+    """
     return kernel(function, _nrt=False)
 
 
@@ -74,14 +93,17 @@ def inline(function: F) -> F:
     return cast(F, _compile(function, forceinline=True))
 
 
-def leaf(function: Callable[..., Any], forceinline: bool = False) -> Callable[..., Any]:
-    """Compile a `loop` that only kernels call. It takes any width of number, as numba does."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=forceinline)  # unset, it is inherited
+def leaf(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a `loop` that only kernels call. It takes any width of number, as numba does.
+
+    It is cached apart from its callers, so that they share it, and so that processes can compile the parts of one.
+    """
+    return kernel(function, _nrt=False, no_cpython_wrapper=True, forceinline=False)  # unset, it is inherited
 
 
 def inline_leaf(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a `leaf` into each function that calls it."""
-    return leaf(function, forceinline=True)
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
 @intrinsic

@@ -7,15 +7,16 @@ equal vectors cost exactly 0, and a cost has the same bits in whichever table it
 import numpy as np
 
 from swmd_spark.arrays import F32, I32, I64
-from swmd_spark.kernels.compiler import inline_leaf, keep_loops_rolled, kernel
+from swmd_spark.kernels.compiler import inline_leaf, keep_loops_rolled, loop
 from swmd_spark.kernels.pair import Bags, width_of
+from swmd_spark.kernels.signatures import MatrixF32
 from swmd_spark.kernels.simd import LANES, Vec, fma, full32, item, lane_min, load, minimum, root, store, transpose
 
 _STRIP = 256  # words that are worked on together, so that they stay in the level 2 cache
 
 
-@kernel
-def pack_panels(vectors: F32, words: I32, panels: F32) -> None:
+@loop
+def pack_panels(vectors: MatrixF32, words: I32, panels: F32) -> None:
     """Transpose the words' vectors, LANES words to a panel. Padding repeats the last word."""
     dimensions = vectors.shape[1]
     for i in range(width_of(words.size)):
@@ -31,7 +32,7 @@ def _add_square(total: Vec, column: Vec, value: float) -> Vec:
 
 
 @inline_leaf
-def _eight_rows(vectors: F32, words: I32, row: int, panels: F32, first: int) -> tuple:
+def _eight_rows(vectors: MatrixF32, words: I32, row: int, panels: F32, first: int) -> tuple:
     """Return the squared distances from eight words to one panel. Past the end, the last word repeats."""
     size, last = vectors.shape[1], words.size - 1
     w0, w1 = words[row] * size, words[min(row + 1, last)] * size
@@ -48,8 +49,8 @@ def _eight_rows(vectors: F32, words: I32, row: int, panels: F32, first: int) -> 
     return s0, s1, s2, s3, s4, s5, s6, s7
 
 
-@kernel
-def fill_table(vectors: F32, words: I32, panels: F32, width: int, squared: bool, table: F32) -> None:
+@loop
+def fill_table(vectors: MatrixF32, words: I32, panels: F32, width: int, squared: bool, table: F32) -> None:
     """Write the cost from words[r] to packed word i at table[r * width + i]."""
     for strip in range(0, width, _STRIP):
         for row in range(0, words.size, 8):
@@ -59,7 +60,7 @@ def fill_table(vectors: F32, words: I32, panels: F32, width: int, squared: bool,
                     store(table, (row + r) * width + first, squares[r] if squared else root(squares[r]))
 
 
-@kernel
+@loop
 def table_from_columns(columns: F32, starts: I64, rows: int, table: F32) -> None:
     """Build a table whose column i is columns[starts[i] : starts[i] + rows]. Both sides are whole vectors."""
     width = starts.size
@@ -69,7 +70,7 @@ def table_from_columns(columns: F32, starts: I64, rows: int, table: F32) -> None
                 transpose(columns, starts, i, row, table, row * width + i, width)
 
 
-@kernel
+@loop
 def row_minima(table: F32, rows: int, width: int, minima: F32) -> None:
     """Write each row's least cost: that from its word to the nearest word of the query."""
     keep_loops_rolled()
@@ -80,13 +81,17 @@ def row_minima(table: F32, rows: int, width: int, minima: F32) -> None:
         minima[row] = lane_min(least)
 
 
-@kernel
-def centroids(vectors: F32, bags: Bags) -> F32:
+def centroids(vectors: MatrixF32, bags: Bags) -> MatrixF32:
     """Return each document's Σᵢ massᵢ xᵢ. The distance between two of them is the word centroid distance."""
     result = np.zeros((bags.starts.size - 1, vectors.shape[1]), np.float32)
-    for document in range(result.shape[0]):
+    _add_centroids(vectors, bags, result)
+    return result
+
+
+@loop
+def _add_centroids(vectors: MatrixF32, bags: Bags, out: MatrixF32) -> None:
+    for document in range(out.shape[0]):
         for at in range(bags.starts[document], bags.starts[document + 1]):
             word, mass = bags.words[at], np.float32(bags.mass[at])
             for k in range(vectors.shape[1]):
-                result[document, k] += mass * vectors[word, k]
-    return result
+                out[document, k] += mass * vectors[word, k]

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from swmd_spark.arrays import F32, F64, I32
-from swmd_spark.kernels.compiler import keep_loops_rolled, kernel, loop
+from swmd_spark.kernels.compiler import keep_loops_rolled, loop
 from swmd_spark.kernels.entropic import Solutions
 from swmd_spark.kernels.pair import Bags, Pair, set_query, width_of
+from swmd_spark.kernels.signatures import MatrixF32
 from swmd_spark.kernels.simd import LANES, exp, fma, item, load, store
 
 _HEADROOM = 45.0  # taken from an exponent and given back, so that a negligible share is 0 and not a subnormal number
@@ -32,8 +33,8 @@ def add_plans(
                 store(out, row + i, fma(plan, factor, load(out, row + i)))
 
 
-@kernel
-def add_pulls(points: F32, words: I32, shipped: F32, destinations: F32, out: F32) -> None:
+@loop
+def add_pulls(points: MatrixF32, words: I32, shipped: F32, destinations: MatrixF32, out: MatrixF32) -> None:
     """Add 2 Σⱼ Tᵢⱼ (zᵢ − zⱼ) to each word's row, given shipped = Σⱼ Tᵢⱼ and destinations = Σⱼ Tᵢⱼ zⱼ."""
     for at in range(words.size):
         point, row, destination = points[words[at]], out[words[at]], destinations[at]

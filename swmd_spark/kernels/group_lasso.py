@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from swmd_spark.arrays import F32, F64, I32, I64
+from swmd_spark.arrays import F64, I32, I64
 from swmd_spark.kernels.compiler import inline, kernel
+from swmd_spark.kernels.signatures import MatrixF32, MatrixF64
 
 
 @kernel
@@ -12,7 +13,10 @@ def distinct_sets(words: I32, begins: I64, ends: I64) -> tuple[I64, I32, F64]:
 
     Negative words are left out, and so are empty sets. Returns (starts, members, counts) in order of first occurrence.
     """
-    members = np.empty((ends - begins).sum(), np.int32)
+    total = 0
+    for span in range(len(begins)):  # here and in `_equal`, NumPy's function is far slower to compile than a loop
+        total += ends[span] - begins[span]
+    members = np.empty(total, np.int32)
     starts = np.zeros(len(begins) + 1, np.int64)
     counts = np.zeros(len(begins))
     table = np.full(2 * len(begins) + 1, -1, np.int64)  # open addressing, from a set's hash to its number
@@ -25,7 +29,7 @@ def distinct_sets(words: I32, begins: I64, ends: I64) -> tuple[I64, I32, F64]:
         slot = _hash(members[first:last], len(table))
         while table[slot] >= 0:
             other = table[slot]
-            if np.array_equal(members[starts[other] : starts[other + 1]], members[first:last]):
+            if _equal(members[starts[other] : starts[other + 1]], members[first:last]):
                 break
             slot = (slot + 1) % len(table)
         if table[slot] < 0:
@@ -44,6 +48,16 @@ def _sorted_distinct(words: I32, out: I32) -> int:
             out[size] = word
             size += 1
     return size
+
+
+@inline
+def _equal(words: I32, others: I32) -> bool:
+    if len(words) != len(others):
+        return False
+    at = 0
+    while at < len(words) and words[at] == others[at]:
+        at += 1
+    return at == len(words)
 
 
 @inline
@@ -80,8 +94,8 @@ def sum_by_word(starts: I64, members: I32, values: F64, words: int) -> F64:
 
 @kernel
 def shrink_groups(
-    starts: I64, members: I32, limits: F64, w: F64, pulls: F32, old_rho: F64, rho: F64, relaxation: float
-) -> tuple[F32, F64, F64, float]:
+    starts: I64, members: I32, limits: F64, w: MatrixF64, pulls: MatrixF32, old_rho: F64, rho: F64, relaxation: float
+) -> tuple[MatrixF32, MatrixF64, F64, float]:
     """Take one ADMM step on each group's copy v_g of the weights `w` (words × outputs).
 
     A group's whole state is its pull on the weights, p_g = ρ_g v_g + u_g (memberships × outputs):

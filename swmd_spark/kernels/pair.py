@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swmd_spark.arrays import F32, F64, I32, I64
-from swmd_spark.kernels.compiler import inline_leaf, kernel
+from swmd_spark.kernels.compiler import inline_leaf, loop
 from swmd_spark.kernels.simd import LANES, aligned, item
 
 FAR = 1e30  # f is -FAR in the padding, which puts those lanes out of every minimum
@@ -24,28 +24,32 @@ class Bags(NamedTuple):
     mass: F64
 
 
-@kernel
 def gather(bags: Bags, documents: I64, renumbered: I32) -> tuple[Bags, I32]:
     """Return some of the documents with their words numbered from 0, and the old number of each word.
 
     `renumbered` has an entry for each old number. It is −1 throughout, before and after.
     """
-    starts = np.zeros(documents.size + 1, np.int64)
+    total = (bags.starts[1:][documents] - bags.starts[documents]).sum()
+    some = Bags(np.empty(documents.size + 1, np.int64), np.empty(total, np.int32), np.empty(total))
+    vocabulary = np.empty(total, np.int32)
+    return some, vocabulary[: _gather(bags, documents, renumbered, some, vocabulary)]
+
+
+@loop
+def _gather(bags: Bags, documents: I64, renumbered: I32, out: Bags, vocabulary: I32) -> int:
+    size = place = out.starts[0] = 0
     for at in range(documents.size):
-        starts[at + 1] = starts[at] + bags.starts[documents[at] + 1] - bags.starts[documents[at]]
-    words, mass, vocabulary = np.empty(starts[-1], np.int32), np.empty(starts[-1]), np.empty(starts[-1], np.int32)
-    size = 0
-    for at in range(documents.size):
-        shift = bags.starts[documents[at]] - starts[at]
-        for place in range(starts[at], starts[at + 1]):
-            word = bags.words[place + shift]
+        for source in range(bags.starts[documents[at]], bags.starts[documents[at] + 1]):
+            word = bags.words[source]
             if renumbered[word] < 0:
                 renumbered[word], vocabulary[size] = size, word
                 size += 1
-            words[place], mass[place] = renumbered[word], bags.mass[place + shift]
+            out.words[place], out.mass[place] = renumbered[word], bags.mass[source]
+            place += 1
+        out.starts[at + 1] = place
     for at in range(size):
         renumbered[vocabulary[at]] = -1
-    return Bags(starts, words, mass), vocabulary[:size]
+    return size
 
 
 class Pair(NamedTuple):

@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swmd_spark.arrays import F32, F64, I64
 from swmd_spark.kernels.compiler import inline_leaf, keep_loops_rolled, leaf
@@ -19,7 +20,7 @@ _TOTAL = 1 << 45  # units of mass in a document
 _SHIFT = 16  # bits under a unit, for the perturbation; also the bits of a word's number in a tag
 _PRICED = 1024  # cells priced for one pivot
 
-U32 = np.ndarray  # unsigned, so that numba does not test each index for a negative value
+U32 = NDArray[np.uint32]  # unsigned, so that numba does not test each index for a negative value
 
 
 class Tree(NamedTuple):
@@ -97,7 +98,7 @@ def _fill_greedily(table: F32, pair: Pair, tree: Tree, n: int, m: int) -> None:
 def _first_basis(table: F32, pair: Pair, tree: Tree, a: F64, b: F64) -> None:
     keep_loops_rolled()
     n, m, width = a.size, b.size, width_of(a.size)
-    _quantise(a, tree.flow, 0)
+    _quantise(a, tree.flow, np.int64(0))  # for a literal, numba would compile it again
     _quantise(b, tree.flow, width)
     tree.flow[n - 1] += m
     for j in range(m):
@@ -242,7 +243,7 @@ def solve(table: F32, pair: Pair, tree: Tree, a: F64, b: F64, limit: float) -> f
     block, j, clean, until_check = max(1, _PRICED // width), 0, 0, m
     while clean < m:
         stop = min(m, j + block)
-        least = _cheapest(table, pair, tree.potential, width, j, stop)
+        least = _cheapest(table, pair, tree.potential, width, np.int64(j), stop)
         clean, j = clean + stop - j, stop if stop < m else 0
         if least < -slack - 1e-300:
             column, row = tag_of(least) & ((1 << _SHIFT) - 1), width + (tag_of(least) >> _SHIFT)

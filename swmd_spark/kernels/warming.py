@@ -1,0 +1,127 @@
+"""Compile a job's kernels ahead of their first call, in other processes, while the job reads its input.
+
+The processes go through one list, and each takes the next kernel that no other has. They only fill the disk cache:
+a call of a kernel waits for a compilation that is under way, and otherwise compiles for itself.
+"""
+
+import atexit
+import gc
+import importlib
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+
+from swmd_spark.kernels.store import cached_kernels, claim, kernel_cache
+
+_TABLES = ("pair._gather", "costs.fill_table", "costs.pack_panels", "costs.row_minima", "costs.table_from_columns")
+_BOUNDS = ("exact.tightened_bounds", "exact.relaxed_bounds")
+_EXACT = ("simplex.solve", "duals.refine", "duals.relax", "exact._solve")
+_ENTROPIC = ("duals.refine", "duals.relax", "sinkhorn.solve", "entropic._solve_in_stages")
+
+# The longest chains of calls come first, callees before callers, and short kernels fill the waits between them.
+JOBS = {
+    "search": (*_EXACT, *_TABLES[:2], "exact.scan", *_BOUNDS, *_TABLES[2:]),
+    "exact": (*_EXACT, *_TABLES[:2], "exact.distances", *_TABLES[2:]),
+    "flows": (*_EXACT, *_TABLES[:2], "exact.plans", *_TABLES[2:]),
+    "sinkhorn": (*_ENTROPIC, _TABLES[0], "entropic.solve", *_TABLES[1:]),
+    "sinkhorn_search": (*_ENTROPIC, _TABLES[0], "entropic.solve", *_BOUNDS, *_TABLES[1:]),
+    "training": (
+        *(*_ENTROPIC, _TABLES[0], "entropic.solve", *_TABLES[1:]),
+        *("costs._add_centroids", "gradient.add_plans", "gradient.add_pulls"),
+    ),
+    "centroids": ("costs._add_centroids",),
+    "sparse": tuple(
+        f"group_lasso.{name}" for name in ("distinct_sets", "shrink_groups", "sum_by_group", "sum_by_word")
+    ),
+    "brown": ("brown.merge_words",),
+    # Few jobs reach it, and one that does not would end before it is compiled.
+    "log_domain": ("entropic.log_domain",),
+}
+
+_MOST_PROCESSES = 3  # more would only wait for the longest chain
+_processes: list[subprocess.Popen[bytes]] = []
+_begun: set[str] = set()
+
+
+def prepare(*jobs: str) -> None:
+    """Start to compile what these `JOBS` need and the cache lacks, and return at once."""
+    wanted = _kernels(jobs)
+    with suppress(OSError):
+        done = _begun | cached_kernels()
+        missing = [name for name in wanted if name not in done]
+        if missing and sys.executable and kernel_cache().parent.name == "kernels":  # a temporary cache is not shared
+            _begun.update(missing)
+            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            for _ in range(min(cores, _MOST_PROCESSES, len(missing))):
+                _processes.append(_start(missing))
+
+
+def compile_all() -> None:
+    """Compile every kernel, and return when all are in the cache."""
+    jobs = ("log_domain", *JOBS)  # the slowest first
+    prepare(*jobs)
+    for process in _processes:
+        process.wait()
+    for name in _kernels(jobs):  # only loads, unless a process failed or the cache is from another processor
+        _compile(name)
+
+
+def _kernels(jobs: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(name for job in jobs for name in JOBS[job]))
+
+
+def _compile(name: str) -> None:
+    from swmd_spark.kernels.signatures import signature
+
+    module, _, function = name.partition(".")
+    kernel = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+    if hasattr(kernel, "py_func"):  # not under NUMBA_DISABLE_JIT
+        kernel.compile(signature(kernel.py_func))
+
+
+def _start(names: list[str]) -> subprocess.Popen[bytes]:
+    environment = {
+        "PYTHONPATH": os.pathsep.join(os.path.realpath(entry) for entry in sys.path),
+        "SWMD_CACHE_DIR": str(kernel_cache().parent.parent),
+        "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin
+    }
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, *names],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | environment,
+    )
+
+
+@atexit.register
+def _stop() -> None:
+    """End the processes. The cache is written a whole file at a time, and keeps what they finished."""
+    for process in _processes:
+        process.kill()
+    for process in _processes:
+        with process:  # closes the pipe, and waits
+            pass
+
+
+def _end_with_parent() -> None:
+    """The pipe closes however the parent ends, even by a signal that it cannot handle."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+def _work(names: list[str]) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.disable()  # collecting would take a tenth of this short life
+    for name in names:
+        with claim(name, patience=0) as won:
+            if won and name not in cached_kernels():
+                _compile(name)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _work(sys.argv[1:])
