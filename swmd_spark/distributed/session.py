@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pyspark
@@ -12,7 +12,7 @@ from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 import swmd_spark
-from swmd_spark.distributed.java import ensure_java
+from swmd_spark.distributed.java import class_archive, ensure_java
 from swmd_spark.errors import InputError, SwmdError
 from swmd_spark.storage.reach import is_local_master
 
@@ -31,6 +31,10 @@ _EMBEDDED = {
     "spark.python.daemon.module": "swmd_spark.distributed.daemon",
     "spark.executorEnv.OPENBLAS_NUM_THREADS": "1",
 }
+_JVM_OPTIONS = "spark.driver.extraJavaOptions"
+# A JVM cannot archive its classes with a folder of files on its class path, and with some options it would not start.
+_JVM_VARIABLES = {"SPARK_CONF_DIR", "HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_DIST_CLASSPATH", "SPARK_SUBMIT_OPTS"}
+_JVM_SETTINGS = {_JVM_OPTIONS, "spark.driver.defaultJavaOptions", "spark.driver.extraClassPath"}
 
 
 def is_submitted() -> bool:
@@ -66,6 +70,19 @@ def _own_machine_settings(master: str) -> dict[str, str]:
     return _EMBEDDED | {"spark.executorEnv.PYTHONPATH": str(Path(swmd_spark.__file__).parent.parent)}
 
 
+@contextmanager
+def _quick_jvm_options(conf: Mapping[str, str], *, verbose: bool) -> Iterator[str]:
+    """Yield the options of an embedded JVM, with an archive of its classes unless the user has set it up otherwise."""
+    home = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
+    if _JVM_VARIABLES & os.environ.keys() or _JVM_SETTINGS & conf.keys() or any(home.glob("conf/*")):
+        yield LIGHT_JVM
+        return
+    # A JVM that records outlives the command, so it must not have the terminal. A large heap needs another archive.
+    may_record = not (verbose or "spark.driver.memory" in conf or "PYSPARK_SUBMIT_ARGS" in os.environ)
+    with class_archive(home / "jars", may_record=may_record) as options:
+        yield f"{LIGHT_JVM} {options}"
+
+
 def start_session(name: str, master: str | None, conf: Mapping[str, str], *, verbose: bool) -> SparkSession:
     settings = {
         "spark.ui.showConsoleProgress": "false",
@@ -85,6 +102,10 @@ def start_session(name: str, master: str | None, conf: Mapping[str, str], *, ver
         settings["spark.log.level"] = "OFF"
         for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they print a failed query's traceback
             PySparkLogger.getLogger(logger).disabled = True
-    builder = SparkSession.builder.appName(name).config(map={**settings, **conf})
-    with nullcontext() if verbose or is_submitted() else _jvm_output_hidden():
+    with ExitStack() as starting:
+        if _JVM_OPTIONS in settings:
+            settings[_JVM_OPTIONS] = starting.enter_context(_quick_jvm_options(conf, verbose=verbose))
+        if not (verbose or is_submitted()):
+            starting.enter_context(_jvm_output_hidden())
+        builder = SparkSession.builder.appName(name).config(map={**settings, **conf})
         return (builder.master(master) if master else builder).getOrCreate()
