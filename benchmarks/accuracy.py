@@ -11,7 +11,6 @@ import pandas as pd
 
 from benchmarks.harness import TEST, TRAIN, arguments, command_line, print_header, print_row, summary_of
 from swmd_spark.app import cli
-from swmd_spark.distributed.session import start_session
 
 CORPORA = ["bbcsport", "twitter", "ohsumed10", "classic4", "r8", "amazon4", "20news"]
 
@@ -36,9 +35,9 @@ def main() -> None:
     parser.add_argument("--test-one-in", type=int, default=1, help="score only this share of the test rows")
     parser.add_argument("--calibration", action="store_true", help="add the calibration error, in brackets")
     options = parser.parse_args()
-    test = f"{TEST} AND pmod(hash(id), {options.test_one_in}) = 0"
+    test = TEST + f" AND pmod(hash(id), {options.test_one_in}) = 0" * (options.test_one_in > 1)
     print_header("Corpus", *options.methods, "Step kept")
-    with start_session("accuracy", None, {}, verbose=False), tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:
         model, scores = Path(folder, "model"), Path(folder, "scores")
         for name in options.corpora:
             documents, cells = options.data / f"{name}.parquet", []

@@ -1,4 +1,4 @@
-"""Time whole commands on r8, with Spark's start and the Parquet output, beside POT in one process on each core.
+"""Time whole commands on r8, from their start to the Parquet output, beside POT in one process on each core.
 
 POT's rate is measured on a sample of the same pairs, with free cost matrices, and scaled to the whole job. Kernels
 and encoded words are taken from the cache, so run this twice on a new machine.

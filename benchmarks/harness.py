@@ -18,15 +18,16 @@ import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 from swmd_spark.arrays import F32, F64, I64
-from swmd_spark.core.documents import Documents
-from swmd_spark.core.lexicon import Lexicon, TextRules, content_key, number_words
-from swmd_spark.core.metric import Metric
-from swmd_spark.core.tables import document
-from swmd_spark.core.text import english_stop_words
-from swmd_spark.core.vectors.opening import open_source
+from swmd_spark.engine.local import LocalEngine
 from swmd_spark.kernels.pair import Bags
+from swmd_spark.models.distance import Distance
 from swmd_spark.progress import Progress
-from swmd_spark.settings.distance import DEFAULT_MAX_WORDS, DEFAULT_VECTORS
+from swmd_spark.settings.distance import DEFAULT_VECTORS, TextSettings
+from swmd_spark.steps.inputs import of_contents
+from swmd_spark.text.lexicon import Lexicon
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.metric import Metric
+from swmd_spark.transport.tables import document
 
 T = TypeVar("T")
 TRAIN, TEST = "split = 'train'", "split = 'test'"
@@ -66,20 +67,15 @@ class Corpus:
 
 def load_corpus(data: Path, name: str, vectors: str) -> Corpus:
     """Prepare a corpus as the commands do with default settings. Documents with no known word are left out."""
-    table = pq.read_table(data / f"{name}.parquet").to_pydict()
-    rules = TextRules(english_stop_words(), DEFAULT_MAX_WORDS, normalize=True)
-    bags = [rules.bag(text) for text in table["text"]]
-    lexicon = Lexicon(rules, vectors, "").extended(
-        (w for words, _ in bags for w in words), open_source(vectors), Progress()
-    )
-    numbers = {word: number for number, word in enumerate(lexicon.words)}
-    numbered = [number_words(numbers, rules, *bag) for bag in bags]
-    labels = np.unique(table["label"], return_inverse=True)[1]
+    table, engine = pq.read_table(data / f"{name}.parquet"), LocalEngine(Progress())
+    source = of_contents(engine, table["text"].combine_chunks())
+    distance, (prepared,) = Distance.plain(engine, TextSettings(vectors=vectors)).prepare(engine, [source])
+    lexicon, documents = distance.whole().lexicon, prepared.corpus.table
+    labels, splits = np.unique(table["label"], return_inverse=True)[1], np.asarray(table["split"])
 
     def split(wanted: str) -> Split:
-        rows = [row for row, own in enumerate(table["split"]) if own == wanted and numbered[row].words]
-        documents = Documents.from_lists([numbered[row].words for row in rows], [numbered[row].counts for row in rows])
-        return Split(documents, labels[rows], np.array([content_key(*bags[row]) for row in rows]))
+        own = documents.filter(splits[documents["id"]] == wanted)
+        return Split(Documents.from_table(own), labels[own["id"]], np.array(own["key"]))
 
     return Corpus(lexicon, split("train"), split("test"))
 

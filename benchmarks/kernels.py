@@ -20,10 +20,10 @@ from benchmarks.harness import (
     use_one_core,
 )
 from swmd_spark.arrays import F32, F64
-from swmd_spark.core.documents import Documents
-from swmd_spark.core.transport import Distances, all_pairs
 from swmd_spark.kernels.simd import LANES, fma, lane_sum, load
 from swmd_spark.settings.distance import SolverSettings
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.solving import Distances, all_pairs
 
 SAMPLE = (6, 256)  # queries and candidates, for the peers
 OUR_QUERIES = 200  # against the whole training set

@@ -24,12 +24,12 @@ from benchmarks.harness import (
     use_one_core,
 )
 from swmd_spark.arrays import F32, F64
-from swmd_spark.core.documents import Documents
-from swmd_spark.core.search import FATES, nearest
-from swmd_spark.core.tables import document
 from swmd_spark.kernels.costs import centroids
 from swmd_spark.kernels.pair import Bags
 from swmd_spark.settings.distance import SearchSettings
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.search import FATES, nearest
+from swmd_spark.transport.tables import document
 
 K, QUERIES = 10, 12
 

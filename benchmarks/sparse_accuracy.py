@@ -7,10 +7,10 @@ import numpy as np
 
 from benchmarks.harness import print_header, print_row
 from benchmarks.sparse_data import PAIRS, read_documents
-from swmd_spark.core.comparison.models import SPARSE_METHODS
-from swmd_spark.core.sparse.corpus import Corpus
-from swmd_spark.core.sparse.shards import LocalShards
-from swmd_spark.core.sparse.training import Supplied, train
+from swmd_spark.compare.own_models import SPARSE_METHODS
+from swmd_spark.learning.sharding import LocalShards
+from swmd_spark.learning.sparse.corpus import Corpus
+from swmd_spark.learning.sparse.training import Supplied, train
 from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings
 

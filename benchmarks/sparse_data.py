@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from swmd_spark.core.sparse.corpus import Document
-from swmd_spark.core.sparse.parser import parse
-from swmd_spark.core.sparse.phrases import constituents
-from swmd_spark.core.text import count_words, tokenize
+from swmd_spark.learning.sparse.corpus import Document
+from swmd_spark.learning.sparse.parser import parse
+from swmd_spark.learning.sparse.phrases import constituents
+from swmd_spark.text.words import count_words, tokenize
 
 PAIRS = {
     "science": ("sci.med", "sci.space"),

@@ -4,22 +4,23 @@ The test split is never read. Each cell is the Brier score and the error, in per
 """
 
 import dataclasses
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Corpus, arguments, load_corpus, print_header, print_row
-from swmd_spark.core.learning.fitting import nearest_matrix
-from swmd_spark.core.learning.shard import Shard, in_process
-from swmd_spark.core.learning.splitting import is_held_out
-from swmd_spark.core.learning.trainer import learn
-from swmd_spark.core.metric import Metric
-from swmd_spark.core.scores import brier_score
-from swmd_spark.core.voting import MOST_VOTERS, choose_vote
+from swmd_spark.learning.distance.shard import Shard
+from swmd_spark.learning.distance.splitting import is_held_out
+from swmd_spark.learning.distance.trainer import learn
+from swmd_spark.learning.scores import brier_score
+from swmd_spark.learning.sharding import in_process
+from swmd_spark.learning.voting import MOST_VOTERS, choose_vote
 from swmd_spark.progress import Progress
+from swmd_spark.settings.distance import SearchSettings
 from swmd_spark.settings.training import TrainingSettings
+from swmd_spark.transport.metric import Metric
+from swmd_spark.transport.search import nearest
 
 VARIANTS = {
     "start alone": {"method": "swcd"},
@@ -43,7 +44,8 @@ def score(corpus: Corpus, settings: TrainingSettings, pool: ThreadPoolExecutor) 
         vectors, learn(in_process({0: shard}, pool), [0], len(vectors), settings, Progress()).parameters
     )
     queries, references = documents.take(scored), documents.take(fitted)
-    distances, found = nearest_matrix(metric, queries, references, MOST_VOTERS, os.cpu_count() or 1)
+    near = nearest(metric, queries, references, SearchSettings(k=MOST_VOTERS))
+    distances, found = near.distance.reshape(len(queries), -1), near.neighbor.reshape(len(queries), -1)
     voters, truth = labels[fitted][found], labels[scored]
     vote, error = choose_vote(distances, voters, truth, classes, None)
     return f"{100 * brier_score(vote.probabilities(distances, voters, classes), truth):.1f} / {100 * error:.1f}"

@@ -12,6 +12,10 @@ class InputError(SwmdError, ValueError):
     """A wrong call or bad input. The message names the cause and the remedy; the command exits with status 2."""
 
 
+class NeedsSpark(Exception):
+    """The local engine was tried, and has met something that only Spark can do. The job starts again there."""
+
+
 class Skipped(Exception):
     """A job has nothing to do, for the reason given. The command exits with status 0."""
 

@@ -1,8 +1,9 @@
-"""What a job tells its user while it runs. This base class only records; the command line also shows."""
+"""What a job tells its user, while it runs and in its summary. This base class only records."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 # Called with the work done so far and the whole of it.
 Update = Callable[[int, int], None]
@@ -14,8 +15,11 @@ def no_update(done: int, total: int) -> None:
 
 class Progress:
     def __init__(self) -> None:
+        self.started = time.perf_counter()
         self.seconds: dict[str, float] = {}
         self.warnings: list[str] = []
+        self.facts: dict[str, Any] = {}  # for the summary
+        self.in_force: dict[str, Any] = {}  # settings that the job took from a default, a model or an index
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
@@ -30,4 +34,10 @@ class Progress:
             yield no_update
 
     def warn(self, message: str) -> None:
-        self.warnings.append(message)
+        """A warning is given only once."""
+        if message not in self.warnings:
+            self.warnings.append(message)
+            self._show_warning(message)
+
+    def _show_warning(self, message: str) -> None:
+        pass

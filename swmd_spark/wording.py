@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from swmd_spark.display import Display
 from swmd_spark.errors import InputError
 from swmd_spark.progress import Progress
 
@@ -20,14 +21,23 @@ class _Warner(Progress):
         return _FLAG.sub(lambda flag: self._names.get(flag[0], flag[0]), message.replace(" and --where", ""))
 
     def warn(self, message: str) -> None:
-        super().warn(message := self.reword(message))
-        warnings.warn(message, stacklevel=2)
+        super().warn(self.reword(message))
+
+    def _show_warning(self, message: str) -> None:
+        warnings.warn(message, stacklevel=3)
+
+
+class _ShownWarner(_Warner, Display):
+    pass
 
 
 @contextmanager
-def worded(names: Mapping[str, str]) -> Iterator[Progress]:
-    """Yield a `Progress` that issues Python's warnings. In those and in refusals, each flag in `names` is replaced."""
-    progress = _Warner(names)
+def in_callers_terms(names: Mapping[str, str], *, verbose: bool = False) -> Iterator[Progress]:
+    """Yield a `Progress` that issues Python's warnings. In those and in refusals, each flag in `names` is replaced.
+
+    If `verbose`, it shows its stages as a command does.
+    """
+    progress = (_ShownWarner if verbose else _Warner)(names)
     try:
         yield progress
     except InputError as error:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from swmd_spark.app import cli
+from tests.outputs import assert_same_output
 
 
 def flags(**options):
@@ -61,14 +63,15 @@ def _nulls_first(row):
     return [(value is not None, value) for value in row]
 
 
-class InProcess:
-    """Without `output`, each run writes to a new folder."""
+class OnOneEngine:
+    """Runs commands in this process. Without `output`, each run writes to a new folder."""
 
-    def __init__(self, capsys, folder):
-        self._capsys, self._outputs = capsys, (folder / f"output-{number}" for number in itertools.count())
+    def __init__(self, engine, capsys, folder):
+        self.engine, self._capsys = engine, capsys
+        self._outputs = (folder / f"output-{number}" for number in itertools.count())
 
     def attempt(self, command, **options):
-        options.setdefault("output", next(self._outputs))
+        options = {"output": options.get("output") or next(self._outputs), "engine": self.engine} | options
         status = cli.run([command, *flags(**options)])
         return Result(status, *self._capsys.readouterr(), Path(options["output"]))
 
@@ -77,6 +80,37 @@ class InProcess:
 
     def refusal(self, command, **options):
         return self.attempt(command, **options).refusal()
+
+
+class _Messages(list):
+    def __contains__(self, words):
+        return all(words in message for message in self)
+
+
+class OnBothEngines(OnOneEngine):
+    """Runs each command on the local engine, and on Spark with a copy of its output. The two must agree."""
+
+    def __init__(self, capsys, folder, twins):
+        super().__init__("local", capsys, folder)
+        self._twins = (twins / f"twin-{number}" for number in itertools.count())
+
+    def _both(self, command, options):
+        output, twin = Path(options.get("output") or next(self._outputs)), next(self._twins)
+        if output.is_dir():
+            shutil.copytree(output, twin)
+        attempt = super().attempt
+        here = attempt(command, **options | {"output": output})
+        there = attempt(command, **options | {"output": twin, "engine": "spark"})
+        assert here.status == there.status, here.err + there.err
+        assert_same_output(here.folder, there.folder)
+        return here, there
+
+    def attempt(self, command, **options):
+        return self._both(command, options)[0]
+
+    def refusal(self, command, **options):
+        """Words are `in` the result if they are in both engines' messages."""
+        return _Messages(result.refusal() for result in self._both(command, options))
 
 
 def in_new_process(command, *, launcher=None, env=None, **options):

@@ -41,7 +41,7 @@ def vectors(tmp_path_factory):
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     """One embedded Spark, which does not retry tasks. Commands that run in this process use it too."""
-    from swmd_spark.distributed.session import start_session
+    from swmd_spark.engine.spark.session import start_session
 
     conf = {
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
@@ -54,11 +54,32 @@ def spark(tmp_path_factory):
 
 
 @pytest.fixture
-def swmd(spark, capsys, tmp_path):
-    """Run a command in this process: `swmd("train", input=path, no_normalize=True)`."""
-    from tests.commands import InProcess
+def swmd(spark, capsys, tmp_path, tmp_path_factory):
+    """Run a command on both engines, which must agree: `swmd("train", input=path, no_normalize=True)`."""
+    from tests.commands import OnBothEngines
 
-    return InProcess(capsys, tmp_path)
+    return OnBothEngines(capsys, tmp_path, tmp_path_factory.mktemp("twins"))
+
+
+@pytest.fixture
+def locally(capsys, tmp_path):
+    """Run a command on the local engine alone, where no step that the engines run is at stake."""
+    from tests.commands import OnOneEngine
+
+    return OnOneEngine("local", capsys, tmp_path)
+
+
+@pytest.fixture
+def on_spark(spark, capsys, tmp_path):
+    from tests.commands import OnOneEngine
+
+    return OnOneEngine("spark", capsys, tmp_path)
+
+
+@pytest.fixture(params=["locally", "on_spark"])
+def on_each(request):
+    """Run the test once for each engine."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="module")

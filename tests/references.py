@@ -4,8 +4,8 @@ import numpy as np
 import ot
 from scipy.spatial.distance import cdist
 
-from swmd_spark.core.documents import Documents
-from swmd_spark.core.metric import Metric
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.metric import Metric
 
 
 def random_documents(random, count, words, longest, shortest=1):

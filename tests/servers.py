@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pyspark
 
-from swmd_spark.distributed.session import LIGHT_JVM
+from swmd_spark.engine.spark.session import LIGHT_JVM
 
 ROOT = Path(__file__).parents[1]
 SPARK_HOME = Path(pyspark.__file__).parent

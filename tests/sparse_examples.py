@@ -4,18 +4,18 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from swmd_spark.core.checkpoint import NO_CHECKPOINT
-from swmd_spark.core.sparse.admm import State
-from swmd_spark.core.sparse.block import Block, Rows
-from swmd_spark.core.sparse.corpus import Corpus, Document
-from swmd_spark.core.sparse.groups import Groups
-from swmd_spark.core.sparse.loss import outputs_for
-from swmd_spark.core.sparse.phrases import constituents
-from swmd_spark.core.sparse.shards import LocalShards
-from swmd_spark.core.sparse.training import Supplied, train
-from swmd_spark.core.text import count_words, tokenize
+from swmd_spark.learning.checkpoint import NO_CHECKPOINT
+from swmd_spark.learning.sharding import LocalShards
+from swmd_spark.learning.sparse.admm import State
+from swmd_spark.learning.sparse.block import Block, Rows
+from swmd_spark.learning.sparse.corpus import Corpus, Document
+from swmd_spark.learning.sparse.groups import Groups
+from swmd_spark.learning.sparse.loss import outputs_for
+from swmd_spark.learning.sparse.phrases import constituents
+from swmd_spark.learning.sparse.training import Supplied, train
 from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings
+from swmd_spark.text.words import count_words, tokenize
 
 
 def first_state(features, labels, groups, shards=1):

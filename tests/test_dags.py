@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from swmd_spark.distributed.session import LIGHT_JVM
+from swmd_spark.engine.spark.session import LIGHT_JVM
 from tests.servers import ROOT, SPARK_HOME, spark_environment
 from tests.toy import topic_documents, topic_vectors, write_vectors
 
@@ -55,7 +55,7 @@ def run(tmp_path_factory, data, vectors):
         (conf / f"{name}.toml").write_text(f'vectors = "{vectors}"\n' + (conf / f"{name}.toml").read_text())
     with (conf / "spark.properties").open("a") as properties:
         properties.write(f"spark.driver.extraJavaOptions {LIGHT_JVM}\nspark.ui.enabled false\n")
-        properties.write("spark.python.daemon.module swmd_spark.distributed.daemon\nspark.sql.shuffle.partitions 1\n")
+        properties.write("spark.python.daemon.module swmd_spark.engine.spark.daemon\nspark.sql.shuffle.partitions 1\n")
         properties.write(f"spark.sql.codegen.wholeStage false\nspark.pyspark.python {sys.executable}\n")
     env = spark_environment(
         PATH=f"{SPARK_HOME / 'bin'}:{os.environ['PATH']}",
@@ -97,9 +97,9 @@ def test_a_model_is_trained_evaluated_and_promoted(retrained, data):
     assert model["promotion"]["candidate_error"] == scores["metrics"]["error"] < 0.2
 
 
-def test_a_day_is_labelled_matched_and_appended_and_a_rerun_changes_nothing(run, retrained, swmd, data, vectors):
+def test_a_day_is_labelled_matched_and_appended_and_a_rerun_changes_nothing(run, retrained, locally, data, vectors):
     earlier = {"input": data / "incoming/day=2026-03-01", "batch": "2026-03-01", "text_column": "body"}
-    swmd("index", output=data / "index", vectors=vectors, **earlier)
+    locally("index", output=data / "index", vectors=vectors, **earlier)
     assert run("swmd_daily", "2026-03-02").count("Nothing was written") == 3
     run("swmd_daily", "2026-03-03")
 

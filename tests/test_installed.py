@@ -17,7 +17,13 @@ ROOT = Path(__file__).parents[1]
 @pytest.fixture
 def pair(tmp_path):
     documents = write_parquet(tmp_path / "d.parquet", id=[1, 2], text=["sun", "moon"])
-    return {"input": documents, "vectors": write_vectors(tmp_path / "v", SKY), "output": tmp_path / "out", **RAW}
+    return {
+        "input": documents,
+        "vectors": write_vectors(tmp_path / "v", SKY),
+        "output": tmp_path / "out",
+        "engine": "spark",
+        **RAW,
+    }
 
 
 def test_without_java_the_packaged_runtime_serves_or_one_line_says_how_to_get_it(pair, tmp_path):
@@ -46,8 +52,8 @@ def test_each_example_of_settings_is_valid_for_the_command_that_it_names(path):
 
 
 @pytest.mark.download
-def test_the_demo(swmd):
-    result = swmd("demo")
+def test_the_demo(locally):
+    result = locally("demo")
     errors = result.summary["test_error"]
     assert errors["learned"] < 0.3
     assert f"{errors['plain']:.1%}" in result.out

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from swmd_spark import local
-from swmd_spark.distributed.session import LIGHT_JVM
+from swmd_spark.engine.spark.session import LIGHT_JVM
 from tests.commands import flags, in_new_process
 from tests.servers import ROOT, SPARK_HOME, can_mount, spark_environment, standalone
 from tests.toy import topic_documents, topic_vectors, write_topics, write_vectors
@@ -68,8 +68,8 @@ def submit(own, shared, cluster):
         )
 
 
-def test_the_cluster_learns_the_model_that_the_driver_does(submit, swmd, own, shared, cluster):
-    here = swmd("train", input=shared / "train.parquet", vectors=own / "vectors", **LEARNING)
+def test_the_cluster_learns_the_model_that_the_driver_does(submit, locally, own, shared, cluster):
+    here = locally("train", input=shared / "train.parquet", vectors=own / "vectors", **LEARNING)
     lake = {"input": f"{LAKE}/train.parquet", "output": f"{LAKE}/model"}
     done = submit(ROOT / "jobs/train.py", *flags(vectors=own / "vectors", **lake, **LEARNING))
     assert done.returncode == 0, done.stdout + done.stderr
@@ -106,14 +106,14 @@ def more_jobs(submit, own, shared):
     return done.stdout + done.stderr
 
 
-def test_the_cluster_fits_the_sparse_model_that_one_machine_does(more_jobs, swmd, shared):
+def test_the_cluster_fits_the_sparse_model_that_one_machine_does(more_jobs, locally, shared):
     assert (shared / "sparse").exists(), more_jobs
-    expected = swmd("train-sparse", input=shared / "train.parquet", **SPARSE).table("word_weights")
+    expected = locally("train-sparse", input=shared / "train.parquet", **SPARSE).table("word_weights")
     assert pq.read_table(shared / "sparse/word_weights") == expected
 
 
-def test_a_model_on_the_drivers_disk_reaches_the_executors(more_jobs, swmd, own, shared):
-    expected = swmd("predict", model=own / "model", input=shared / "new day.csv").table("predictions")
+def test_a_model_on_the_drivers_disk_reaches_the_executors(more_jobs, locally, own, shared):
+    expected = locally("predict", model=own / "model", input=shared / "new day.csv").table("predictions")
     assert pq.read_table(shared / "labels/predictions").to_pylist() == expected.to_pylist()
 
 

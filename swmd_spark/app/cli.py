@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, NoReturn
 
 from swmd_spark import __version__
 from swmd_spark.app.config import read_config
-from swmd_spark.app.failures import explain_failure
 from swmd_spark.errors import InputError, Skipped, suggest
+from swmd_spark.failures import explain_failure
 from swmd_spark.options import Option, Settings, options_of
 from swmd_spark.settings import commands
 from swmd_spark.settings.commands import JobOptions
@@ -34,7 +34,7 @@ COMMANDS = {
     ),
     "train": Command(commands.TrainOptions, "train:train", "Learn a distance from labelled documents."),
     "train-sparse": Command(
-        TrainSparseOptions, "train_sparse:train_sparse", "Learn a structured-sparse bag-of-words classifier."
+        TrainSparseOptions, "train:train_sparse", "Learn a structured-sparse bag-of-words classifier."
     ),
     "predict": Command(commands.PredictOptions, "predict:predict", "Label documents with a model."),
     "evaluate": Command(commands.PredictOptions, "predict:evaluate", "Label documents, and score the labels."),
@@ -122,11 +122,9 @@ def _run(name: str, options: Settings) -> None:
     if not isinstance(options, JobOptions):
         print(command(options))
         return
-    from swmd_spark.app.job import Job
+    from swmd_spark.app.running import run_job
 
-    with Job(name, options) as job:
-        job.skip_if_vacant()
-        print(command(job, options))
+    print(run_job(name, command, options))
 
 
 def run(arguments: Sequence[str]) -> int:

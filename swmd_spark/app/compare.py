@@ -6,39 +6,39 @@ from collections.abc import Callable
 import numpy as np
 
 from swmd_spark import __version__
-from swmd_spark.app import compare_results
-from swmd_spark.app.compare_inputs import Gathered, gather
-from swmd_spark.app.job import Job, account
-from swmd_spark.core.comparison.methods import METHODS
-from swmd_spark.core.comparison.rows import Split, random_split
-from swmd_spark.core.comparison.standings import judge
-from swmd_spark.core.sparse.parser import load_parser
-from swmd_spark.core.sparse.topics import load_sampler
-from swmd_spark.core.tuning import load_optuna
-from swmd_spark.core.vectors.encoder import find_files
-from swmd_spark.distributed.checkpoints import SavedCheckpoint, remove_checkpoints
-from swmd_spark.distributed.comparing import run_methods
+from swmd_spark.app.job import Job
+from swmd_spark.compare import results
+from swmd_spark.compare.examples import Split, random_split
+from swmd_spark.compare.gathering import Gathered, gather
+from swmd_spark.compare.methods import METHODS, run_all
+from swmd_spark.compare.standings import judge
 from swmd_spark.errors import InputError
+from swmd_spark.learning.sparse.parser import load_parser
+from swmd_spark.learning.sparse.topics import load_sampler
+from swmd_spark.learning.tuning import load_optuna
 from swmd_spark.settings.compare import CompareOptions
+from swmd_spark.steps.checkpoints import SavedCheckpoint, remove_checkpoints
+from swmd_spark.steps.tally import account
+from swmd_spark.text.vectors.encoder import find_files
 
 
 def compare(job: Job, options: CompareOptions) -> str:
     target, names = job.target(), _available(job, options)
-    gathered = gather(job, options, {METHODS[name].needs for name in names})
+    gathered = gather(job.engine, options, {METHODS[name].needs for name in names})
     splits = _splits(gathered, options)
 
-    checkpoint = SavedCheckpoint(job.cluster, target.place, options, lambda: _run_key(gathered, splits, options))
-    outcomes = run_methods(job.cluster, gathered.material, splits, names, checkpoint)
+    checkpoint = SavedCheckpoint(job.engine, target.place, options, lambda: _run_key(gathered, splits, options))
+    outcomes = run_all(job.engine, gathered.material, splits, names, checkpoint)
     standings, scores = judge(outcomes, splits, gathered.material.rows.labels, gathered.rejected_labels)
 
     job.facts |= {"best": standings[0].method, "methods": names, "splits": len(splits), "resumed": checkpoint.resumed}
-    with job.writing(target, gathered.tallies) as draft, job.progress.stage("Writing results"):
+    with job.writing(target, gathered.tallies) as draft, job.engine.progress.stage("Writing results"):
         prepared = {name: gathered.seconds.get(METHODS[name].needs or "", 0.0) for name in names}
-        compare_results.write(draft, standings, scores, prepared)
-        draft.write_table("predictions", compare_results.predictions(gathered, splits, outcomes))
+        results.write(draft, standings, scores, prepared)
+        draft.write_table("predictions", results.predictions(gathered, splits, outcomes))
     remove_checkpoints(target.place)
-    wrote = f"Wrote results/, predictions/ and {compare_results.CHART} to {target.place}."
-    return "\n".join([compare_results.table(standings, len(splits)), wrote, account(gathered.tallies)])
+    wrote = f"Wrote results/, predictions/ and {results.CHART} to {target.place}."
+    return "\n".join([results.table(standings, len(splits)), wrote, account(gathered.tallies)])
 
 
 def _available(job: Job, options: CompareOptions) -> list[str]:
@@ -58,7 +58,7 @@ def _available(job: Job, options: CompareOptions) -> list[str]:
         except InputError as error:
             if named := [name for name in names if name in options.named_methods]:
                 raise InputError(f"The method {named[0]} cannot run. {error}") from None
-            job.progress.warn(f"Skipping {', '.join(names)}. {error}")
+            job.engine.progress.warn(f"Skipping {', '.join(names)}. {error}")
             skipped |= dict.fromkeys(names, str(error))
     job.facts["skipped"] = skipped
     return [name for name in options.method_names if name not in skipped]

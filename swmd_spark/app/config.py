@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from swmd_spark.errors import InputError, suggest
+from swmd_spark.files.decoding import read_text
+from swmd_spark.files.places import LocalPlace
 from swmd_spark.options import Option
-from swmd_spark.storage.decoding import read_text
-from swmd_spark.storage.places import LocalPlace
 
 
 def _assignments(table: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

@@ -4,7 +4,7 @@ import json
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from swmd_spark.app.docstrings import SUBPACKAGES, scipy_docstrings
@@ -12,29 +12,35 @@ from swmd_spark.app.job import Job
 from swmd_spark.app.neighbors import neighbors
 from swmd_spark.app.predict import evaluate
 from swmd_spark.app.report import report
+from swmd_spark.app.running import run_job
 from swmd_spark.app.train import train
+from swmd_spark.files.output import SUMMARY, Draft
+from swmd_spark.files.parquet import read_table
+from swmd_spark.files.places import Place
 from swmd_spark.report.page import PAGE
 from swmd_spark.settings.commands import DemoOptions, JobOptions, NeighborsOptions, PredictOptions, TrainOptions
 from swmd_spark.settings.distance import TextSettings
 from swmd_spark.settings.explaining import ReportOptions
-from swmd_spark.storage.output import SUMMARY, Draft
-from swmd_spark.storage.places import Place
 
 _TRAIN, _TEST = "split = 'train'", "split = 'test'"
 _EXAMPLES = ("linalg", "signal", "optimize", "stats")
 
 
-def _step(title: str, command: Callable[[Job, Any], str], options: JobOptions) -> None:
+def _step(job: Job, title: str, command: Callable[[Job, Any], str], options: JobOptions) -> None:
+    """Run a command on the demo's engine. On Spark, one session serves every step."""
     print(f"\n{title}", file=sys.stderr)
-    with Job(command.__name__, options) as job:
-        command(job, options)
+    run_job(command.__name__, command, replace(options, engine=job.engine.name))
+
+
+def _rows(folder: Place) -> list[dict[str, Any]]:
+    return read_table([entry.place for name, entry in folder.files() if name.endswith(".parquet")]).to_pylist()
 
 
 def _error(folder: Place) -> float:
     return json.loads((folder / SUMMARY).read())["metrics"]["error"]
 
 
-def _run_steps(folder: Place, options: DemoOptions) -> None:
+def _run_steps(job: Job, folder: Place, options: DemoOptions) -> None:
     def at(name: str) -> str:
         return str(folder / name)
 
@@ -43,11 +49,13 @@ def _run_steps(folder: Place, options: DemoOptions) -> None:
         fit = TrainOptions(
             input=documents, where=_TRAIN, output=at(f"{model}-model"), method=method, seed=options.seed, **text
         )
-        _step(f"swmd train --method {method}", train, fit)
+        _step(job, f"swmd train --method {method}", train, fit)
         score = PredictOptions(input=documents, where=_TEST, model=fit.output, output=at(f"{model}-scores"))
-        _step(f"swmd evaluate, for {title}", evaluate, score)
+        _step(job, f"swmd evaluate, for {title}", evaluate, score)
     sides: dict[str, Any] = {"queries": documents, "queries_where": _TEST, "corpus": documents, "corpus_where": _TRAIN}
-    _step("swmd neighbors", neighbors, NeighborsOptions(model=at("learned-model"), output=at("search"), k=3, **sides))
+    _step(
+        job, "swmd neighbors", neighbors, NeighborsOptions(model=at("learned-model"), output=at("search"), k=3, **sides)
+    )
     shown = ReportOptions(
         model=at("learned-model"),
         input=documents,
@@ -56,13 +64,13 @@ def _run_steps(folder: Place, options: DemoOptions) -> None:
         output=at("report"),
         seed=options.seed,
     )
-    _step("swmd report", report, shown)
+    _step(job, "swmd report", report, shown)
     (folder / PAGE).write((folder / "report" / PAGE).read())
 
 
-def _examples(job: Job, folder: Place) -> list[str]:
+def _examples(folder: Place) -> list[str]:
     """Describe the first test document of a few classes, and the heaviest words."""
-    found = job.spark.read.parquet((folder / "search/neighbors").pattern).toArrow().to_pylist()
+    found = _rows(folder / "search/neighbors")
     lines = ["", "Nearest neighbours under the learned distance:"]
     for label in _EXAMPLES:
         query = min(
@@ -72,25 +80,25 @@ def _examples(job: Job, folder: Place) -> list[str]:
             f"{row['neighbor_id']} ({row['distance']:.2f})" for row in found if row["query_id"] == query
         )
         lines.append(f"  {query}: {nearest}")
-    weights = job.spark.read.parquet((folder / "learned-model/word_weights").pattern)
-    heaviest = weights.orderBy(weights.weight.desc(), "word").head(12)
-    return [*lines, "", "Heaviest words: " + ", ".join(f"{row.word} ({row.weight:.2f})" for row in heaviest)]
+    heaviest = sorted(_rows(folder / "learned-model/word_weights"), key=lambda row: (-row["weight"], row["word"]))[:12]
+    return [*lines, "", "Heaviest words: " + ", ".join(f"{row['word']} ({row['weight']:.2f})" for row in heaviest)]
 
 
 def demo(job: Job, options: DemoOptions) -> str:
     target, documents = job.target(), scipy_docstrings()
     with Draft(target.place) as draft:
         draft.write_table("documents", documents)
-        _ = job.cluster  # one Spark session serves every step
-        _run_steps(draft.place, options)
+        job.engine.about()  # starts Spark, if that is the engine
+        _run_steps(job, draft.place, options)
         errors = {model: _error(draft.place / f"{model}-scores") for model in ("plain", "learned")}
-        examples = _examples(job, draft.place)
+        examples = _examples(draft.place)
         counts = {"read": len(documents), "used": len(documents), "rejected": 0}
-        draft.finish({"command": "demo", "counts": counts, "test_error": errors})
+        draft.finish({"command": "demo", "engine": job.engine.name, "counts": counts, "test_error": errors})
         target.publish(draft)
     search = str(target.place / "search/neighbors")
     files = search.replace("'", "''") + "/*.parquet"
     query = f"import pandas; print(pandas.read_parquet({json.dumps(search)}).head(9))"
+    training = shlex.join(["--input", str(target.place / "documents"), "--where"]) + f' "{_TRAIN}" --output model'
     return "\n".join(
         [
             f"\n{len(documents):,} SciPy docstrings in {len(SUBPACKAGES)} classes. Test error:",
@@ -101,6 +109,10 @@ def demo(job: Job, options: DemoOptions) -> str:
             f"Everything is Parquet, in {target.place}. Query it with pandas, or in DuckDB:",
             f"  {shlex.quote(sys.executable)} -c {shlex.quote(query)}",
             f"  SELECT * FROM '{files}' WHERE rank = 1 ORDER BY distance LIMIT 10;",
+            "",
+            f"This ran on the {job.engine.name} engine. To train the same model on Spark, here or on a cluster:",
+            f"  swmd train {training} --engine spark",
+            f"  spark-submit --master URL jobs/train.py {training}",
             "",
             f"Open the report in a browser: {target.place / PAGE}",
         ]

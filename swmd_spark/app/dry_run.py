@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from swmd_spark.app.display import duration
+from swmd_spark.display import duration
 
 
 def describe_estimate(estimate: Mapping[str, Any]) -> str:

@@ -10,26 +10,20 @@ import shlex
 import sys
 import tarfile
 import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from rich.filesize import decimal
 
 import swmd_spark
-from swmd_spark.app.display import Display
-from swmd_spark.core import transport
-from swmd_spark.core.documents import Documents
-from swmd_spark.core.metric import Metric
+from swmd_spark.display import Display
 from swmd_spark.errors import InputError
-from swmd_spark.kernels.compiler import SHIPPED, kernel_cache
-from swmd_spark.local import GroupLassoClassifier, SupervisedWMD
+from swmd_spark.kernels.store import SHIPPED, kernel_cache
+from swmd_spark.kernels.warming import compile_all
 from swmd_spark.settings.commands import PackOptions
-from swmd_spark.settings.distance import SolverSettings
 
 _OWN = "swmd-spark"
 _FROM_SPARK = {"pyspark", "py4j"}  # every executor has those of its own Spark
@@ -81,25 +75,6 @@ def _files(include: Sequence[str]) -> Iterator[tuple[str, Path]]:
                 yield from ((name, path) for name, path in paths if path.is_file())
 
 
-def compile_kernels() -> None:
-    """Run each kind of work on a few made-up documents."""
-    random = np.random.default_rng(0)
-    vectors = random.normal(size=(30, 4)).astype(np.float32)
-    texts, labels = [" ".join(f"w{n}" for n in random.integers(0, 30, 6)) for _ in range(80)], [0, 1] * 40
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        path = Path(folder, "vectors.txt")
-        path.write_text("".join(f"w{n} {' '.join(map(str, vector))}\n" for n, vector in enumerate(vectors)))
-        SupervisedWMD(vectors=path, steps=1).fit(texts, labels).distances(texts[:2])
-        GroupLassoClassifier(groups="sentence,brown", brown_clusters=2).fit(texts, labels)
-    documents = Documents.from_lists([[0, 1], [2, 3]], [[1, 2], [2, 1]])
-    for epsilon in (1.0, 1e-4):  # the second is solved in the log domain
-        list(
-            transport.all_pairs(
-                Metric(vectors), documents, documents, SolverSettings(solver="sinkhorn", epsilon=epsilon)
-            )
-        )
-
-
 def _write(path: Path, files: dict[str, Path], progress: Display) -> None:
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     launcher = _PYTHON.format(version=version, original=shlex.quote(os.path.realpath(sys.executable))).encode()
@@ -125,7 +100,7 @@ def pack(options: PackOptions) -> str:
         raise InputError(f"The folder {output.parent} does not exist. Make it, or choose another --output.")
     _distributions(options.include)
     with progress.stage("Compiling kernels"):
-        compile_kernels()
+        compile_all()
     with tempfile.TemporaryDirectory(prefix=".swmd-pack-", dir=output.parent) as scratch:
         _write(draft := Path(scratch, output.name), dict(_files(options.include)), progress)
         draft.replace(output)

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from swmd_spark.app.job import Job, account
-from swmd_spark.app.predict import label, open_model, score
+from swmd_spark.app.job import Job
+from swmd_spark.app.predict import open_model, score
+from swmd_spark.files.output import SUMMARY, Draft, read_summary
+from swmd_spark.files.saved import Saved
+from swmd_spark.models.model import Model
 from swmd_spark.settings.commands import PromoteOptions
-from swmd_spark.storage.output import SUMMARY, Draft, read_summary
-from swmd_spark.storage.saved import Saved
+from swmd_spark.steps.tally import account
 
 
 def _copy(model: Saved, draft: Draft, promotion: dict[str, Any]) -> None:
@@ -19,14 +21,16 @@ def _copy(model: Saved, draft: Draft, promotion: dict[str, Any]) -> None:
 
 def promote(job: Job, options: PromoteOptions) -> str:
     """Score both models on the same rows in one run, so that neither figure can be out of date."""
-    target, models = job.target(), {"candidate": open_model(job, options)}
+    target, (candidate, model) = job.target(), open_model(job, options)
+    models = {"candidate": model}
     if target.place.exists() and target.place.children():
-        models["previous"] = Saved(target.place, "model in service")
-        if models["previous"].fingerprint == models["candidate"].fingerprint:
-            return f"{models['candidate'].place} is already in service at {target.place}."
-    source = job.read_documents("input", options.input, options.where, options, needs_labels=True)
+        previous = Saved(target.place, "model in service")
+        if previous.fingerprint == candidate.fingerprint:
+            return f"{candidate.place} is already in service at {target.place}."
+        models["previous"] = Model.read(job.engine, previous, options.moved_vectors)
+    source = job.read_input(options, needs_labels=True)
 
-    results = {role: label(job, options, model, source) for role, model in models.items()}
+    results = {role: model.classify(job.engine, source) for role, model in models.items()}
     metrics = {role: score(job, result) for role, result in results.items()}
 
     errors = {role: each["error"] for role, each in metrics.items()}
@@ -37,6 +41,6 @@ def promote(job: Job, options: PromoteOptions) -> str:
         return f"Kept the model at {target.place}, because the candidate is worse. {figures}"
     with job.draft(target.place) as draft:
         record = {f"{role}_error": error for role, error in errors.items()}
-        _copy(models["candidate"], draft, {"candidate": str(models["candidate"].place), **record})
+        _copy(candidate, draft, {"candidate": str(candidate.place), **record})
         target.publish(draft)
-    return f"Promoted {models['candidate'].place} to {target.place}. {figures}"
+    return f"Promoted {candidate.place} to {target.place}. {figures}"

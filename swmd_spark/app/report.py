@@ -3,65 +3,72 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as sf
+import numpy as np
+import pyarrow as pa
 
 from swmd_spark import __version__
-from swmd_spark.app.explain import language_of
-from swmd_spark.app.job import Job, account
-from swmd_spark.app.predict import Labelled, describe_scores, label, open_model, score_outcomes
-from swmd_spark.app.report_distance import DistanceSurvey, affordable_rows
-from swmd_spark.core.reading import as_text
-from swmd_spark.core.scores import as_class
-from swmd_spark.distributed import classifying, surveying
-from swmd_spark.distributed.bags import account_for, count_words, spread
-from swmd_spark.distributed.tally import Tally
+from swmd_spark.app.job import Job
+from swmd_spark.app.predict import describe_scores, open_model
+from swmd_spark.columns import DOUBLE, LONG, Batch, Columns, in_order, spelled
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
+from swmd_spark.files.output import read_summary
+from swmd_spark.files.places import Place
+from swmd_spark.files.saved import Saved
+from swmd_spark.kernels import warming
+from swmd_spark.learning.scores import as_class
+from swmd_spark.models.linear import LinearPart
+from swmd_spark.models.model import Classified, Model
 from swmd_spark.options import options_of
 from swmd_spark.report import words
-from swmd_spark.report.explanations import DocumentExplanation, sparse_reasons
+from swmd_spark.report.diagrams import NEIGHBORS_DRAWN
+from swmd_spark.report.distance_survey import DistanceSurvey, affordable_rows
+from swmd_spark.report.explanations import explain_rows
 from swmd_spark.report.findings import Example, Findings, Sample, SparseFindings
 from swmd_spark.report.page import PAGE, report_files
 from swmd_spark.settings.commands import InputOptions
 from swmd_spark.settings.explaining import ReportOptions
-from swmd_spark.storage.inputs import Input
-from swmd_spark.storage.output import read_summary
-from swmd_spark.storage.places import Place
-from swmd_spark.storage.saved import Saved
-from swmd_spark.storage.sparse_models import Classifier
+from swmd_spark.steps.bags import read_bags
+from swmd_spark.steps.inputs import Input, read_documents
+from swmd_spark.steps.sampling import at_random, draws, has_id
+from swmd_spark.steps.tally import Tally, account
+from swmd_spark.text.contents import as_text
 
 _MISTAKES, _RANDOM_EXAMPLES, _REJECTS = 6, 2, 10
 _SENTENCE_DOCUMENTS, _SENTENCE_CHARACTERS = 200, 10_000
-
-Row = dict[str, Any]
 
 
 class _Scored(NamedTuple):
     """The part of the input that the model has labelled."""
 
-    source: Input
-    result: Labelled
+    result: Classified
     sample: Sample
     tally: Tally  # of the whole input
 
 
-def _label_sample(job: Job, options: ReportOptions, saved: Saved, source: Input) -> _Scored:
+def _label_sample(engine: Engine, options: ReportOptions, model: Model, source: Input) -> _Scored:
     """Label all rows or a random sample, and those of --show. The rest are only checked and counted."""
-    shown = surveying.has_id(options.show)
-    with job.cluster.stage("Drawing a sample"):
-        total, size = source.rows.count(), options.sample or affordable_rows(job, saved)
-        size = size if size and size + len(options.show) < total else total
-        taken = surveying.random_share(source.rows.where(~shown), size, options.seed) | shown if size < total else None
-    if taken is None:
-        result = label(job, options, saved, source)
-        return _Scored(source, result, Sample(total, total), result.tally)
+    shown, seed = list(map(str, options.show)), options.seed
+    size = options.sample or (model.vote and affordable_rows(model.vote))
 
-    part = replace(source, rows=job.cluster.keep(source.rows.where(taken)))
-    result = label(job, options, saved, part)
-    with job.cluster.stage("Checking the other rows"):
-        rest = spread(job.cluster, replace(source, rows=source.rows.where(~taken)))
-        others = account_for(source.name, job.cluster.keep(count_words(rest, result.rules, cap=False))).tally
-    return _Scored(part, result, Sample(size, total), result.tally + others)
+    def drawn(batch: Batch) -> Columns:
+        return {"draw": np.where(has_id(batch, shown), -1, draws(batch, seed, ("id", "detail")))}
+
+    with engine.stage("Drawing a sample"):
+        rows = source.rows.add(drawn, draw=LONG).keep() if size else source.rows
+        firsts = rows.select("draw").first(size + len(shown) + 1, ["draw"])["draw"].to_pylist() if size else []
+    if not size or len(firsts) <= size + len(shown):
+        result = model.classify(engine, replace(source, rows=rows.drop("draw")))
+        return _Scored(result, Sample(*[result.tally.used + result.tally.rejected] * 2), result.tally)
+
+    last = [draw for draw in firsts if draw >= 0][size - 1]
+    taken = rows.filter(lambda batch: np.asarray(batch["draw"]) <= last).drop("draw")
+    rest = rows.filter(lambda batch: np.asarray(batch["draw"]) > last).drop("draw")
+    result = model.classify(engine, replace(source, rows=taken))
+    rules = model.parts[-1].rules
+    tally = result.tally + read_bags(engine, replace(source, rows=rest), rules, "Checking the other rows").tally
+    return _Scored(result, Sample(size, tally.used + tally.rejected), tally)
 
 
 def _earlier_metrics(folder: Place, options: ReportOptions, saved: Saved) -> dict[str, Any]:
@@ -77,55 +84,62 @@ def _earlier_metrics(folder: Place, options: ReportOptions, saved: Saved) -> dic
     return summary["metrics"]
 
 
-def _featured(job: Job, options: ReportOptions, scored: _Scored, rows: DataFrame) -> dict[str, list[Row]]:
-    """Score the predictions, and return the rows for each list of examples."""
-    result, classes = scored.result, scored.result.classes.to_pylist()
-    featured = {"chosen": _chosen(options, result, rows), "mistakes": [], "others": []}
-    if not options.show:
-        featured["others"] = surveying.at_random(rows, _RANDOM_EXAMPLES, options.seed + 1).toArrow().to_pylist()
-    drawn = ~surveying.has_id(options.show if scored.sample.partial else ())  # a chosen row is not a random one
-    if counts := classifying.outcome_counts(rows.where(drawn), result.rejected.where(drawn)):
-        if options.scores is None:
-            job.facts["metrics"] = score_outcomes(job, counts, result.classes)
-        right = [(given, prediction) for given, prediction, _ in counts if as_class(given, classes) == prediction]
-        featured["mistakes"] = surveying.most_confident_mistakes(rows, right, _MISTAKES).toArrow().to_pylist()
-    return featured
+def _mistakes(result: Classified) -> list[Any]:
+    """Return the ids of the most confident mistakes."""
+    classes = result.model.classes.to_pylist()
+
+    def ranked(batch: Batch) -> list[Columns]:
+        answers = zip(batch["label"].to_pylist(), batch["prediction"].to_pylist(), strict=True)
+        wrong = batch.filter([as_class(label, classes) != prediction for label, prediction in answers])
+        return [{"id": wrong["id"], "doubt": -np.round(wrong["confidence"], 6), "draw": draws(wrong, 0)}]
+
+    rows = result.used.where("label", None, equal=False).select("id", "label", "prediction", "confidence")
+    types = {"id": rows.types["id"], "doubt": DOUBLE, "draw": LONG}
+    return rows.map(ranked, types).first(_MISTAKES, ["doubt", "draw"])["id"].to_pylist()
 
 
-def _chosen(options: ReportOptions, result: Labelled, rows: DataFrame) -> list[Row]:
-    if not options.show:
-        return []
-    found = rows.where(surveying.has_id(options.show)).withColumn("name", sf.col("id").cast("string"))
-    by_name, names = {row["name"]: row for row in found.toArrow().to_pylist()}, dict.fromkeys(map(str, options.show))
-    for name in (name for name in names if name not in by_name):
-        rejected = result.rejected.where(surveying.has_id([name])).select("reason").collect()
-        problem = f"that row is rejected as {rejected[0].reason}" if rejected else "--input has no row with that id"
-        raise InputError(f"--show {name} cannot be explained: {problem}. Check the id and --where.")
-    return [by_name[name] for name in names]
+def _chosen(result: Classified, names: list[str]) -> list[Any]:
+    """Return the ids that --show names."""
+    table = result.rows.select("id", "reason").filter(lambda batch: has_id(batch, names)).collect()
+    found = dict(zip(spelled(table["id"]).to_pylist(), table.to_pylist(), strict=True))
+    for name in names:
+        if name not in found or found[name]["reason"]:
+            problem = (
+                f"that row is rejected as {found[name]['reason']}"
+                if name in found
+                else "--input has no row with that id"
+            )
+            raise InputError(f"--show {name} cannot be explained: {problem}. Check the id and --where.")
+    return [found[name]["id"] for name in names]
 
 
 def _examples(
-    featured: dict[str, list[Row]], result: Labelled, survey: DistanceSurvey | None, language: str
+    engine: Engine, options: ReportOptions, result: Classified, survey: DistanceSurvey | None
 ) -> dict[str, list[Example]]:
-    neighbors = survey.neighbors([row["id"] for rows in featured.values() for row in rows]) if survey else {}
+    names, used = list(dict.fromkeys(map(str, options.show))), result.used
+    featured = {"chosen": _chosen(result, names) if names else [], "mistakes": _mistakes(result), "others": []}
+    if not names:
+        drawn = at_random(used.select("id"), _RANDOM_EXAMPLES + _MISTAKES, options.seed + 1)["id"].to_pylist()
+        featured["others"] = [each for each in drawn if each not in featured["mistakes"]][:_RANDOM_EXAMPLES]
+    ids = pa.array([each for own in featured.values() for each in own], used.types["id"])
+    table = in_order(used.filter(lambda batch: has_id(batch, ids)).collect(), ["id"])
+    explanations = explain_rows(engine, result, table, *[survey.with_texts] if survey else [])
+    classes, cases = (
+        result.model.classes.to_pylist(),
+        zip(table["id"].to_pylist(), table["label"].to_pylist(), explanations, strict=True),
+    )
+    examples = {name: Example(name, as_class(label, classes), explanation) for name, label, explanation in cases}
+    return {kind: [examples[each] for each in own] for kind, own in featured.items()}
 
-    def example(row: Row) -> Example:
-        content, prediction, reasons = row["content"], row["prediction"], {}
-        if classifier := result.classifier:
-            reasons = sparse_reasons(classifier.model, classifier.rules, content, prediction, language)
-        near = neighbors.get(row["id"], ())
-        explanation = DocumentExplanation(as_text(content), prediction, row["confidence"], near, **reasons)
-        return Example(row["id"], as_class(row["label"], result.classes.to_pylist()), explanation)
 
-    return {name: list(map(example, rows)) for name, rows in featured.items()}
-
-
-def _of_sparse(classifier: Classifier, saved: Saved, rows: DataFrame, seed: int) -> SparseFindings:
-    (model, rules, _), training, sentences = classifier, read_summary(saved.place), None
+def _of_sparse(part: LinearPart, saved: Saved, rows: Rows, seed: int) -> SparseFindings:
+    model, training, sentences = part.weights, read_summary(saved.place), None
     if {"sentence", "parse"} & set(training.get("group_kinds", ())):
-        short = rows.where(sf.length(surveying.excerpt(_SENTENCE_CHARACTERS + 1)) <= _SENTENCE_CHARACTERS)
-        contents = surveying.at_random(short, _SENTENCE_DOCUMENTS, seed).select("content").toArrow()["content"]
-        sentences = words.sentences_as_groups(model, rules, contents.to_pylist(), language_of(saved))
+        short = rows.select("id", "content").filter(
+            lambda batch: [len(as_text(each)) <= _SENTENCE_CHARACTERS for each in batch["content"].to_pylist()]
+        )
+        contents = at_random(short, _SENTENCE_DOCUMENTS, seed)["content"].to_pylist()
+        sentences = words.sentences_as_groups(model, part.rules, contents, part.language)
     kept = Sample(model.words_kept, len(model.words))
     return SparseFindings(training, kept, *words.heaviest_of_sparse(model), sentences)
 
@@ -133,48 +147,55 @@ def _of_sparse(classifier: Classifier, saved: Saved, rows: DataFrame, seed: int)
 def _findings(
     job: Job, options: ReportOptions, saved: Saved, scored: _Scored, survey: DistanceSurvey | None
 ) -> Findings:
-    result, tally = scored.result, scored.tally
-    with job.cluster.stage("Choosing examples"):
-        contents = scored.source.rows.where("reason IS NULL").select("id", "content")
-        rows = job.cluster.keep(result.predictions.drop("probabilities").join(contents, "id"))
-        featured = _featured(job, options, scored, rows)
-        rejects = tally.rejects.orderBy("id", "detail").limit(_REJECTS).toArrow().to_pylist() if tally.rejected else []
+    engine, (result, sample, tally) = job.engine, scored
+    shown = list(map(str, options.show)) if sample.partial else []
+    drawn = (
+        result.rows.filter(lambda batch: ~has_id(batch, shown)) if shown else result.rows
+    )  # a chosen row is not random
+    with engine.stage("Choosing examples"):
+        if options.scores is None and (metrics := result.metrics(engine, drawn)):
+            job.facts["metrics"] = metrics
+        examples = _examples(engine, options, result, survey)
+        rejects = tally.rejects.first(_REJECTS, ["id", "detail"]).to_pylist() if tally.rejected else []
     return Findings(
         version=__version__,
         model=saved.place.name,
         input=options.input.rstrip("/").rpartition("/")[2],
         where=options.where,
-        classes=result.classes.to_pylist(),
-        scored=scored.sample,
+        classes=result.model.classes.to_pylist(),
+        scored=sample,
         evaluated=options.scores is not None,
         reasons=tally.reasons,
         rejects=rejects,
-        examples=_examples(featured, result, survey, language_of(saved)),
-        distance=survey.findings(saved, rows) if survey else None,
-        sparse=_of_sparse(result.classifier, saved, rows, options.seed) if result.classifier else None,
-        summary=job.facts | {"warnings": job.progress.warnings},
+        examples=examples,
+        distance=survey.findings(saved, result.used) if survey else None,
+        sparse=_of_sparse(result.model.linear, saved, result.used, options.seed) if result.model.linear else None,
+        summary=job.facts | {"warnings": engine.progress.warnings},
     )
 
 
 def report(job: Job, options: ReportOptions) -> str:
-    target, saved = job.target(), open_model(job, options)
+    engine, target, (saved, model) = job.engine, job.target(), open_model(job, options)
+    warming.prepare(*["flows", "centroids"] * bool(model.vote))
     if options.scores:
-        job.facts["metrics"] = _earlier_metrics(job.locate(options.scores), options, saved)
-    source = texts = job.read_documents("input", options.input, options.where, options)
+        job.facts["metrics"] = _earlier_metrics(engine.locate(options.scores), options, saved)
+    source = texts = job.read_input(options)
     if options.training_input:
-        texts = job.read_documents("training-input", options.training_input, None, options)
-    scored = _label_sample(job, options, saved, source)
+        texts = read_documents(engine, "training-input", options.training_input, None, options, spread=False)
+    scored = _label_sample(engine, options, model.with_vote(listed=NEIGHBORS_DRAWN), source)
     result, sample, tallies = scored.result, scored.sample, [scored.tally]
     if not result.tally.used:
         raise InputError(f"There is nothing to report on. {account(tallies)} Check --input and --where.")
     job.facts["sample"] = {"rows": sample.size, "of": sample.total} if sample.partial else None
 
-    survey = DistanceSurvey(job, options, result.voting, result.classes, texts) if result.voting else None
+    survey = DistanceSurvey(engine, options, result.model.vote, texts) if result.model.vote else None
     findings = _findings(job, options, saved, scored, survey)
 
-    with job.writing(target, tallies) as draft, job.progress.stage("Drawing"):
+    with job.writing(target, tallies) as draft, engine.progress.stage("Drawing"):
         if survey:
-            draft.write_frame("label_errors", survey.label_check.suspects, survey.label_check.suspected, ["id"])
+            survey.label_check.suspects.in_files(survey.label_check.suspected, ["id"]).write(
+                draft.place / "label_errors"
+            )
         for name, content in report_files(findings).items():
             (draft.place / name).write(content)
     sampled = f" It is of a random {sample.size:,} of the {sample.total:,} rows (--sample)." if sample.partial else ""

@@ -11,7 +11,6 @@ from numba.core.caching import UserProvidedCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
-from swmd_spark.kernels.store import SHIPPED as SHIPPED
 from swmd_spark.kernels.store import claim, kernel_cache
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -3,33 +3,35 @@
 import dataclasses
 import os
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Self, TypeVar
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from swmd_spark import __version__
-from swmd_spark.arrays import F64, I64
-from swmd_spark.core.classes import check_classes
-from swmd_spark.core.reading import Content, excess
-from swmd_spark.core.text import stop_word_list, tokenize
+from swmd_spark.arrays import F64
+from swmd_spark.columns import in_order, lists_to_matrix
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
+from swmd_spark.files.places import scheme_of
+from swmd_spark.files.saved import Saved
+from swmd_spark.local.arguments import Texts, as_contents, as_labels
+from swmd_spark.models.model import Classified, Model
+from swmd_spark.models.part import Recipe
+from swmd_spark.models.record import Recorded
 from swmd_spark.options import Option, Settings
-from swmd_spark.progress import Progress
-from swmd_spark.storage.decoding import read_text
-from swmd_spark.storage.output import Draft, Target, read_summary
-from swmd_spark.storage.places import LocalPlace, scheme_of
-from swmd_spark.storage.saved import Saved
-from swmd_spark.wording import worded
+from swmd_spark.report.diagrams import NEIGHBORS_DRAWN
+from swmd_spark.report.explanations import DocumentExplanation, explain_rows
+from swmd_spark.steps.inputs import of_contents
+from swmd_spark.text.contents import Content
+from swmd_spark.wording import in_callers_terms
 
 S = TypeVar("S", bound=Settings)
-Texts = Iterable[Content]
 Location = str | os.PathLike[str]
 
 _NAMES = {
@@ -45,139 +47,117 @@ _NAMES = {
 
 def parameters(declared: Iterable[Option], **more: Any) -> Any:
     """Return a base class whose constructor takes each option by keyword, and only stores it, as scikit-learn asks."""
-    defaults = {each.name: each.default for each in declared} | more
+    defaults = {each.name: each.default for each in declared} | more | {"verbose": False}
     fields = [(name, Any, default) for name, default in defaults.items()]
     return dataclasses.make_dataclass("Parameters", fields, eq=False, repr=False, kw_only=True)
 
 
-def as_contents(texts: Texts, name: str = "X") -> list[Content]:
-    """Check a sequence of texts or of token lists. A missing value is an empty text."""
-    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable) or getattr(texts, "ndim", 1) != 1:
-        raise InputError(f"{name} must be a list or one column of texts, not {type(texts).__name__}.")
-    contents: list[Content] = []
-    for row, text in enumerate(texts):
-        if isinstance(text, list | tuple | np.ndarray) and all(isinstance(token, str) for token in text):
-            text = list(text)
-        elif isinstance(text, str) or pd.isna(text) is True:
-            text = text if isinstance(text, str) else ""
-        else:
-            raise InputError(f"{name}[{row}] must be a text or a list of tokens, not {text!r:.60}.")
-        if too_long := excess(text):
-            raise InputError(f"{name}[{row}] has {too_long}. Split it.")
-        contents.append(text)
-    return contents
-
-
-def as_labels(labels: Any, rows: int) -> np.ndarray:
-    values = np.asarray(labels)
-    if values.shape != (rows,):
-        raise InputError(f"y must have one label for each of the {rows:,} texts, but its shape is {values.shape}.")
-    if len(missing := np.flatnonzero(pd.isna(np.asarray(labels, object)))):
-        raise InputError(f"y[{missing[0]}] is missing. Leave out the rows that have no label.")
-    return values
-
-
-def _folder(path: Location) -> LocalPlace:
+def _on_disk(path: Location) -> str:
     if scheme_of(os.fspath(path)) not in (None, "file"):
         raise InputError(f"{path} is not on the local disk. Copy the folder, or use the Spark ML estimators.")
-    return LocalPlace(os.fspath(path))
+    return os.fspath(path)
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
     """A fitted one has `classes_`, and `summary_`, which is its folder's summary.json."""
 
+    _has_distance: ClassVar[bool]
     classes_: np.ndarray
     summary_: dict[str, Any]
     stop_words: Any
+    verbose: bool
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
 
-    @abstractmethod
     def predict_proba(self, X: Texts) -> F64:
         """Return the probability of each of `classes_`. A text with no known word gets the prior, with a warning."""
+        with self._engine() as engine:
+            answers = self._classify(engine, self._model, X).answers(engine).collect()
+        return lists_to_matrix(in_order(answers, ["id"])["probabilities"], float).reshape(-1, len(self.classes_))
 
     def predict(self, X: Texts) -> np.ndarray:
         """Return each text's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    def explain(self, text: Content) -> DocumentExplanation:
+        """Return a text's label and the reasons for it, which a notebook draws.
+
+        A distance gives the training documents that voted, with the flows to each. A sparse model gives each
+        sentence's ratio and each word's contribution. A blend gives both.
+        """
+        with self._engine() as engine:
+            result = self._classify(engine, self._model.with_vote(listed=NEIGHBORS_DRAWN), [text])
+            if result.tally.rejected and not result.model.linear:
+                raise InputError("X[0] has no known word, and so no distance. Leave it out.")
+            return explain_rows(engine, result, result.rows.collect())[0]
+
     def save(self, path: Location, *, overwrite: bool = False) -> None:
         """Write the model folder that the commands and the Spark ML models read."""
         check_is_fitted(self)
-        with self._worded():
-            target = Target(_folder(path), overwrite=overwrite, inputs=[])
-            with Draft(target.place) as draft:
-                self._write(draft)
-                draft.write_table("rejects", self._rejects)
-                draft.finish(self.summary_)
-                target.publish(draft)
+        with self._engine() as engine:
+            self._recorded.save(engine, _on_disk(path), overwrite=overwrite)
 
     @abstractmethod
-    def _write(self, draft: Draft) -> None: ...
+    def _recipe(self, engine: Engine, has_trees: bool) -> Recipe: ...
+
+    def _fit(self, X: Texts, y: Any, **more: pa.Array) -> Self:
+        """Nothing changes until training has succeeded."""
+        contents = as_contents(X)
+        values, labels = as_labels(y, len(contents))
+        with self._engine() as engine:
+            source = of_contents(engine, contents, casual=False, label=labels, **more)
+            self._hold(Recorded.fit(engine, source, self._recipe(engine, bool(more)), self._values()), values.dtype)
+        return self
 
     @classmethod
-    def _open(cls, path: Location) -> tuple[Self, Saved]:
-        """Return an estimator with a saved model's parameters and record, for the caller to complete."""
-        saved, estimator = Saved(_folder(path), "model"), cls()
-        estimator.summary_ = read_summary(saved.place)
-        stored = estimator.summary_.get("settings", {})
-        estimator.set_params(**{name: stored[name] for name in estimator.get_params() if name in stored})
-        estimator._rejects = saved.rejects_table()
-        return estimator, saved
+    def _load(cls, path: Location, moved_vectors: str | None = None) -> Self:
+        estimator = cls()
+        with estimator._engine() as engine:
+            saved = Saved(engine.locate(_on_disk(path)), "model")
+            estimator._hold(Recorded.read(engine, saved, moved_vectors, with_distance=cls._has_distance))
+        stored = estimator._recorded.settings | {"verbose": False}  # a command's flag of that name means another thing
+        return estimator.set_params(**{name: stored[name] for name in estimator.get_params() if name in stored})
 
-    def _worded(self) -> AbstractContextManager[Progress]:
-        return worded(_NAMES | {f"--{name.replace('_', '-')}": name for name in self.get_params()})
+    def _hold(self, recorded: Recorded, kind: np.dtype | None = None) -> None:
+        self._recorded, self.summary_ = recorded, recorded.summary
+        self.classes_ = np.array(recorded.model.classes.to_pylist(), kind)
+
+    @property
+    def _model(self) -> Model:
+        check_is_fitted(self)
+        return self._recorded.model
+
+    def _classify(self, engine: Engine, model: Model, X: Texts) -> Classified:
+        result = model.classify(engine, of_contents(engine, as_contents(X)))
+        if count := result.tally.rejected:
+            first = result.tally.rejected_rows.first(1, ["id"])["id"][0]
+            engine.progress.warn(f"{count:,} texts, such as X[{first}], have no known word and get the classes' prior.")
+        return result
+
+    @contextmanager
+    def _engine(self) -> Iterator[Engine]:
+        names = _NAMES | {f"--{each.name.replace('_', '-')}": each.name for each in dataclasses.fields(self)}
+        with (
+            in_callers_terms(names, verbose=bool(self.verbose)) as progress,
+            LocalEngine(progress, effective_n_jobs(getattr(self, "n_jobs", -1))) as engine,
+        ):
+            yield engine
 
     def _values(self) -> dict[str, Any]:
         """Return the parameters in plain types. A grid may hold NumPy's numbers, and paths."""
         return {name: _plain(value) for name, value in self.get_params().items()}
 
     def _settings(self, group: type[S], **instead: Any) -> S:
-        return group.of(self._values() | instead)
+        """Stop words, which may be a list here, are left to `_stop_words`."""
+        return group.of({name: value for name, value in self._values().items() if name != "stop_words"} | instead)
 
-    def _stop_words(self, default: str) -> frozenset[str]:
-        choice = _plain(default if self.stop_words is None else self.stop_words)
-        if isinstance(choice, str):
-            return stop_word_list(choice, lambda path: read_text(LocalPlace(path), "--stop-words"))
-        return frozenset(tokenize(" ".join(choice)))
-
-    def _number_classes(self, labels: np.ndarray, progress: Progress) -> I64:
-        self.classes_, numbers, rows = np.unique(labels, return_inverse=True, return_counts=True)
-        check_classes(dict(zip(self.classes_.tolist(), rows.tolist(), strict=True)), progress)
-        return numbers
-
-    def _record(self, rows: int, reasons: Mapping[int, str], facts: Mapping[str, Any], progress: Progress) -> None:
-        """Account for the training rows, by their places in X."""
-        warn_unusable(reasons, "were left out", progress)
-        if truncated := facts["truncated_documents"]:
-            progress.warn(f"{truncated:,} texts were cut to their most frequent words (--max-words).")
-        self._rejects = pa.table(
-            {
-                "id": pa.array(list(reasons), pa.int64()),
-                "source": pa.array(["input"] * len(reasons), pa.string()),
-                "reason": pa.array(list(reasons.values()), pa.string()),
-                "detail": pa.nulls(len(reasons), pa.string()),
-            }
-        )
-        counts = {"read": rows, "used": rows - len(reasons), "rejected": len(reasons)}
-        self.summary_ = {
-            "command": "fit",
-            "counts": counts | {"inputs": {"input": counts | {"reasons": dict(Counter(reasons.values()))}}},
-            "classes": self.classes_.tolist(),
-            **facts,
-            "warnings": progress.warnings,
-            "settings": self._values(),
-            "versions": {"swmd_spark": __version__},
-            "timings": {"stages": progress.seconds},
-        }
-
-
-def warn_unusable(rows: Sequence[int] | Mapping[int, str], fate: str, progress: Progress) -> None:
-    if len(rows):
-        progress.warn(f"{len(rows):,} texts, such as X[{next(iter(rows))}], have no known word and {fate}.")
+    @property
+    def _stop_words(self) -> Any:
+        return _plain(self.stop_words)
 
 
 def _plain(value: Any) -> Any:

@@ -3,62 +3,43 @@
 import json
 import os
 import time
-from abc import abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import pyarrow as pa
-from pyspark.ml import Model
+from pyspark import ml
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.util import DefaultParamsReader, MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sf
-from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import IntegralType
 
-from swmd_spark.app.context import Context
-from swmd_spark.distributed.tally import Tally
+from swmd_spark.engine.spark.engine import SparkEngine
+from swmd_spark.engine.spark.rows import column
 from swmd_spark.errors import InputError
+from swmd_spark.files.saved import Saved
+from swmd_spark.ml import functions
 from swmd_spark.ml.params import Stage, param_name
+from swmd_spark.models.record import Recorded
 from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns
-from swmd_spark.storage.frames import column
-from swmd_spark.storage.inputs import Columns
-from swmd_spark.storage.output import Draft, Target, read_summary
-from swmd_spark.storage.saved import Saved
+from swmd_spark.steps.inputs import ColumnFinder, as_documents
 
 _METADATA = "metadata/part-00000.txt"  # where a pipeline looks for a stage's class and Params
+_KEY, _ANSWER = "_swmd_key", "_swmd_answer"
 
 
-@dataclass(frozen=True)
-class Record:
-    """How a model was trained."""
-
-    summary: dict[str, Any]
-    rejects: pa.Table
-
-    @classmethod
-    def of(cls, context: Context, tally: Tally, settings: Mapping[str, Any]) -> "Record":
-        if tally.rejected:
-            reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in tally.reasons.items())
-            context.progress.warn(f"{tally.rejected:,} rows were left out of training ({reasons}).")
-        rejects = (tally.rejects if tally.rejected else tally.rejects.limit(0)).toArrow()
-        return cls(context.summary([tally], settings), rejects.sort_by("id"))
-
-
-class ClassifierModel(Stage, Model, MLWritable, MLReadable[Any]):
-    _record: Record
-    _classes: pa.Array
+class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
+    _has_distance: ClassVar[bool]
+    _recorded: Recorded
 
     @property
     def classes(self) -> list[Any]:
         """The labels, in the order of the probabilities."""
-        return self._classes.to_pylist()
+        return self._recorded.model.classes.to_pylist()
 
     @property
     def summary(self) -> dict[str, Any]:
         """The content of the model folder's summary.json."""
-        return self._record.summary
+        return self._recorded.summary
 
     def write(self) -> MLWriter:
         return _Writer(self)
@@ -67,42 +48,59 @@ class ClassifierModel(Stage, Model, MLWritable, MLReadable[Any]):
     def read(cls) -> "_Reader":
         return _Reader(cls)
 
-    @abstractmethod
-    def _write_tables(self, draft: Draft) -> None: ...
-
-    @abstractmethod
-    def _read_tables(self, context: Context, saved: Saved, moved_vectors: str | None) -> None: ...
-
-    def _fitted_by(self, estimator: Stage, record: Record) -> Self:
+    @classmethod
+    def _fitted_by(cls, estimator: Stage, recorded: Recorded) -> Self:
         """Take the estimator's Params and its uid, so that a grid of its Params also applies to the model."""
-        self._record = record
-        self._resetUid(estimator.uid)
-        return estimator._copyValues(self)
+        model = cls()
+        model._recorded = recorded
+        model._resetUid(estimator.uid)
+        return estimator._copyValues(model)
 
-    def _content(self, dataset: DataFrame) -> Column:
-        """Return the column to score, having checked that those to add are not there yet."""
-        columns, added = Columns(dataset, "input"), self._settings(PredictionColumns)
-        for name, value in vars(added).items():
-            if columns.has(value):
-                flag = f"--{name.replace('_', '-')}"
-                raise InputError(f"--input already has a column {value!r}. Drop it, or set {flag}.")
-        return columns.content(self._settings(ColumnSettings))
+    @property
+    def _k(self) -> int | None:
+        """The number of voters, if it has been set."""
+        return self.getOrDefault("k") if self._has_distance else None
 
-    def _with_predictions(self, dataset: DataFrame, scored: DataFrame, score: Column) -> DataFrame:
-        """Select the dataset's columns from `scored`, and add those of a struct of `probabilities` and `reason`."""
-        added, shares = self._settings(PredictionColumns), score["probabilities"]
-        kind = from_arrow_type(self._classes.type)
-        labels = sf.array(*(sf.lit(label).cast(kind) for label in self.classes))
-        prediction = sf.element_at(labels, sf.array_position(shares, sf.array_max(shares)).cast("int"))
-        return scored.select(
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        with self._engine(dataset) as engine:
+            added, model = self._settings(PredictionColumns), self._recorded.model
+            finder = ColumnFinder(engine.source(dataset), "input")
+            for name, value in vars(added).items():
+                if finder.has(value):
+                    raise InputError(
+                        f"--input already has a column {value!r}. Drop it, or set --{name.replace('_', '-')}."
+                    )
+            content = column(finder.content(self._settings(ColumnSettings)))
+            if functions.fits_in_tasks(engine, model):
+                rows, answer = dataset, functions.answer_function(engine, model, self._k)(content)
+            else:
+                rows, answer = self._searched(engine, dataset, content)
+        whole_numbers = pa.types.is_integer(model.classes.type)  # Spark's evaluators take only doubles
+        return rows.select(
             *map(column, dataset.columns),
-            # Spark's evaluators take only doubles.
-            (prediction.cast("double") if isinstance(kind, IntegralType) else prediction).alias(
+            (answer["prediction"].cast("double") if whole_numbers else answer["prediction"]).alias(
                 added.prediction_column
             ),
-            array_to_vector(shares).alias(added.probability_column),
-            score["reason"].alias(added.reason_column),
+            array_to_vector(answer["probabilities"]).alias(added.probability_column),
+            answer["reason"].alias(added.reason_column),
         )
+
+    def _searched(self, engine: SparkEngine, dataset: DataFrame, content: Column) -> tuple[DataFrame, Column]:
+        """Label each distinct text now, with jobs, and join the answers back by a hash of the text."""
+        if dataset.isStreaming:
+            raise InputError(
+                "This model is too large to send to each task, so it cannot label a stream as it is. Call transform() "
+                "inside foreachBatch()."
+            )
+        keyed = dataset.withColumn(_KEY, sf.sha2(sf.to_json(sf.array(content)), 256))
+        texts = keyed.select(sf.col(_KEY).alias("id"), content.alias("text")).dropDuplicates(["id"])
+        columns = ColumnSettings(tokens_column=self._settings(ColumnSettings).tokens_column and "text")
+        source = replace(as_documents(engine, engine.source(texts), "input", columns), unique=True, casual=True)
+        model = self._recorded.model.with_k(self._k)
+        answers = engine.frozen(model.classify(engine, source).answers(engine))
+        answers = answers.select(sf.col("id").alias(_KEY), sf.struct(*model.answer_types).alias(_ANSWER))
+        changed = sf.raise_error("The DataFrame has a text that it lacked when transform() read it. Cache it first.")
+        return keyed.join(answers, _KEY, "left"), sf.coalesce(_ANSWER, changed)
 
 
 def _metadata(model: ClassifierModel, spark: SparkSession) -> dict[str, Any]:
@@ -125,15 +123,12 @@ class _Writer(MLWriter):
 
     def save(self, path: str) -> None:
         """Unlike Spark's own writers, this keeps an old folder until the new one is complete."""
-        model, spark = self._model, self.sparkSession
-        with model._context("save", spark) as context:
-            target = Target(context.locate(os.fspath(path)), overwrite=self.shouldOverwrite, inputs=[])
-            with Draft(target.place) as draft:
-                model._write_tables(draft)
-                draft.write_table("rejects", model._record.rejects)
-                (draft.place / _METADATA).write(json.dumps(_metadata(model, spark)).encode())
-                draft.finish(model._record.summary)
-                target.publish(draft)
+        model, spark, recorded = self._model, self.sparkSession, self._model._recorded
+        if model._k:
+            recorded = replace(recorded, model=recorded.model.with_k(model._k)).with_settings(k=model._k)
+        with model._engine_on(spark) as engine:
+            metadata = {_METADATA: json.dumps(_metadata(model, spark)).encode()}
+            recorded.save(engine, os.fspath(path), overwrite=self.shouldOverwrite, more=metadata)
 
 
 class _Reader(MLReader[Any]):
@@ -143,16 +138,15 @@ class _Reader(MLReader[Any]):
 
     def load(self, path: str, movedVectors: str | None = None) -> Any:
         model = self._kind()
-        with model._context("load", self.sparkSession) as context:
-            saved = Saved(context.locate(os.fspath(path)), "model")
-            model._read_tables(context, saved, movedVectors and os.fspath(movedVectors))
-            model._record = Record(read_summary(saved.place), saved.rejects_table())
+        with model._engine_on(self.sparkSession) as engine:
+            saved, moved = Saved(engine.locate(os.fspath(path)), "model"), movedVectors and os.fspath(movedVectors)
+            model._recorded = Recorded.read(engine, saved, moved, with_distance=model._has_distance)
             if (saved.place / _METADATA).exists():
                 metadata = json.loads((saved.place / _METADATA).read())
                 model._resetUid(metadata["uid"])
                 DefaultParamsReader.getAndSetParams(model, metadata)
             else:  # a command wrote it, or a local estimator, whose stop words may be a list
-                used = model.summary.get("settings", {})
+                used = model._recorded.settings
                 options = (each for each in model._options if isinstance(used.get(each.name), str | int | float))
                 model._set(**{param_name(each): used[each.name] for each in options})
         return model

@@ -2,21 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, Self, TypeVar
 
 from pyspark.errors import PySparkException
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.sql import DataFrame, SparkSession
 
-from swmd_spark.app.context import Context
-from swmd_spark.app.failures import explain_failure
+from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.errors import InputError, suggest
+from swmd_spark.failures import explain_failure
 from swmd_spark.options import Option, Settings, options_of
 from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns
-from swmd_spark.storage import inputs
-from swmd_spark.storage.frames import as_frame
-from swmd_spark.wording import worded
+from swmd_spark.steps.inputs import Input, as_documents
+from swmd_spark.wording import in_callers_terms
 
 S = TypeVar("S", bound=Settings)
 C = TypeVar("C", bound="type[Stage]")
@@ -89,7 +88,7 @@ class Stage(Params):
     def setParams(self, **params: Any) -> Self:
         """Set Params by name, having checked their values."""
         by_name = {param_name(each): each for each in self._options}
-        with worded(self._names()):
+        with in_callers_terms(self._names()):
             for name, value in params.items():
                 if name not in by_name:
                     raise InputError(f"{type(self).__name__} has no Param {name!r}.{suggest(name, by_name)}")
@@ -106,19 +105,28 @@ class Stage(Params):
     def _settings(self, group: type[S]) -> S:
         return group.of(self._values())
 
+    def _engine(self, *frames: DataFrame) -> AbstractContextManager[SparkEngine]:
+        """Run one call on a caller's DataFrames."""
+        for frame in frames:
+            if not isinstance(frame, DataFrame):
+                kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
+                raise InputError(
+                    f"{type(self).__name__} takes a Spark DataFrame, not {kind}. Convert it with "
+                    "spark.createDataFrame(), or use the estimators of swmd_spark.local."
+                )
+        return self._engine_on(frames[0].sparkSession)
+
     @contextmanager
-    def _context(self, name: str, spark: SparkSession) -> Iterator[Context]:
+    def _engine_on(self, spark: SparkSession) -> Iterator[SparkEngine]:
         """Run one call. Bad input raises InputError, even if a task found it."""
-        with worded(self._names()) as progress, Context(name, progress, spark) as context:
+        with in_callers_terms(self._names()) as progress, SparkEngine(progress, spark) as engine:
             try:
-                yield context
+                yield engine
             except PySparkException as error:
                 status, message = explain_failure(error)
                 if status == 2:
                     raise InputError(message) from None
                 raise
 
-    def _documents(self, name: str, rows: DataFrame, *, needs_labels: bool = False) -> inputs.Input:
-        return inputs.as_documents(
-            as_frame(rows), name, self._settings(ColumnSettings), None, needs_labels=needs_labels
-        )
+    def _documents(self, engine: SparkEngine, name: str, frame: DataFrame, **how: Any) -> Input:
+        return as_documents(engine, engine.source(frame), name, self._settings(ColumnSettings), **how)

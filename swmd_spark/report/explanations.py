@@ -1,23 +1,25 @@
 """Explanations of one pair or one document. The report is made of them, and a notebook draws them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from swmd_spark.core.documents import Documents
-from swmd_spark.core.flows import optimal_flows
-from swmd_spark.core.lexicon import TextRules
-from swmd_spark.core.metric import Metric
-from swmd_spark.core.reading import Content
-from swmd_spark.core.sparse.attribution import sentence_ratios, word_contributions
-from swmd_spark.core.sparse.model import SparseModel
-from swmd_spark.core.voting import Vote
+from swmd_spark.columns import as_batch, positions, types_of
+from swmd_spark.engine.base import Engine
+from swmd_spark.models.distance import Distance
+from swmd_spark.models.model import Classified
+from swmd_spark.models.vote import VotePart
 from swmd_spark.report import diagrams
 from swmd_spark.report.markup import render
+from swmd_spark.steps.sampling import has_id
+from swmd_spark.text.contents import as_text, contents_of
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.flows import optimal_flows
 
 _WORDS_SHOWN = 40
 
@@ -66,9 +68,9 @@ class DocumentExplanation:
         return str(render("notebook.html", pair=None, document=self, diagrams=diagrams))
 
 
-def explain_pairs(metric: Metric, words: Sequence[str], left: Documents, right: Documents) -> list[PairExplanation]:
+def explain_pairs(distance: Distance, left: Documents, right: Documents) -> list[PairExplanation]:
     """Explain the distance from each left document to the right one in the same row."""
-    found = optimal_flows(metric, left, right)
+    found, words = optimal_flows(distance.metric, left, right), distance.words
     sides = {f"{side}_word": [words[word] for word in getattr(found, f"{side}_word")] for side in ("left", "right")}
     table = pd.DataFrame(sides | {"mass": found.mass, "cost": found.cost})
     return [
@@ -77,33 +79,54 @@ def explain_pairs(metric: Metric, words: Sequence[str], left: Documents, right: 
     ]
 
 
-def heaviest_words(metric: Metric, words: Sequence[str], documents: Documents) -> list[list[str]]:
+def heaviest_words(distance: Distance, documents: Documents) -> list[list[str]]:
     """Return the words with the most mass in each document, which stand in for a text that is not at hand."""
-    bags = documents.bags(metric.weights)
+    bags, words = documents.bags(distance.metric.weights), distance.words
     spans = map(slice, bags.starts[:-1], bags.starts[1:])
     ranked = (bags.words[span][np.argsort(-bags.mass[span], kind="stable")] for span in spans)
     return [[words[word] for word in own[:_WORDS_SHOWN]] for own in ranked]
 
 
-def explain_neighbors(
-    metric: Metric, words: Sequence[str], vote: Vote, query: Documents, stored: pa.Table
-) -> list[Neighbor]:
+def training_documents(engine: Engine, vote: VotePart, ids: Sequence[Any]) -> pa.Table:
+    """Return some of a model's own documents, in the order listed."""
+    rows = vote.corpus.rows(engine)
+    wanted = pa.array(ids, rows.types["id"])
+    table = rows.filter(lambda batch: has_id(batch, wanted)).collect()
+    return table.take(positions(wanted, table["id"].combine_chunks()))
+
+
+def _explain_neighbors(vote: VotePart, query: Documents, stored: pa.Table) -> list[Neighbor]:
     """Explain one query's nearest training documents, given in order as rows of `documents/`, with any `text`."""
     documents = Documents.from_table(stored)
-    pairs = explain_pairs(metric, words, query.take(np.zeros(len(stored), np.int64)), documents)
-    shares = vote.shares(np.array([[pair.distance for pair in pairs]]))[0].tolist()
-    found = zip(stored.to_pylist(), shares, pairs, heaviest_words(metric, words, documents), strict=True)
+    pairs = explain_pairs(vote.distance, query.take(np.zeros(len(stored), np.int64)), documents)
+    shares = vote.vote.shares(np.array([[pair.distance for pair in pairs]]))[0].tolist()
+    found = zip(stored.to_pylist(), shares, pairs, heaviest_words(vote.distance, documents), strict=True)
     return [Neighbor(row["id"], row["label"], share, pair, own, row.get("text")) for row, share, pair, own in found]
 
 
-def sparse_reasons(
-    model: SparseModel, rules: TextRules, content: Content, prediction: Any, language: str
-) -> dict[str, Any]:
-    """Return the `sentences` and `contributions` of a `DocumentExplanation`."""
-    chosen = model.classes.index(prediction)
-    ratios = sentence_ratios(model, rules, content, chosen, language)
-    parts = word_contributions(model, rules, content, chosen)
-    sentences = {"position": np.arange(len(ratios.values)) + 1, "sentence": ratios.sentences, "ratio": ratios.values}
-    words = {"word": parts.words, "count": parts.counts, "contribution": parts.values}
-    against = [model.classes[parts.against]] * len(parts.words)
-    return {"sentences": pd.DataFrame(sentences), "contributions": pd.DataFrame(words | {"against": against})}
+def explain_rows(
+    engine: Engine, result: Classified, table: pa.Table, with_texts: Callable[[pa.Table], pa.Table] = lambda same: same
+) -> list[DocumentExplanation]:
+    """Explain a few of a result's rows. `with_texts` may add the `text` of training documents."""
+    vote, linear, answers = (
+        result.model.vote,
+        result.model.linear,
+        result.answer(engine)(as_batch(table, types_of(table))).to_pylist(),
+    )
+    contents, reasons = contents_of(table["content"]), [dict[str, Any]() for _ in answers]
+    if vote:
+        ids = [[entry["neighbor_id"] for entry in own or ()] for own in table["neighbors"].to_pylist()]
+        stored = with_texts(training_documents(engine, vote, [each for own in ids for each in own]))
+        for at, (own, stop) in enumerate(zip(ids, accumulate(map(len, ids)), strict=True)):
+            if own:
+                query = Documents.from_table(table[at : at + 1])
+                reasons[at]["neighbors"] = _explain_neighbors(vote, query, stored[stop - len(own) : stop])
+    if linear:
+        for found, content, answer in zip(reasons, contents, answers, strict=True):
+            chosen = linear.weights.classes.index(answer["prediction"])
+            found["sentences"] = pd.DataFrame(linear.sentences(content, chosen))
+            found["contributions"] = pd.DataFrame(linear.contributions(content, chosen))
+    return [
+        DocumentExplanation(as_text(content), answer["prediction"], max(answer["probabilities"]), **own)
+        for content, answer, own in zip(contents, answers, reasons, strict=True)
+    ]

@@ -13,14 +13,14 @@ from sklearn.manifold import TSNE
 from threadpoolctl import threadpool_limits
 
 from swmd_spark.arrays import F64
-from swmd_spark.core.documents import Documents
-from swmd_spark.core.metric import Metric
-from swmd_spark.core.search import nearest
 from swmd_spark.report.findings import Atlas, Layout
 from swmd_spark.report.markup import abridge
 from swmd_spark.report.palette import Palette, Style
 from swmd_spark.report.pictures import add_legend, group_of, text_width
 from swmd_spark.settings.distance import SearchSettings
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.metric import Metric
+from swmd_spark.transport.search import nearest
 
 FEWEST_MAPPED = 8
 _PERPLEXITY = 12

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F64, I64
-from swmd_spark.core.lexicon import TextRules
-from swmd_spark.core.metric import Metric
-from swmd_spark.core.reading import Content, as_text
-from swmd_spark.core.sparse.model import SparseModel
-from swmd_spark.core.sparse.phrases import sentence_parts
+from swmd_spark.learning.sparse.model import SparseModel
+from swmd_spark.learning.sparse.phrases import sentence_parts
 from swmd_spark.report.findings import HeavyWord, Sentences
+from swmd_spark.text.contents import Content, as_text
+from swmd_spark.text.lexicon import TextRules
+from swmd_spark.transport.metric import Metric
 
 _CLOUD_WORDS, _CLASS_WORDS, _GROUPS = 100, 10, 6
 _SHORTEST = 8  # a shorter sentence is ranked as if it had this many words, or single words would lead

@@ -4,21 +4,29 @@ from dataclasses import dataclass
 
 from swmd_spark.errors import InputError
 from swmd_spark.options import Settings, option
+from swmd_spark.settings.budget import TuneOptions
 from swmd_spark.settings.distance import SearchSettings, SolverSettings, TextSettings
 from swmd_spark.settings.inputs import ColumnSettings
-from swmd_spark.settings.limits import MOST_PAIRS
+from swmd_spark.settings.limits import MOST_LOCAL_BYTES, MOST_PAIRS
 from swmd_spark.settings.training import TrainingSettings
-from swmd_spark.settings.tuning import TuneOptions
 
 
 @dataclass(frozen=True, kw_only=True)
 class JobOptions(Settings):
-    """Every command that runs on Spark."""
+    """Every command that reads documents."""
 
     output: str = option("The folder to write.", metavar="DIR")
     overwrite: bool = option("Replace an output that this program wrote, once the new one is complete.", default=False)
     seed: int = option("Seed of every random choice.", default=0, at_least=0, at_most=2**31 - 2)
-    master: str | None = option("Default: what spark-submit set, or else local[*].", default=None, metavar="URL")
+    engine: str = option(
+        "Where the job runs. auto is local, in this process and without Java, unless something needs Spark or the "
+        f"input files are over {MOST_LOCAL_BYTES >> 20} MiB.",
+        default="auto",
+        choices=("auto", "local", "spark"),
+    )
+    master: str | None = option(
+        "Spark's master. Default: what spark-submit set, or else local[*].", default=None, metavar="URL"
+    )
     conf: tuple[str, ...] = option("A Spark property. Give it once for each.", default=(), metavar="K=V")
     verbose: bool = option("Show Spark's log, and the traceback of a failure.", default=False)
 
@@ -93,10 +101,10 @@ class ResumeOptions(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class DistanceTraining(TrainingSettings, TextSettings):
-    """Learning a distance on Spark."""
+    """Learning a distance from documents."""
 
     gradients: str = option(
-        "Where training steps run. auto is executors, except on a local master.",
+        "Where training steps run on Spark. auto is executors, except on a local master.",
         default="auto",
         choices=("auto", "executors", "driver"),
     )

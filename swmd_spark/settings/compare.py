@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from swmd_spark.errors import InputError, suggest
 from swmd_spark.options import option
+from swmd_spark.settings.budget import Budget
 from swmd_spark.settings.commands import JobOptions, ResumeOptions
 from swmd_spark.settings.distance import DEFAULT_VECTORS, TextSettings
 from swmd_spark.settings.inputs import ColumnSettings
 from swmd_spark.settings.sparse import FeatureSettings
-from swmd_spark.settings.tuning import Budget
 
 REPRESENTATIONS = ("bow", "tfidf", "bm25", "lsi", "lda", "msda")
 METRIC_LEARNERS = ("itml", "lmnn", "nca")

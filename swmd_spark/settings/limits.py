@@ -10,3 +10,4 @@ MOST_COMPARED = 200_000  # rows of a comparison, all of which each of its tasks 
 MOST_WEIGHTS = 200_000_000  # words × classes of a sparse model, of which training holds several copies
 DEEPEST_TREE = 1000  # a parse tree or a Brown hierarchy; a word is in one group for each level above it
 MOST_PHRASE_WORDS = 50_000_000  # summed over the nodes of one document's trees
+MOST_LOCAL_BYTES = 128 << 20  # of a job's input files, past which --engine auto is Spark

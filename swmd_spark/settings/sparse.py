@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from swmd_spark.errors import InputError, suggest
 from swmd_spark.options import Settings, option
+from swmd_spark.settings.budget import TuneOptions
 from swmd_spark.settings.commands import InputOptions, JobOptions, ResumeOptions
 from swmd_spark.settings.limits import MOST_WORDS
-from swmd_spark.settings.tuning import TuneOptions
 
 GROUP_KINDS = ("sentence", "parse", "brown", "lda")
 POOL_KINDS = ("brown", "lda")
@@ -93,6 +93,11 @@ class SparseTraining(SparseSettings):
         at_least=1,
         at_most=100_000,
     )
+
+    @property
+    def trees(self) -> str | None:
+        """The column that parse groups come from, if they are wanted and do."""
+        return self.tree_column if "parse" in self.learning().group_kinds else None
 
     def learning(self) -> SparseSettings:
         """Return the settings of training, with the default of --groups worked out."""

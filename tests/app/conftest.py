@@ -3,7 +3,7 @@ import pytest
 from gensim.models import KeyedVectors
 
 from swmd_spark.app import cli
-from swmd_spark.core.text import tokenize
+from swmd_spark.text.words import tokenize
 from tests.commands import flags
 from tests.toy import SKY, write_topics, write_vectors
 
@@ -29,7 +29,7 @@ def test_set(data):
 
 
 @pytest.fixture(scope="session")
-def model(spark, data, vectors, training_set):
+def model(data, vectors, training_set):
     """A model whose weights and projection have both been moved by steps."""
     options = flags(input=training_set, vectors=vectors, output=data / "model", steps=10, patience=0, temperature=3)
     assert cli.run(["train", *options]) == 0
@@ -37,14 +37,14 @@ def model(spark, data, vectors, training_set):
 
 
 @pytest.fixture(scope="session")
-def sparse_model(spark, data, training_set):
+def sparse_model(data, training_set):
     options = flags(input=training_set, output=data / "sparse-model", l1=0.05, group_strength=0.001)
     assert cli.run(["train-sparse", *options]) == 0
     return data / "sparse-model"
 
 
 @pytest.fixture(scope="session")
-def blend(spark, data, vectors, training_set):
+def blend(data, vectors, training_set):
     assert cli.run(["train", *flags(input=training_set, vectors=vectors, output=data / "blend", method="blend")]) == 0
     return data / "blend"
 

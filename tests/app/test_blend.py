@@ -3,7 +3,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from swmd_spark.core.blend import FLOOR
+from swmd_spark.learning.blend import FLOOR
 from swmd_spark.local import SupervisedWMD
 from tests.commands import write_parquet
 from tests.toy import topic_documents

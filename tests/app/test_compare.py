@@ -6,8 +6,11 @@ import pytest
 from sklearn.metrics import f1_score
 
 from swmd_spark.app import cli, compare
-from swmd_spark.distributed import comparing
+from swmd_spark.app.job import Job
+from swmd_spark.compare import methods
+from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
+from swmd_spark.progress import Progress
 from swmd_spark.settings.compare import METHOD_NAMES, CompareOptions
 from tests.commands import Result, flags, write_parquet
 from tests.toy import topic_documents
@@ -26,7 +29,7 @@ def odd_test_set(data):
 
 
 @pytest.fixture(scope="module")
-def compared(spark, data, vectors, training_set, odd_test_set):
+def compared(data, vectors, training_set, odd_test_set):
     options = flags(train=training_set, test=odd_test_set, vectors=vectors, output=data / "compared", tune_trials=2)
     assert cli.run(["compare", *options]) == 0
     return Result(0, "", "", data / "compared")
@@ -63,8 +66,8 @@ def test_every_row_is_accounted_for(compared):
     assert any("'sky'" in warning for warning in summary["warnings"])
 
 
-def test_the_blend_in_a_comparison_is_the_one_that_train_builds(swmd, compared, blend, odd_test_set):
-    scored = swmd("evaluate", model=blend, input=odd_test_set)
+def test_the_blend_in_a_comparison_is_the_one_that_train_builds(locally, compared, blend, odd_test_set):
+    scored = locally("evaluate", model=blend, input=odd_test_set)
     own = [
         row[1:] for row in compared.rows("predictions", "method", "id", "prediction") if row[0] == "blend" and row[2]
     ]
@@ -75,7 +78,7 @@ def test_the_blend_in_a_comparison_is_the_one_that_train_builds(swmd, compared, 
         assert json.loads(row["settings"])[name] == pytest.approx(trained["blend"][name], rel=0.01)
 
 
-def test_an_interrupted_comparison_of_random_splits_resumes(swmd, monkeypatch, tmp_path):
+def test_an_interrupted_comparison_of_random_splits_resumes(on_each, monkeypatch, tmp_path):
     rows = topic_documents(60).to_pydict()
     numbered = {"id": range(60), "label": [row % 3 for row in range(60)]}
     trees = [f"(S {text})" for text in rows["text"]]
@@ -83,12 +86,12 @@ def test_an_interrupted_comparison_of_random_splits_resumes(swmd, monkeypatch, t
     options = {"train": documents, "splits": 2, "tune_trials": 1, "tree_column": "tree", "output": tmp_path / "out"}
     with monkeypatch.context() as patch:
         patch.setattr(compare, "judge", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
-        assert swmd.attempt("compare", **options, methods="bm25").status == 130
+        assert on_each.attempt("compare", **options, methods="bm25").status == 130
     assert not (tmp_path / "out").exists()
 
-    asked, run = [], comparing._run
-    monkeypatch.setattr(comparing, "_run", lambda *task: asked.append(task[-1]) or run(*task))
-    result = swmd("compare", **options, methods="bm25,parse-groups", resume=True)
+    asked, partial = [], methods.partial
+    monkeypatch.setattr(methods, "partial", lambda *task: asked.append(task[-1]) or partial(*task))
+    result = on_each("compare", **options, methods="bm25,parse-groups", resume=True)
     assert asked == [["parse-groups"]] * 2
     assert result.summary["resumed"]
     assert [path.name for path in tmp_path.glob(".swmd*")] == []
@@ -103,21 +106,23 @@ def test_an_interrupted_comparison_of_random_splits_resumes(swmd, monkeypatch, t
 
 
 @pytest.mark.download
-def test_the_encoder_knows_words_that_training_never_saw(swmd, tmp_path):
+def test_the_encoder_knows_words_that_training_never_saw(locally, tmp_path):
     pets, cars = (
         ["my dog barks", "a cat sleeps", "the puppy plays"],
         ["my car stalls", "a truck brakes", "the bus stops"],
     )
     train = write_parquet(tmp_path / "train.parquet", text=pets + cars, label=[1, 1, 1, 2, 2, 2])
     (tmp_path / "test.csv").write_text("text,label\nkittens purr,1\nlorry engine,2\n")
-    result = swmd("compare", train=train, test=tmp_path / "test.csv", methods="encoder-knn,encoder-logistic")
+    result = locally("compare", train=train, test=tmp_path / "test.csv", methods="encoder-knn,encoder-logistic")
     assert [(row["error"], row["prepare_seconds"] > 0) for row in by_method(result).values()] == [(0, True)] * 2
 
 
-def test_a_set_skips_a_method_that_cannot_run_and_a_named_one_is_refused(swmd, training_set):
-    assert "parse-groups cannot run" in swmd.refusal("compare", train=training_set, methods="parse-groups", parser="no")
+def test_a_set_skips_a_method_that_cannot_run_and_a_named_one_is_refused(locally, training_set):
+    assert "parse-groups cannot run" in locally.refusal(
+        "compare", train=training_set, methods="parse-groups", parser="no"
+    )
     options = CompareOptions(train="t", output="o", methods="all", parser="no", encoder=f"hf:{training_set.parent}")
-    job = compare.Job("compare", options)
+    job = Job("compare", options, LocalEngine(Progress()))
     left_out = set(METHOD_NAMES) - set(compare._available(job, options))
     assert left_out == job.facts["skipped"].keys() == {"parse-groups", "encoder-knn", "encoder-logistic"}
 
@@ -132,6 +137,6 @@ def test_wrong_options_are_refused(options, message):
 
 
 @pytest.mark.parametrize(("labels", "message"), [("aaa", "--train has only the class 'a'"), ("abc", "too few to test")])
-def test_too_little_to_compare_is_refused(swmd, tmp_path, labels, message):
+def test_too_little_to_compare_is_refused(locally, tmp_path, labels, message):
     documents = write_parquet(tmp_path / "few.parquet", text=["one", "two", "three"], label=list(labels))
-    assert message in swmd.refusal("compare", train=documents, methods="svm")
+    assert message in locally.refusal("compare", train=documents, methods="svm")

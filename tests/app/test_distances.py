@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from swmd_spark.distributed import distances
+from swmd_spark.steps import pairs
 from tests.app.formulas import distance_function, texts_of
 from tests.commands import write_parquet
 from tests.toy import RAW, write_vectors
@@ -13,9 +13,9 @@ from tests.toy import RAW, write_vectors
 COLUMNS = ("left_id", "right_id", "distance")
 
 
-def between(swmd, folder, pairs, **options):
+def between(swmd, folder, cases, **options):
     """Return the distance for each pair of texts."""
-    texts = [text for pair in pairs for text in pair[:2]]
+    texts = [text for pair in cases for text in pair[:2]]
     documents = write_parquet(folder / "documents.parquet", id=range(len(texts)), text=texts)
     listed = write_parquet(folder / "pairs.parquet", left_id=range(0, len(texts), 2), right_id=range(1, len(texts), 2))
     return [row[2] for row in swmd("distances", input=documents, pairs=listed, **options).rows("distances", *COLUMNS)]
@@ -58,9 +58,9 @@ def test_real_text_equals_gensim(swmd, tmp_path, reuters):
     assert result.summary["pairs"] == len(result.table("distances")) == 66
 
 
-@pytest.mark.parametrize(("learned", "block_words"), [(False, 10**6), (True, 120)])
-def test_all_pairs_come_once_and_follow_the_formula(swmd, monkeypatch, test_set, vectors, model, learned, block_words):
-    monkeypatch.setattr(distances, "BLOCK_WORDS", block_words)
+@pytest.mark.parametrize(("learned", "seconds"), [(False, 1e-9), (True, 1e-3)])
+def test_all_pairs_come_once_and_follow_the_formula(swmd, monkeypatch, test_set, vectors, model, learned, seconds):
+    monkeypatch.setitem(pairs._SECONDS_A_CELL, "exact", seconds)  # one task, or several
     result = swmd("distances", input=test_set, **({"model": model} if learned else {"vectors": vectors}))
     texts, formula, rows = (
         texts_of(test_set),
@@ -118,13 +118,15 @@ def test_a_huge_document_is_capped_and_reported(swmd, tmp_path):
     assert "--max-words" in result.err
 
 
-def test_more_partitions_than_rows_and_a_single_document(swmd, spark, sky):
+def test_more_partitions_than_rows_and_a_single_document(on_spark, spark, sky):
     spark.createDataFrame([("a", "sun"), ("b", "moon")], "id string, text string").repartition(
         9
     ).createOrReplaceTempView("few")
-    assert swmd("distances", input="table:few", vectors=sky, **RAW).rows("distances", *COLUMNS) == [("a", "b", 5)]
+    assert on_spark("distances", input="table:few", vectors=sky, **RAW).rows("distances", *COLUMNS) == [("a", "b", 5)]
     assert (
-        swmd("distances", input="table:few", where="id = 'a'", vectors=sky, solver="sinkhorn", **RAW).rows("distances")
+        on_spark("distances", input="table:few", where="id = 'a'", vectors=sky, solver="sinkhorn", **RAW).rows(
+            "distances"
+        )
         == []
     )
 

@@ -4,8 +4,8 @@ import pytest
 
 from swmd_spark.app import cli
 from swmd_spark.app.job import Job
-from swmd_spark.storage.index import Index
-from swmd_spark.storage.places import LocalPlace
+from swmd_spark.files.places import LocalPlace
+from swmd_spark.models.index import Index
 from tests.commands import flags, write_parquet
 from tests.toy import RAW
 
@@ -17,7 +17,7 @@ def contents(folder):
 
 
 @pytest.fixture(scope="module")
-def first_index(spark, data, sky):
+def first_index(data, sky):
     documents = write_parquet(data / "first.parquet", id=[1, 2], text=["sun", "moon"])
     assert cli.run(["index", *flags(input=documents, output=data / "index", vectors=sky, append=True, **RAW)]) == 0
     return data / "index"
@@ -61,19 +61,19 @@ def test_what_does_not_match_is_refused_and_changes_nothing(swmd, tmp_path, inde
     assert contents(index) == before
 
 
-def test_a_failed_append_leaves_the_index_as_it_was(swmd, tmp_path, index, monkeypatch):
+def test_a_failed_append_leaves_the_index_as_it_was(on_each, tmp_path, index, monkeypatch):
     def fail(*_):
         raise OSError("No space left on device")
 
     before = contents(index)
     monkeypatch.setattr(Job, "complete", fail)
-    result = swmd.attempt(
+    result = on_each.attempt(
         "index", input=write_parquet(tmp_path / "d.parquet", id=[3], text=["star"]), append=True, output=index
     )
     assert (result.status, contents(index)) == (1, before)
 
 
-def test_an_append_that_loses_a_race_tries_again_and_nothing_is_lost(swmd, tmp_path, index, monkeypatch):
+def test_an_append_that_loses_a_race_tries_again_and_nothing_is_lost(on_each, tmp_path, index, monkeypatch):
     mine = write_parquet(tmp_path / "mine.parquet", id=[3, 4], text=["star", "snow"])
     theirs, complete = write_parquet(tmp_path / "theirs.parquet", id=[4, 5], text=["snow", "rain"]), Job.complete
 
@@ -83,11 +83,11 @@ def test_an_append_that_loses_a_race_tries_again_and_nothing_is_lost(swmd, tmp_p
         complete(*arguments)
 
     monkeypatch.setattr(Job, "complete", let_the_other_finish_first)
-    assert "Added 1 documents" in swmd("index", input=mine, append=True, output=index).out
+    assert "Added 1 documents" in on_each("index", input=mine, append=True, output=index).out
     assert Index.open(LocalPlace(index)).total("documents") == 5
-    found = swmd("neighbors", queries=write_parquet(mine, id=[0], text=["sun"]), index=index).rows(
+    found = on_each("neighbors", queries=write_parquet(mine, id=[0], text=["sun"]), index=index).rows(
         "neighbors", "neighbor_id", "distance"
     )
     assert found == [(1, 0), (2, 5), (3, 10), (4, pytest.approx(26**0.5)), (5, 5)]
     shutil.rmtree(index / "appends" / "000001")
-    assert "is missing" in swmd.refusal("neighbors", queries=mine, index=index)
+    assert "is missing" in on_each.refusal("neighbors", queries=mine, index=index)

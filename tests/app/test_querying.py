@@ -10,8 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from swmd_spark.app import cli
-from swmd_spark.distributed import distances
-from swmd_spark.storage import tables
+from swmd_spark.files import parquet
 from tests.commands import flags, write_parquet
 from tests.servers import ROOT
 from tests.toy import RAW, write_topics
@@ -65,16 +64,15 @@ def groups_to_read(folder, column, value):
     return sum(each.min <= value <= each.max for each in statistics), len(statistics)
 
 
-def test_a_look_up_skips_most_row_groups(swmd, monkeypatch, training_set, vectors):
-    monkeypatch.setitem(tables._OPTIONS, "parquet.block.row.count.limit", "200")
-    monkeypatch.setattr(tables, "FILE_BYTES", 30_000)
-    monkeypatch.setattr(distances, "BLOCK_WORDS", 1000)
-    near = swmd("neighbors", queries=training_set, corpus=training_set, vectors=vectors)
+def test_a_look_up_skips_most_row_groups(on_each, monkeypatch, training_set, vectors):
+    monkeypatch.setattr(parquet, "GROUP_ROWS", 200)
+    monkeypatch.setattr(parquet, "FILE_BYTES", 30_000)
+    near = on_each("neighbors", queries=training_set, corpus=training_set, vectors=vectors)
     assert len(list((near.folder / "neighbors").glob("*.parquet"))) == 3
     read, groups = groups_to_read(near.folder / "neighbors", "query_id", "d0-075")
     assert read <= 2 and groups >= 8
 
-    pairs = swmd("distances", input=training_set, vectors=vectors)
+    pairs = on_each("distances", input=training_set, vectors=vectors)
     assert pairs.rows("distances", "left_id", "right_id") == list(
         itertools.combinations(pq.read_table(training_set)["id"].to_pylist(), 2)
     )

@@ -3,7 +3,7 @@
 import pytest
 
 from swmd_spark.app import cli
-from swmd_spark.app.failures import explain_failure
+from swmd_spark.failures import explain_failure
 from tests.commands import write_parquet
 from tests.toy import RAW
 
@@ -12,7 +12,6 @@ from tests.toy import RAW
     ("command", "options", "message"),
     [
         ("train", {"input": "nowhere.csv"}, "nowhere.csv does not exist"),
-        ("train", {"input": "table:nowhere"}, "table:nowhere cannot be read"),
         ("train", {"text_column": "txt"}, "Did you mean 'text'?"),
         ("train", {"label_column": "class"}, "no column 'class'"),
         ("train", {"id_column": "key"}, "no column 'key'"),
@@ -20,8 +19,6 @@ from tests.toy import RAW
         ("train", {"where": "label = 'art'"}, "only the class 'art'"),
         ("train", {"where": "label = 'nothing'"}, "no usable row"),
         ("train", {"where": "lable = 'art'"}, "`lable`"),
-        ("train", {"where": "label ="}, "not a valid SQL condition"),
-        ("train", {"where": "label = 1"}, "Check the row filter"),
         ("train", {"id_column": "label"}, "more than one row with the id 'art'"),
         ("train", {"vectors": "nowhere.vec"}, "no word vectors at nowhere.vec"),
         ("train", {"stop_words": "englsh"}, "englsh is not a file"),
@@ -38,35 +35,51 @@ from tests.toy import RAW
         ("neighbors", {"queries": "q", "input": None}, "either --corpus or --index"),
     ],
 )
-def test_refusal(swmd, training_set, vectors, command, options, message):
-    result = swmd.attempt(command, **{"input": training_set, "vectors": vectors} | options)
-    assert message in result.refusal()
-    assert not list(result.folder.parent.iterdir())
+def test_refusal(swmd, tmp_path, training_set, vectors, command, options, message):
+    given = {"input": training_set, "vectors": vectors, "output": tmp_path / "out"} | options
+    assert message in swmd.refusal(command, **given)
+    assert not list(tmp_path.iterdir())
 
 
-def test_an_output_is_replaced_only_on_request_and_only_if_it_is_ours(swmd, tmp_path, sky):
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"input": "table:nowhere"}, "table:nowhere cannot be read"),
+        ({"where": "label ="}, "not a valid SQL condition"),
+        ({"where": "label = 1"}, "Check the row filter"),
+    ],
+)
+def test_what_only_spark_can_judge(on_spark, locally, training_set, vectors, options, message):
+    given = {"input": training_set, "vectors": vectors} | options
+    assert message in on_spark.refusal("train", **given | {"engine": "auto"})
+    assert "needs Spark. Leave out --engine local" in locally.refusal("train", **given)
+
+
+def test_an_output_is_replaced_only_on_request_and_only_if_it_is_ours(locally, tmp_path, sky):
     options = {"input": write_parquet(tmp_path / "d.parquet", id=[1, 2], text=["sun", "moon"]), "vectors": sky, **RAW}
-    first = swmd("distances", **options)
+    first = locally("distances", **options)
     options["output"] = first.folder
-    assert "--overwrite" in swmd.refusal("distances", **options)
-    assert "would replace the input" in swmd.refusal(
+    assert "--overwrite" in locally.refusal("distances", **options)
+    assert "would replace the input" in locally.refusal(
         "distances", overwrite=True, pairs=first.folder / "distances", **options
     )
-    assert "would replace the input" in swmd.refusal("distances", overwrite=True, pairs=tmp_path / "out*/d*", **options)
-    assert "inside the input" in swmd.refusal("distances", input=tmp_path, output=tmp_path / "new")
+    assert "would replace the input" in locally.refusal(
+        "distances", overwrite=True, pairs=tmp_path / "out*/d*", **options
+    )
+    assert "inside the input" in locally.refusal("distances", input=tmp_path, output=tmp_path / "new")
     (first.folder / "notes.txt").write_text("mine")
-    assert "holds notes.txt" in swmd.refusal("distances", overwrite=True, **options)
+    assert "holds notes.txt" in locally.refusal("distances", overwrite=True, **options)
     (first.folder / "notes.txt").unlink()
     write_parquet(tmp_path / "d.parquet", id=[1, 1], text=["sun", "star"])
-    assert "the id '1'" in swmd.refusal("distances", overwrite=True, **options)
+    assert "the id '1'" in locally.refusal("distances", overwrite=True, **options)
     assert first.rows("distances", "distance") == [(5,)]
     write_parquet(tmp_path / "d.parquet", id=[1, 2], text=["sun", "star"])
-    assert swmd("distances", overwrite=True, **options).rows("distances", "distance") == [(10,)]
+    assert locally("distances", overwrite=True, **options).rows("distances", "distance") == [(10,)]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["d.parquet", first.folder.name]
 
 
-def test_an_output_that_cannot_be_written_is_refused_first(swmd, training_set):
-    assert "cannot be written" in swmd.refusal("train", input="nowhere.csv", output=training_set / "model")
+def test_an_output_that_cannot_be_written_is_refused_first(locally, training_set):
+    assert "cannot be written" in locally.refusal("train", input="nowhere.csv", output=training_set / "model")
 
 
 def test_a_flag_beats_the_settings_file_which_beats_the_default(tmp_path):

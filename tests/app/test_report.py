@@ -50,14 +50,14 @@ def sparse():
 
 
 @pytest.fixture(scope="module")
-def distance_report(spark, learned, tmp_path_factory):
+def distance_report(learned, tmp_path_factory):
     folder = tmp_path_factory.mktemp("distance")
     texts = write_parquet(folder / "train.parquet", **TRAIN)
     return report_on(learned, folder, show=[CHOSEN], training_input=texts)
 
 
 @pytest.fixture(scope="module")
-def sparse_report(spark, sparse, tmp_path_factory):
+def sparse_report(sparse, tmp_path_factory):
     return report_on(sparse, tmp_path_factory.mktemp("sparse"))
 
 
@@ -205,17 +205,17 @@ def test_tokens_without_labels_are_reported_without_scores(swmd, sparse_model, t
     assert "No row has a label" in (result.folder / "report.html").read_text()
 
 
-def test_scores_of_all_rows_come_from_an_evaluation_of_the_same_model_and_input(swmd, sparse_model, model, test_set):
-    scores = swmd("evaluate", model=sparse_model, input=test_set)
+def test_scores_of_all_rows_come_from_an_evaluation_of_the_same_model_and_input(locally, sparse_model, model, test_set):
+    scores = locally("evaluate", model=sparse_model, input=test_set)
     given = {"model": sparse_model, "input": test_set, "scores": scores.folder}
 
-    result = swmd("report", sample=5, **given)
+    result = locally("report", sample=5, **given)
 
     assert result.summary["metrics"] == scores.summary["metrics"]
     assert "The scores are of all rows" in (result.folder / "report.html").read_text()
-    assert "another --where" in swmd.refusal("report", **given, where="label = 'art'")
-    assert "another model" in swmd.refusal("report", **given | {"model": model})
-    assert "not an output of `swmd evaluate`" in swmd.refusal("report", **given | {"scores": result.folder})
+    assert "another --where" in locally.refusal("report", **given, where="label = 'art'")
+    assert "another model" in locally.refusal("report", **given | {"model": model})
+    assert "not an output of `swmd evaluate`" in locally.refusal("report", **given | {"scores": result.folder})
 
 
 @pytest.mark.parametrize(
@@ -227,6 +227,6 @@ def test_scores_of_all_rows_come_from_an_evaluation_of_the_same_model_and_input(
         ({"show": list(range(51))}, "at most 50"),
     ],
 )
-def test_refusals(swmd, sparse_model, tmp_path, options, message):
+def test_refusals(locally, sparse_model, tmp_path, options, message):
     documents = write_parquet(tmp_path / "d.parquet", **TEST)
-    assert message in swmd.refusal("report", model=sparse_model, input=documents, **options)
+    assert message in locally.refusal("report", model=sparse_model, input=documents, **options)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from swmd_spark.distributed.checkpoints import SavedCheckpoint
-from swmd_spark.storage import scratch
-from swmd_spark.storage.places import LocalPlace
+from swmd_spark.files import scratch
+from swmd_spark.files.places import LocalPlace
+from swmd_spark.steps.checkpoints import SavedCheckpoint
 from tests.commands import write_parquet
 from tests.toy import RAW
 
@@ -30,11 +30,11 @@ def interrupted(swmd, monkeypatch, command, name, times, **options):
 
 
 def test_training_resumes_to_the_same_model_and_only_from_its_own_checkpoint(
-    swmd, monkeypatch, model, vectors, training_set
+    on_each, monkeypatch, model, vectors, training_set
 ):
     options = {"input": training_set, "vectors": vectors, "steps": 10, "patience": 0, "temperature": 3}
-    output, checkpoints = interrupted(swmd, monkeypatch, "train", "steps", 6, **options)
-    resumed = swmd("train", output=output, resume=True, **options)
+    output, checkpoints = interrupted(on_each, monkeypatch, "train", "steps", 6, **options)
+    resumed = on_each("train", output=output, resume=True, **options)
     assert resumed.summary["resumed"]
     assert not checkpoints.exists()
     for table in ("projection", "word_weights"):
@@ -42,35 +42,35 @@ def test_training_resumes_to_the_same_model_and_only_from_its_own_checkpoint(
             model / table / "part-00000.parquet"
         ).read_bytes()
 
-    output, _ = interrupted(swmd, monkeypatch, "train", "steps", 6, **options)
-    other = swmd("train", output=output, resume=True, where="id > 'd0-000'", **options)
+    output, _ = interrupted(on_each, monkeypatch, "train", "steps", 6, **options)
+    other = on_each("train", output=output, resume=True, where="id > 'd0-000'", **options)
     assert (other.summary["resumed"], "starts afresh" in other.err) == (False, True)
 
 
-def test_sparse_training_on_shards_resumes_to_the_same_model(swmd, monkeypatch, training_set):
+def test_sparse_training_on_shards_resumes_to_the_same_model(on_each, monkeypatch, training_set):
     options = {"input": training_set, "l1": 0.01, "l2": 1, "group_strength": 0.01, "shards": 2, "max_iterations": 4}
-    whole = swmd("train-sparse", **options)
-    output, _ = interrupted(swmd, monkeypatch, "train-sparse", "iterations", 3, **options)
-    resumed = swmd("train-sparse", output=output, resume=True, **options)
+    whole = on_each("train-sparse", **options)
+    output, _ = interrupted(on_each, monkeypatch, "train-sparse", "iterations", 3, **options)
+    resumed = on_each("train-sparse", output=output, resume=True, **options)
     assert resumed.summary["resumed"]
     assert resumed.table("word_weights") == whole.table("word_weights")
     assert resumed.summary["convergence"] == whole.summary["convergence"]
 
 
-def test_a_damaged_checkpoint_is_passed_over(swmd, monkeypatch, training_set):
+def test_a_damaged_checkpoint_is_passed_over(locally, monkeypatch, training_set):
     options = {"input": training_set, "l1": 0.01, "l2": 1, "groups": "none"}
-    output, checkpoints = interrupted(swmd, monkeypatch, "train-sparse", "iterations", 2, **options)
+    output, checkpoints = interrupted(locally, monkeypatch, "train-sparse", "iterations", 2, **options)
     (state,) = checkpoints.glob("*/state")
     state.write_bytes(state.read_bytes()[:-1])
-    resumed = swmd("train-sparse", output=output, resume=True, **options)
+    resumed = locally("train-sparse", output=output, resume=True, **options)
     assert (resumed.summary["resumed"], "checksum is wrong" in resumed.err) == (False, True)
 
 
-def test_a_candidate_is_promoted_only_if_it_is_no_worse(swmd, tmp_path, training_set, test_set):
-    good, bad = (swmd("train-sparse", input=training_set, groups="none", l1=l1, l2=1).folder for l1 in (0.01, 1000))
+def test_a_candidate_is_promoted_only_if_it_is_no_worse(locally, tmp_path, training_set, test_set):
+    good, bad = (locally("train-sparse", input=training_set, groups="none", l1=l1, l2=1).folder for l1 in (0.01, 1000))
 
     def promote(candidate, **more):
-        return swmd("promote", model=candidate, input=test_set, output=tmp_path / "current", overwrite=True, **more)
+        return locally("promote", model=candidate, input=test_set, output=tmp_path / "current", overwrite=True, **more)
 
     assert promote(bad).summary["promotion"] == {"candidate": str(bad), "candidate_error": pytest.approx(2 / 3)}
     assert promote(good).summary["promotion"]["previous_error"] == pytest.approx(2 / 3)
@@ -79,14 +79,14 @@ def test_a_candidate_is_promoted_only_if_it_is_no_worse(swmd, tmp_path, training
     assert (tmp_path / "current/manifest.json").read_bytes() == (good / "manifest.json").read_bytes()
 
 
-def test_a_day_without_data_is_skipped_but_a_wrong_path_is_not(swmd, tmp_path, model):
+def test_a_day_without_data_is_skipped_but_a_wrong_path_is_not(locally, tmp_path, model):
     (tmp_path / "days/marked").mkdir(parents=True)
     for name in ("marked/_SUCCESS", "blank.csv"):
         (tmp_path / "days" / name).touch()
     for name in ("missing", "marked", "blank.csv", "*.json"):
-        result = swmd("predict", model=model, input=tmp_path / "days" / name, skip_if_empty=True)
+        result = locally("predict", model=model, input=tmp_path / "days" / name, skip_if_empty=True)
         assert ("Nothing was written" in result.out, result.folder.exists()) == (True, False)
-    assert "does not exist" in swmd.refusal("predict", model=model, input=tmp_path / "dais/1", skip_if_empty=True)
+    assert "does not exist" in locally.refusal("predict", model=model, input=tmp_path / "dais/1", skip_if_empty=True)
 
 
 def test_a_search_before_a_batch_does_not_depend_on_later_or_empty_ones(swmd, tmp_path, sky):

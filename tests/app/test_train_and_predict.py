@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from swmd_spark.core.learning import splitting
+from swmd_spark.learning.distance import splitting
 from tests.app.formulas import distance_function, texts_of
 from tests.commands import write_parquet
 from tests.toy import RAW, topic_documents
@@ -44,10 +44,10 @@ def test_labels_of_any_type_give_the_same_model_and_keep_their_type(swmd, tmp_pa
     assert parameters(models[0]) == parameters(models[1]) == parameters(models[2])
 
 
-def test_executors_and_driver_agree_over_several_shards(swmd, monkeypatch, vectors, training_set):
+def test_executors_and_driver_agree_over_several_shards(on_spark, monkeypatch, vectors, training_set):
     monkeypatch.setattr(splitting, "SHARD_DOCUMENTS", 60)
     options = {"input": training_set, "vectors": vectors, "config": PRESET, "steps": 3, "stop_words": "none"}
-    here, there = (swmd("train", gradients=where, **options) for where in ("driver", "executors"))
+    here, there = (on_spark("train", gradients=where, **options) for where in ("driver", "executors"))
     assert parameters(here.folder) == parameters(there.folder)
     assert [there.summary["convergence"][name] for name in ("gradients", "shards", "steps")] == ["executors", 3, 3]
 
@@ -73,35 +73,35 @@ def test_missing_lone_and_unseen_labels(swmd, tmp_path, sky):
     assert len(result.table("predictions")) + len(result.table("rejects")) == 5
 
 
-def test_a_moved_model_finds_new_words_or_says_why_it_cannot(swmd, tmp_path, vectors, training_set):
+def test_a_moved_model_finds_new_words_or_says_why_it_cannot(locally, tmp_path, vectors, training_set):
     own = Path(shutil.copy(vectors, tmp_path / "own.vec"))
-    model = swmd("train", input=training_set, vectors=own, method="swcd").folder.rename(tmp_path / "moved")
+    model = locally("train", input=training_set, vectors=own, method="swcd").folder.rename(tmp_path / "moved")
     options = {"model": model, "input": write_parquet(tmp_path / "q.parquet", id=[1, 2], text=["seanew", "art1 art2"])}
-    whole = swmd("predict", **options)
+    whole = locally("predict", **options)
     assert whole.rows("predictions", "id", "prediction") == [(1, "sea"), (2, "art")]
     assert "label" not in whole.table("predictions").column_names
     own.write_text(own.read_text().replace("seanew 0", "seanew 1"))
-    changed = swmd("predict", **options)
+    changed = locally("predict", **options)
     assert "have changed" in changed.err
     assert changed.rows("rejects", "id", "reason") == [(1, "no_known_words")]
-    assert "does not match" in swmd.refusal("predict", moved_vectors=own, **options)
+    assert "does not match" in locally.refusal("predict", moved_vectors=own, **options)
     own.unlink()
-    assert "are gone" in swmd("predict", **options).summary["warnings"][0]
-    assert swmd("predict", moved_vectors=vectors, **options).table("predictions") == whole.table("predictions")
+    assert "are gone" in locally("predict", **options).summary["warnings"][0]
+    assert locally("predict", moved_vectors=vectors, **options).table("predictions") == whole.table("predictions")
 
 
 @pytest.mark.parametrize("part", ["manifest.json", "vectors", "projection", "word_weights", "classes", "documents"])
 @pytest.mark.parametrize("removed", [False, True])
-def test_a_damaged_model_is_refused_by_name(swmd, tmp_path, model, test_set, part, removed):
+def test_a_damaged_model_is_refused_by_name(locally, tmp_path, model, test_set, part, removed):
     copy = shutil.copytree(model, tmp_path / "model")
     file = copy / part if part.endswith(".json") else next((copy / part).iterdir())
     content = bytearray(file.read_bytes())
     content[len(content) // 3] ^= 1
     file.unlink() if removed else file.write_bytes(content)
-    assert part in swmd.refusal("predict", model=copy, input=test_set)
+    assert part in locally.refusal("predict", model=copy, input=test_set)
 
 
-def test_a_model_from_a_newer_release_is_refused(swmd, tmp_path, model, test_set):
+def test_a_model_from_a_newer_release_is_refused(locally, tmp_path, model, test_set):
     manifest = shutil.copytree(model, tmp_path / "model") / "manifest.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
-    assert "Upgrade" in swmd.refusal("predict", model=manifest.parent, input=test_set)
+    assert "Upgrade" in locally.refusal("predict", model=manifest.parent, input=test_set)

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from swmd_spark.settings.tuning import Budget
+from swmd_spark.settings.budget import Budget
 from tests.commands import write_parquet
 from tests.sparse_examples import class_probabilities, reviews, trained
 

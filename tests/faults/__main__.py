@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from swmd_spark.app import cli
-from swmd_spark.distributed.session import start_session
+from swmd_spark.engine.spark.session import start_session
 from tests.commands import flags
 from tests.faults.runs import Run, content, make_jobs
 from tests.servers import wait_for

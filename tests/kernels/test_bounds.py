@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swmd_spark.core.metric import Metric
-from swmd_spark.core.tables import Tables, document
 from swmd_spark.kernels import costs, exact
 from swmd_spark.kernels.workspace import new_workspace
+from swmd_spark.transport.metric import Metric
+from swmd_spark.transport.tables import Tables, document
 from tests.references import pot_matrix, random_documents, random_metric
 
 CASES = {
@@ -70,8 +70,8 @@ def test_centroids_are_the_mean_of_the_words():
 def test_kernels_are_right_on_a_processor_without_wide_vectors():
     plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     tests = (
-        "tests/core/test_transport.py::test_all_pairs_equal_pot",
-        "tests/core/test_transport.py::test_sinkhorn_equals_pot[0.1]",
+        "tests/transport/test_solving.py::test_all_pairs_equal_pot",
+        "tests/transport/test_solving.py::test_sinkhorn_equals_pot[0.1]",
     )
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", *tests], env=plain, capture_output=True, text=True, check=False

@@ -21,9 +21,9 @@ for name, module in list(sys.modules.items()):
 """
 DOCUMENTS = """
 import numpy as np
-from swmd_spark.core import flows, search, transport
-from swmd_spark.core.documents import Documents
-from swmd_spark.core.metric import Metric
+from swmd_spark.transport import flows, search, solving as transport
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.metric import Metric
 from swmd_spark.settings.distance import SearchSettings, SolverSettings
 vectors = np.random.default_rng(0).normal(size=(30, 4)).astype(np.float32)
 pairs = Documents(np.arange(0, 31, 3), np.arange(30, dtype=np.int32), np.ones(30, np.int32))

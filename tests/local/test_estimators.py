@@ -34,9 +34,9 @@ def sky(tmp_path):
     return model.fit(["sun", "moon", "moon moon", "sun sun", "sun"], [7, 8, 8, 7, 7])
 
 
-def test_it_learns_the_commands_model_and_each_reads_the_others_folder(swmd, case, tmp_path):
+def test_it_learns_the_commands_model_and_each_reads_the_others_folder(locally, case, tmp_path):
     command, options, kind = case
-    trained = swmd(command, input=write_parquet(tmp_path / "train.parquet", **TRAIN), **options)
+    trained = locally(command, input=write_parquet(tmp_path / "train.parquet", **TRAIN), **options)
     model = kind(**options).fit(TRAIN.text, TRAIN.label)
     expected = model.predict_proba(TEST.text)
     loaded = kind.load(trained.folder)
@@ -45,14 +45,14 @@ def test_it_learns_the_commands_model_and_each_reads_the_others_folder(swmd, cas
     assert model.score(TEST.text, TEST.label) > 0.9
 
     model.save(tmp_path / "saved")
-    scored = swmd("predict", model=tmp_path / "saved", input=write_parquet(tmp_path / "test.parquet", **TEST))
+    scored = locally("predict", model=tmp_path / "saved", input=write_parquet(tmp_path / "test.parquet", **TEST))
     shares = [[share for _, share in row] for _, row in scored.rows("predictions", "id", "probabilities")]
     np.testing.assert_allclose(shares, expected, atol=1e-9)
     with pytest.raises(InputError, match=r"already exists.*overwrite=True"):
         model.save(tmp_path / "saved")
 
 
-@pytest.mark.filterwarnings("ignore:.*texts")
+@pytest.mark.filterwarnings("ignore:.*(texts|were cut)")
 def test_grid_search_in_a_pipeline_then_pickle(case):
     _, options, kind = case
     pipeline = make_pipeline(FunctionTransformer(np.ravel), kind(**options))
@@ -105,7 +105,15 @@ def test_own_groups_and_trees():
     ("parameters", "texts", "labels", "message"),
     [
         ({}, "one text", [1], "X must be a list or one column of texts, not str"),
-        ({}, pd.DataFrame({"text": ["a", "b"]}), [1, 2], "not DataFrame"),
+        (
+            {},
+            pd.DataFrame({"text": ["a", "b"], "id": [1, 2]}),
+            [1, 2],
+            r"one column of texts, but its shape is \(2, 2\)",
+        ),
+        ({}, ["a", "b"], [["x", "y"], ["x"]], r"y\[0\] is a list"),
+        ({}, ["a", "b"], [["x", "y"], ["x", "z"]], r"y\[0\] is a list"),
+        ({}, ["a", "b"], pd.Series(["x", 1]), "not int and str"),
         ({}, ["a", 5], [1, 2], r"X\[1\] must be a text"),
         ({}, ["a", "b" * (LONGEST_TEXT + 1)], [1, 2], r"X\[1\] has 10,000,001 characters"),
         ({}, ["a", "b"], [1], "one label for each"),
@@ -113,7 +121,7 @@ def test_own_groups_and_trees():
         ({}, ["a", "b"], [1, 1], "X has only the class 1. Check y.$"),
         ({"max_words": 0}, ["a", "b"], [1, 2], "^max_words must be at least 1"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_bad_calls_are_refused_in_pythons_terms(case, parameters, texts, labels, message):
     with pytest.raises(InputError, match=message):

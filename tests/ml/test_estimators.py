@@ -122,11 +122,11 @@ def test_wrong_calls_are_refused_in_the_params_terms(session, sky):
         GroupLassoClassifier(treeCol="tree").fit(session.createDataFrame(trees, ["id", "text", "label", "tree"]))
 
 
-def test_the_commands_and_the_models_read_each_others_folders(session, swmd, sky, tmp_path):
+def test_the_commands_and_the_models_read_each_others_folders(session, locally, sky, tmp_path):
     sky.save(tmp_path / "sky")
     stars = write_parquet(tmp_path / "stars.parquet", id=[1], text=["star"])
-    assert swmd("predict", model=tmp_path / "sky", input=stars).rows("predictions", "prediction") == [("cold",)]
-    trained = swmd(
+    assert locally("predict", model=tmp_path / "sky", input=stars).rows("predictions", "prediction") == [("cold",)]
+    trained = locally(
         "train-sparse", input=write_parquet(tmp_path / "t.parquet", **TRAIN.to_pydict()), group_strength=0, **STRENGTHS
     )
     model = GroupLassoModel.load(trained.folder)

@@ -1,0 +1,87 @@
+"""What a method is given and what it gives back. Methods are timed here, and never see a test label."""
+
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from swmd_spark.arrays import I64, Mask
+from swmd_spark.compare.examples import Examples, Split
+from swmd_spark.learning.tuning import Space, Study, minimize
+from swmd_spark.settings.compare import ContestSettings
+from swmd_spark.text.lexicon import Lexicon, TextRules
+
+T = TypeVar("T")
+NO_ANSWER = -1
+
+
+@dataclass(frozen=True)
+class Material:
+    """All that is the same for every method and split."""
+
+    rows: Examples
+    words: list[str]  # of the columns of `rows.counts`
+    classes: int
+    rules: TextRules
+    settings: ContestSettings
+    lexicon: Lexicon | None = None  # there only if a method needs word vectors
+
+    @cached_property
+    def content_words(self) -> Mask:
+        """Which words are not stop words. Tokens are used as they are."""
+        stop_words = self.rules.stop_words if isinstance(self.rows.contents[0], str) else ()
+        return np.array([word not in stop_words for word in self.words])
+
+
+class Predictor(NamedTuple):
+    """A trained method. `predict` gives a class number for each row, or NO_ANSWER."""
+
+    predict: Callable[[Examples], I64]
+    settings: dict[str, Any]
+    capped: bool = False  # whether time ended its tuning
+
+
+class Outcome(NamedTuple):
+    """What a method made of one split."""
+
+    predictions: I64
+    settings: dict[str, Any]
+    capped: bool
+    train_seconds: float
+    score_seconds: float
+
+
+class Contest:
+    """One split, for methods that run one after another in this process and may share work."""
+
+    def __init__(self, material: Material, split: Split) -> None:
+        self.material, self.train, self.seed = material, material.rows.take(split.train), material.settings.seed
+        self._test = replace(material.rows.take(split.test), labels=np.full(len(split.test), NO_ANSWER))
+        self._shared: dict[Hashable, tuple[Any, float]] = {}
+        self._spared = 0.0
+
+    def run(self, method: Callable[["Contest"], Predictor]) -> Outcome:
+        started = self._clock()
+        fitted = method(self)
+        trained = self._clock()
+        predictions = fitted.predict(self._test)
+        return Outcome(predictions, fitted.settings, fitted.capped, trained - started, self._clock() - trained)
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """Do work that several methods need. Each is charged its time, as if it had run alone."""
+        if key in self._shared:
+            self._spared += self._shared[key][1]
+        else:
+            started = self._clock()
+            self._shared[key] = work(), self._clock() - started
+        return self._shared[key][0]
+
+    def tune(self, attempt: Callable[[dict[str, Any]], tuple[float, T]], space: Space) -> Study[T]:
+        return minimize(attempt, space, self.material.settings, self.seed, clock=self._clock)
+
+    def _clock(self) -> float:
+        """Processor time, so that a busy machine costs a method no trials."""
+        return time.process_time() + self._spared

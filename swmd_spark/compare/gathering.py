@@ -1,0 +1,155 @@
+"""Read the inputs of `swmd compare`, and bring to this process what its methods need of them."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from sklearn.preprocessing import normalize
+
+from swmd_spark.arrays import F32, I64
+from swmd_spark.columns import in_order
+from swmd_spark.compare.contest import Material
+from swmd_spark.compare.examples import Content, Examples, count_matrix
+from swmd_spark.engine.base import Engine
+from swmd_spark.errors import InputError
+from swmd_spark.learning.classes import check_classes
+from swmd_spark.learning.scores import as_class
+from swmd_spark.models.distance import Distance, text_rules
+from swmd_spark.progress import Progress
+from swmd_spark.settings.compare import CompareOptions, ContestSettings
+from swmd_spark.settings.limits import MOST_COMPARED
+from swmd_spark.steps.analysing import with_constituents
+from swmd_spark.steps.bags import Counted, read_bags
+from swmd_spark.steps.encoding import encode_on
+from swmd_spark.steps.inputs import Input, read_documents
+from swmd_spark.steps.tally import Tally
+from swmd_spark.text.contents import without_blanks
+from swmd_spark.text.lexicon import EVERY_WORD, Lexicon
+from swmd_spark.text.vectors.encoder import find_files
+
+_ENCODED_TOKENS = 256  # of a document, as sentence-transformers reads for the default encoder
+_ENCODED_CHARACTERS = 40 * _ENCODED_TOKENS  # more would only be tokenised and thrown away
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The usable rows of --train and then of --test, each in the order of its ids."""
+
+    material: Material
+    tallies: list[Tally]
+    ids: pa.Array
+    classes: pa.Array  # those of --train, and then any that only --test has
+    text_hashes: I64
+    rejected_labels: I64  # of the rows of --test that count as errors for every method
+    seconds: dict[str, float]  # that it took to meet each need
+
+
+class _Side(NamedTuple):
+    """One input."""
+
+    bags: Counted
+    table: pa.Table
+
+
+def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None]) -> Gathered:
+    rules, plain = text_rules(engine, options), Distance.plain(engine, options) if "vectors" in needs else None
+    named = [("train", options.train, options.train_where), ("test", options.test, options.test_where)]
+    how: dict[str, Any] = {"needs_labels": True, "tree_column": options.tree_column if "parser" in needs else None}
+    sources = [read_documents(engine, name, place, where, options, **how) for name, place, where in named if place]
+    sides = [_read(engine, source) for source in sources]
+    labels, rejected_labels, classes = _number_labels(engine, sides, options)
+
+    def joined(column: str) -> list[Any]:
+        return [value for side in sides for value in side.table[column].to_pylist()]
+
+    contents = list(map(without_blanks, joined("content")))
+    words, counts = count_matrix(joined("words"), joined("counts"))
+    clock = Progress()
+    with clock.timed("vectors"):
+        lexicon = _lexicon(engine, plain, sides) if plain else None
+    with clock.timed("encoder"):
+        encodings = _encodings(engine, options.encoder, contents) if "encoder" in needs else None
+    with clock.timed("parser"):
+        trees = _constituents(engine, options.parser, sides) if "parser" in needs else None
+    rows = Examples(contents, labels, np.array(joined("key")), counts, encodings, trees)
+    return Gathered(
+        Material(rows, words, len(classes), rules, options.only(ContestSettings), lexicon),
+        [side.bags.tally for side in sides],
+        _of_one_type(joined("id"), [side.table["id"].type for side in sides]),
+        _of_one_type(classes, [sides[0].table["label"].type]),
+        np.array(joined("text_hash")),
+        rejected_labels,
+        clock.seconds,
+    )
+
+
+def _read(engine: Engine, source: Input) -> _Side:
+    name, bags = source.name, read_bags(engine, source, EVERY_WORD, f"Reading --{source.name}")
+    if not bags.tally.used:
+        raise InputError(f"--{name} has no row with a label and a word. Check the columns and --{name}-where.")
+    if bags.tally.used > MOST_COMPARED:
+        raise InputError(
+            f"--{name} has {bags.tally.used:,} rows, and each method holds them in one process, so it may have "
+            f'{MOST_COMPARED:,}. Compare on a sample, such as --{name}-where "pmod(hash(id), 100) = 0".'
+        )
+    return _Side(bags, in_order(bags.used.collect(), ["id"]))
+
+
+def _number_labels(engine: Engine, sides: Sequence[_Side], options: CompareOptions) -> tuple[I64, I64, list[Any]]:
+    """Return the class numbers of the usable rows and of the rejected test rows, and the classes."""
+    training, tested, rejected = sides[0].table["label"].to_pylist(), [], []
+    check_classes(Counter(training), engine.progress, "--train")
+    if len(sides) > 1:
+        bags, table = sides[1]
+        tested = table["label"].to_pylist()
+        if bags.tally.rejected and not options.random_splits:
+            left = bags.rows.where("reason", None, equal=False).select("label").collect()
+            rejected = left["label"].drop_null().to_pylist()
+    known = sorted(set(training))
+    spelt = {label: as_class(label, known) for label in {*tested, *rejected}}
+    unseen = sorted(set(spelt.values()).difference(known), key=str)
+    if unseen and not options.random_splits:
+        engine.progress.warn(
+            f"--test has labels that --train lacks, whose rows count as errors: {', '.join(map(repr, unseen[:10]))}."
+        )
+    numbers = {label: number for number, label in enumerate(known + unseen)}
+    labels = [*(numbers[label] for label in training), *(numbers[spelt[label]] for label in tested)]
+    return np.array(labels), np.array([numbers[spelt[label]] for label in rejected], np.int64), known + unseen
+
+
+def _of_one_type(values: list[Any], types: Sequence[pa.DataType]) -> pa.Array:
+    """Keep the values' type, or make them text if the inputs differ in it."""
+    if len(set(types)) == len(set(map(type, values))) == 1:
+        return pa.array(values, types[0])
+    return pa.array(map(str, values), pa.string())
+
+
+def _lexicon(engine: Engine, plain: Distance, sides: Sequence[_Side]) -> Lexicon:
+    sources = [
+        Input("train", side.bags.used.select("id", "label", "content", "reason", "detail"), True, True)
+        for side in sides
+    ]
+    return plain.prepare(engine, sources)[0].whole().lexicon
+
+
+def _encodings(engine: Engine, encoder: str, contents: Sequence[Content]) -> F32:
+    """Return the mean of each text's output states, at unit length."""
+    texts = [(each if isinstance(each, str) else " ".join(each))[:_ENCODED_CHARACTERS] for each in contents]
+    files, distinct = find_files(encoder.removeprefix("hf:")), list(dict.fromkeys(texts))
+    vectors: dict[str, F32] = {}
+    with engine.progress.stage("Encoding documents") as update:
+        for found in encode_on(engine, files, distinct, _ENCODED_TOKENS):
+            vectors.update(zip(found.words, found.vectors, strict=True))
+            update(len(vectors), len(distinct))
+    return normalize(np.array([vectors[text] for text in texts]))
+
+
+def _constituents(engine: Engine, parser: str, sides: Sequence[_Side]) -> list[bytes]:
+    with engine.stage("Parsing"):
+        parsed = (
+            with_constituents(side.bags.used, parser, engine.cores).select("id", "constituents") for side in sides
+        )
+        return [each for rows in parsed for each in in_order(rows.collect(), ["id"])["constituents"].to_pylist()]

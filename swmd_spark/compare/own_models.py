@@ -1,0 +1,135 @@
+"""The project's own models as methods, trained as the commands train them with default settings."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from swmd_spark.arrays import F32, I64
+from swmd_spark.columns import in_order
+from swmd_spark.compare import neighbors
+from swmd_spark.compare.contest import NO_ANSWER, Contest, Predictor, T
+from swmd_spark.compare.examples import Examples
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.local import LocalEngine
+from swmd_spark.kernels.costs import centroids
+from swmd_spark.learning.checkpoint import Checkpoint
+from swmd_spark.models.distance import Distance
+from swmd_spark.models.linear_training import LinearRecipe
+from swmd_spark.models.model import Model
+from swmd_spark.models.part import Run, Trained
+from swmd_spark.models.vote import VotePart, VoteRecipe
+from swmd_spark.progress import Progress
+from swmd_spark.settings.sparse import SparseSettings
+from swmd_spark.settings.training import TrainingSettings
+from swmd_spark.steps.inputs import Input, of_contents
+from swmd_spark.transport.documents import Documents
+
+# The options of `swmd train-sparse` that each method stands for.
+SPARSE_METHODS: dict[str, dict[str, Any]] = {
+    "lasso": {"groups": "none", "l2": 0},
+    "ridge": {"groups": "none", "l1": 0},
+    "elastic-net": {"groups": "none"},
+    **{f"{kind}-groups": {"groups": kind} for kind in ("sentence", "parse", "brown", "lda")},
+    **{f"{kind}-features": {"groups": "none", "add_features": kind} for kind in ("brown", "lda")},
+}
+
+
+class _SharedWork(Checkpoint):
+    """Lets a method take the distance, clusters or topics that the one before it learned."""
+
+    def __init__(self, contest: Contest, *key: str) -> None:
+        self._contest, self._key = contest, key
+
+    def once(self, name: str, compute: Callable[[], T]) -> T:
+        return self._contest.once((*self._key, name), compute) if name in ("distance", "brown", "topics") else compute()
+
+
+@dataclass(frozen=True, eq=False)
+class _VoteScoredOnce(VotePart):
+    """Lets the blend take the test rows' vote from S-WMD, whose search is most of their time."""
+
+    contest: Any = None
+
+    def score(self, engine: Engine, source: Input) -> tuple[Self, Input]:
+        return self.contest.once(("test", id(self.distance)), lambda: VotePart.score(self, engine, source))
+
+
+def _engine() -> Engine:
+    """Each method has one core, and no one to warn."""
+    return LocalEngine(Progress(), threads=1)
+
+
+def _training_input(engine: Engine, rows: Examples, *, parsed: bool = False) -> Input:
+    trees = {"constituents": pa.array(rows.constituents)} if parsed and rows.constituents else {}
+    return of_contents(engine, rows.contents, label=pa.array(rows.labels), **trees)
+
+
+def _as_method(model: Model, settings: dict[str, Any]) -> Predictor:
+    def predict(rows: Examples) -> I64:
+        table = model.classify(engine := _engine(), of_contents(engine, rows.contents)).rows.collect()
+        return np.array(in_order(table, ["id"])["prediction"].fill_null(NO_ANSWER))
+
+    return Predictor(predict, settings)
+
+
+def _recipe(contest: Contest, method: str) -> VoteRecipe:
+    assert contest.material.lexicon is not None
+    return VoteRecipe(Distance(contest.material.lexicon), TrainingSettings(method=method, seed=contest.seed))
+
+
+def _vote(contest: Contest, method: str) -> tuple[Trained, dict[str, Any]]:
+    def work() -> tuple[Trained, dict[str, Any]]:
+        engine, run = _engine(), Run(lambda _: _SharedWork(contest, method))
+        trained = _recipe(contest, method).fit(engine, _training_input(engine, contest.train), run)
+        part = _VoteScoredOnce(
+            **{each.name: getattr(trained.part, each.name) for each in fields(VotePart)}, contest=contest
+        )
+        steps = {"steps": engine.progress.facts["convergence"]["kept_step"]} if method == "swmd" else {}
+        return trained._replace(part=part), asdict(part.vote) | steps
+
+    return contest.once((method, "vote"), work)
+
+
+def by_transport(contest: Contest, method: str) -> Predictor:
+    trained, settings = _vote(contest, method)
+    return _as_method(Model((trained.part,)), settings)
+
+
+def by_blend(contest: Contest) -> Predictor:
+    (trained, settings), engine = _vote(contest, "swmd"), _engine()
+    model, _ = Model.blended(engine, _training_input(engine, contest.train), trained, contest.seed)
+    chosen = engine.progress.facts["blend"]
+    return _as_method(model, settings | {name: chosen[name] for name in ("l2", "vote_weight", "sparse_weight")})
+
+
+def by_centroids(contest: Contest, *, learned: bool) -> Predictor:
+    """WCD, or the paper's S-WCD: the distance between the documents' mean word vectors."""
+    engine, recipe = _engine(), _recipe(contest, "swcd")
+    distance = recipe.plain
+    if learned:
+        plain, training_set, _ = recipe.prepare(engine, _training_input(engine, contest.train))
+        distance, _ = recipe.learn(engine, plain, training_set, _SharedWork(contest, "swcd"))
+
+    def features(rows: Examples) -> F32:
+        table, points = (
+            distance.prepare(engine, [of_contents(engine, rows.contents)])[1][0].corpus.table,
+            distance.metric.points,
+        )
+        result = np.zeros((len(rows), points.shape[1]), np.float32)
+        result[np.asarray(table["id"])] = centroids(points, Documents.from_table(table).bags())
+        return result
+
+    return neighbors.by_features(contest, features, [None, "l2"])
+
+
+def by_word_weights(contest: Contest, name: str) -> Predictor:
+    engine, settings = _engine(), SparseSettings.of(vars(contest.material.settings) | SPARSE_METHODS[name])
+    source = _training_input(engine, contest.train, parsed="parse" in settings.group_kinds)
+    model, _ = Model.fit(
+        engine, source, LinearRecipe(settings, contest.seed, shards=1), Run(lambda _: _SharedWork(contest))
+    )
+    chosen = {key: float(f"{value:.3g}") for key, value in engine.progress.facts["strengths"].items()}
+    return _as_method(model, chosen | {"words_kept": round(engine.progress.facts["words"]["share_kept"], 4)})

@@ -1,1 +1,0 @@
-"""Text, word vectors, distances, search and learning, in one process and without Spark."""

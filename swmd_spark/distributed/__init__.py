@@ -1,1 +1,0 @@
-"""Map and reduce stages on Spark."""

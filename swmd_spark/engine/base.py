@@ -1,0 +1,193 @@
+"""The seam between the steps of a job and whatever runs them."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+
+import pyarrow as pa
+from threadpoolctl import ThreadpoolController
+
+from swmd_spark.columns import Batch, Columns, Types, as_batch
+from swmd_spark.engine.rows import Blocks, Rows, Source, by_remainder
+from swmd_spark.files.decoding import TextFile, read_text
+from swmd_spark.files.discovery import DataFile
+from swmd_spark.files.places import LocalPlace, Place
+from swmd_spark.learning.sharding import LocalShards, Runner, Shards, in_process
+from swmd_spark.progress import Progress
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+Parse = Callable[[TextFile], Iterable[Columns]]
+MeetingWork = Callable[[int, list[Batch | None]], Iterable[Columns]]
+
+_TASK_SECONDS = 20
+
+
+class Shared(Protocol[T_co]):
+    """A small handle on a large value, for a task to hold."""
+
+    def get(self) -> T_co: ...
+
+
+@dataclass(frozen=True)
+class Held(Generic[T]):
+    """A value that is shared only within this process."""
+
+    value: T
+
+    def get(self) -> T:
+        return self.value
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Every core already has a task. The limit starts at once, and ends with the `with` block, if there is one."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+class Engine(ABC):
+    """Runs one piece of work. Leaving the `with` block releases all that it kept.
+
+    The caller says how rows are parted and what is kept, so that results do not depend on the engine or its size.
+    """
+
+    name: ClassVar[str]
+    task_overhead: ClassVar[float]  # seconds; less work than this is not worth dealing out
+    lasting = False  # whether what is shared stays after this piece of work, as in a caller's Spark session
+
+    def __init__(self, progress: Progress) -> None:
+        self.progress, self._cleanup = progress, ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        with suppress(Exception):  # with the JVM gone there is nothing to release, and the first failure matters more
+            self._cleanup.__exit__(*failure)
+
+    # The machines
+
+    @property
+    @abstractmethod
+    def cores(self) -> int:
+        """The tasks that can run at once, as far as is known now."""
+
+    @property
+    @abstractmethod
+    def in_process(self) -> bool:
+        """Whether tasks run on the cores, and see the disk, of this program's own machine."""
+
+    @abstractmethod
+    def about(self) -> tuple[str | None, str | None]:
+        """Return Spark's version and its master."""
+
+    @abstractmethod
+    def stage(self, name: str) -> AbstractContextManager[object]:
+        """Report a stage of the job, with its finished tasks as its progress."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Stop the tasks that still run."""
+
+    def tasks_for(self, seconds: float, most: int, least: int = 1) -> int:
+        """Return into how many tasks to cut some work: enough for short ones, in whole waves over the cores."""
+        if seconds < self.task_overhead and least <= 1:
+            return 1
+        return max(least, 1, min(most, self.cores * math.ceil(max(seconds / _TASK_SECONDS, least) / self.cores)))
+
+    @contextmanager
+    def silenced(self) -> Iterator[None]:
+        """Show and record nothing of the work in this block."""
+        before, self.progress = self.progress, Progress()
+        try:
+            yield
+        finally:
+            self.progress = before
+
+    # Reading
+
+    @abstractmethod
+    def locate(self, location: str) -> Place:
+        """Resolve a path as Spark would."""
+
+    def read_text(self, location: str, flag: str) -> str:
+        """Read a file that no task needs. A local one, such as spark-submit's --files puts there, wins."""
+        return read_text(LocalPlace(location) if LocalPlace(location).exists() else self.locate(location), flag)
+
+    @abstractmethod
+    def read_catalog(self, name: str, flag: str) -> Source: ...
+
+    @abstractmethod
+    def read_parquet(self, root: Place, files: Sequence[DataFile]) -> Source:
+        """Read a user's files, with their `column=value` folders as columns."""
+
+    @abstractmethod
+    def read_saved(self, parts: Sequence[Place]) -> Rows:
+        """Read Parquet files that this program wrote."""
+
+    @abstractmethod
+    def parse(self, files: Mapping[DataFile, Any], parse: Parse, types: Types, *, by_lines: bool = False) -> Rows:
+        """Parse text files in tasks. Each has a detail that JSON can hold. `by_lines`, a large one may be cut."""
+
+    @abstractmethod
+    def as_source(self, rows: Rows, size: int) -> Source:
+        """Take parsed rows as a user's table."""
+
+    @abstractmethod
+    def table(self, table: pa.Table | Batch) -> Rows: ...
+
+    @abstractmethod
+    def numbers(self, count: int) -> Rows:
+        """Return a `number` from 0 in each of `count` parts."""
+
+    # Running
+
+    @abstractmethod
+    def share(self, value: T) -> Shared[T]:
+        """Send a value that never changes to wherever tasks run, once."""
+
+    @abstractmethod
+    def share_file(self, path: Path) -> Shared[Path]: ...
+
+    @abstractmethod
+    def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
+        """Give `work` the number of each task, and the block that it names on each side, or None for an empty one."""
+
+    @abstractmethod
+    def each(self, tasks: Sequence[Callable[[], T]]) -> Generator[tuple[int, T], None, None]:
+        """Run long tasks, each alone in a process. Yield each one's number and result as soon as it ends."""
+
+    def shards(self, rows: Rows, count: int, make: Callable[[Batch], T]) -> Shards[T]:
+        """Make a value of the rows of each remainder of `key`, for map and reduce steps."""
+        return LocalShards(tuple(map(make, self._split(rows, count).values())), self.cores)
+
+    def load_shards(self, place: Place, count: int) -> Shards[Any]:
+        """Read the shards that a checkpoint saved apart from its other values."""
+        raise ValueError(f"its shards are not for the {self.name} engine")
+
+    @contextmanager
+    def runner(
+        self, rows: Rows, count: int, make: Callable[[Batch], Any], *, here: bool
+    ) -> Iterator[tuple[Runner, list[int]]]:
+        """Make values as `shards` does, for many small tasks. Yield their runner, and the numbers that have rows.
+
+        With `here`, the values are in this process on any engine.
+        """
+        with self.stage("Forming shards"):
+            values = {number: make(batch) for number, batch in self._split(rows, count).items()}
+        with one_blas_thread(), ThreadPoolExecutor(self.cores) as pool:
+            yield in_process(values, pool), list(values)
+
+    @staticmethod
+    def _split(rows: Rows, count: int) -> dict[int, Batch]:
+        return by_remainder(as_batch(rows.collect(), rows.types), "key", count)

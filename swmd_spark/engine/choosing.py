@@ -1,0 +1,42 @@
+"""What in a command's options or surroundings asks for Spark."""
+
+import os
+from pathlib import Path
+
+from swmd_spark.errors import InputError
+from swmd_spark.settings.commands import JobOptions
+
+
+def is_submitted() -> bool:
+    """Tell whether spark-submit started this program, and so has already chosen the master and started the JVM."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def _is_configured() -> bool:
+    """Tell whether Spark would read settings files, which may name a master or a default file system."""
+    home = os.environ.get("SPARK_HOME")
+    own = (
+        (Path(home, "conf", name) for name in ("spark-defaults.conf", "spark-env.sh", "core-site.xml")) if home else ()
+    )
+    return bool({"HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_CONF_DIR"} & os.environ.keys()) or any(
+        map(Path.exists, own)
+    )
+
+
+def may_have_default_file_system(options: JobOptions) -> bool:
+    return _is_configured() or is_submitted() or "spark.hadoop.fs.defaultFS" in options.spark_properties()
+
+
+def starts_on_spark(options: JobOptions) -> bool:
+    """Under auto, a job that starts on the local engine may still move, once it has seen its inputs."""
+    flags = {
+        "--master": options.master,
+        "--conf": options.spark_properties(),
+        "--gradients executors": getattr(options, "gradients", None) == "executors",
+    }
+    given = [flag for flag, value in flags.items() if value]
+    if options.engine == "local" and given:
+        raise InputError(f"{given[0]} is for Spark. Leave out either that or --engine local.")
+    if options.engine == "auto":
+        return bool(given) or is_submitted() or _is_configured() or "SPARK_REMOTE" in os.environ
+    return options.engine == "spark"

@@ -1,0 +1,1 @@
+"""The engine on Spark. Beside the Spark ML estimators, only this package imports pyspark."""

@@ -1,0 +1,253 @@
+"""The engine on a Spark session. It uses only the DataFrame API, so that it also runs over Spark Connect."""
+
+import functools
+import pickle
+import threading
+import time
+import uuid
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException, ParseException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sf
+
+from swmd_spark.columns import INT, Batch, Columns, Types
+from swmd_spark.engine.base import Engine, MeetingWork, Parse, Shared, one_blas_thread
+from swmd_spark.engine.rows import Blocks, Rows, Source
+from swmd_spark.engine.spark import sharing, text_files
+from swmd_spark.engine.spark.hadoop import HadoopPlace
+from swmd_spark.engine.spark.kinds import is_in_process, is_remote
+from swmd_spark.engine.spark.rows import SparkRows, SparkSource, map_parts, spark_message, unpack
+from swmd_spark.engine.spark.runner import SparkRunner
+from swmd_spark.engine.spark.shards import SparkShards, Store
+from swmd_spark.engine.spark.tables import as_frame, frozen, read_frame
+from swmd_spark.errors import InputError
+from swmd_spark.files.discovery import DataFile
+from swmd_spark.files.output import Draft
+from swmd_spark.files.places import LocalPlace, Place, scheme_of
+from swmd_spark.learning.sharding import Runner, Shards
+from swmd_spark.progress import Progress, Update
+
+T = TypeVar("T")
+_CANCEL_SECONDS = 10
+_MOST_WAITING = 256  # Spark jobs; more than there are cores, so that a cluster that can grow does
+_SMALL_BYTES = 4 << 20  # a smaller table is one part
+_MERGE_CACHED = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning"
+_configuring = threading.Lock()  # the session may be a caller's, and is left as it was
+
+
+class SparkEngine(Engine):
+    """An engine on a caller's session, which it leaves running."""
+
+    name, task_overhead, lasting = "spark", 0.3, True
+
+    def __init__(self, progress: Progress, spark: SparkSession | None = None) -> None:
+        super().__init__(progress)
+        self._session = spark
+
+    @property
+    def spark(self) -> SparkSession:
+        self._session = self._session or self._start()
+        return self._session
+
+    def _start(self) -> SparkSession:
+        return SparkSession.active()
+
+    def _may_have_default_file_system(self) -> bool:
+        return not is_remote(self.spark)
+
+    def _scratch_beside(self) -> Place | None:
+        """Return a place beside which every executor can write, if one is known."""
+        return None
+
+    @property
+    def cores(self) -> int:
+        return self._remote_cores if is_remote(self.spark) else self.spark.sparkContext.defaultParallelism
+
+    @functools.cached_property
+    def _remote_cores(self) -> int:
+        """A range is cut into one partition for each core."""
+        return self.spark.range(1 << 16).select(sf.spark_partition_id()).distinct().count()
+
+    @property
+    def in_process(self) -> bool:
+        return is_in_process(self.spark)
+
+    def about(self) -> tuple[str, str | None]:
+        return self.spark.version, self.spark.conf.get("spark.master", None)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        spark = self.spark
+        with self.progress.stage(name) as update:
+            finished = threading.Event()
+            watcher = threading.Thread(target=_watch, args=(spark, update, finished), daemon=True)
+            watcher.start()
+            try:
+                yield
+            finally:
+                finished.set()
+                watcher.join()
+
+    def cancel(self) -> None:
+        if self._session is None:
+            return
+        context, deadline = self.spark.sparkContext, time.monotonic() + _CANCEL_SECONDS
+        context.cancelAllJobs()
+        while time.monotonic() < deadline and any(
+            executor.numRunningTasks for executor in context.statusTracker().getExecutorInfos()
+        ):
+            time.sleep(0.1)
+
+    def locate(self, location: str) -> Place:
+        """A path without a scheme is on Hadoop's default file system."""
+        scheme = scheme_of(location)
+        if scheme is None and self._may_have_default_file_system():
+            scheme = scheme_of(HadoopPlace(self.spark.sparkContext, "/").uri)
+        if scheme in (None, "file"):
+            return LocalPlace(location)
+        if is_remote(self.spark):
+            raise InputError(
+                f"Over Spark Connect, files are read and written by the client, which cannot reach {location}. "
+                "Give a path on the client's disk."
+            )
+        return HadoopPlace(self.spark.sparkContext, location)
+
+    def read_catalog(self, name: str, flag: str) -> Source:
+        try:
+            return self.source(self.spark.table(name))
+        except (AnalysisException, ParseException) as error:
+            raise InputError(f"{flag} table:{name} cannot be read: {spark_message(error)}") from None
+
+    def read_parquet(self, root: Place, files: Sequence[DataFile]) -> Source:
+        reader, paths = self.spark.read.option("mergeSchema", len(files) > 1), text_files.visible(files)
+        if any(file.partitions for file in files) and root.exists():
+            reader = reader.option("basePath", root.uri)
+        return self.source(reader.parquet(*paths), sum(file.size for file in files))
+
+    def read_saved(self, parts: Sequence[Place]) -> Rows:
+        return self.rows(read_frame(self.spark, parts))
+
+    def parse(self, files: Mapping[DataFile, Any], parse: Parse, types: Types, *, by_lines: bool = False) -> Rows:
+        single = sum(file.size for file in files) < _SMALL_BYTES
+        contents = self.rows(text_files.contents(self.spark, files, by_lines=by_lines), single=single)
+        return contents.map(functools.partial(text_files.parsed, parse), types)
+
+    def as_source(self, rows: Rows, size: int) -> Source:
+        assert isinstance(rows, SparkRows)
+        return SparkSource(rows, size, lambda: self.cores)
+
+    def table(self, table: pa.Table | Batch) -> Rows:
+        return self.rows(as_frame(self.spark, pa.table(table)), single=table.nbytes < _SMALL_BYTES)
+
+    def numbers(self, count: int) -> Rows:
+        return self.rows(self.spark.range(count, numPartitions=count).toDF("number"), single=count == 1)
+
+    def rows(self, frame: DataFrame, *, single: bool = False) -> SparkRows:
+        return SparkRows.of(frame, self._persist, single=single)
+
+    def source(self, frame: DataFrame, size: int = 0) -> Source:
+        return self.as_source(self.rows(frame), size)
+
+    @staticmethod
+    def frozen(rows: Rows) -> DataFrame:
+        """Return rows as a DataFrame that outlasts the engine."""
+        assert isinstance(rows, SparkRows)
+        return frozen(rows.frame)
+
+    def share(self, value: T) -> Shared[T]:
+        return sharing.share(self.spark, value)
+
+    def share_file(self, path: Path) -> Shared[Path]:
+        return sharing.share_file(self.spark, path)
+
+    def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
+        """One shuffle of whole blocks, with a partition for each task."""
+        entries = [(number, side, block) for number, task in enumerate(tasks) for side, block in enumerate(task)]
+        plan = pa.table([pa.array(each, INT) for each in zip(*entries, strict=True)], ["task", "side", "block"])
+        numbered = (blocks.withColumn("side", sf.lit(side)) for side, blocks in enumerate(sides))
+        stacked = functools.reduce(lambda one, other: one.union(other), numbered)
+        sent, count = stacked.join(sf.broadcast(self.spark.createDataFrame(plan)), ["side", "block"]), len(sides)
+
+        def run(number: int, batch: Batch) -> Iterator[Columns]:
+            blocks = dict(zip(batch["side"].to_pylist(), map(unpack, batch["payload"]), strict=True))
+            yield from work(number, [blocks.get(side) for side in range(count)])
+
+        return self.rows(sent).group("task", len(tasks), run, types)
+
+    def each(self, tasks: Sequence[Callable[[], T]]) -> Generator[tuple[int, T], None, None]:
+        spark, tag, pool = self.spark, uuid.uuid4().hex, ThreadPoolExecutor(_MOST_WAITING)
+
+        def job(task: Callable[[], T]) -> T:
+            spark.addTag(tag)
+            one = spark.range(1, numPartitions=1)
+            rows = map_parts(one, lambda ones: ({"out": [pickle.dumps(task())]} for _ in ones), {"out": pa.binary()})
+            return pickle.loads(rows.collect()[0].out)
+
+        try:
+            jobs = {pool.submit(job, task): number for number, task in enumerate(tasks)}
+            for done in as_completed(jobs):
+                yield jobs[done], done.result()
+        except BaseException:
+            spark.interruptTag(tag)
+            raise
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def shards(self, rows: Rows, count: int, make: Callable[[Batch], T]) -> Shards[T]:
+        """A single shard comes to the driver."""
+        assert isinstance(rows, SparkRows)
+        return super().shards(rows, 1, make) if count == 1 else SparkShards.form(rows, count, make, self._store)
+
+    def load_shards(self, place: Place, count: int) -> Shards[Any]:
+        return SparkShards.load(self.spark, place, count, self._store)
+
+    @contextmanager
+    def runner(
+        self, rows: Rows, count: int, make: Callable[[Batch], Any], *, here: bool
+    ) -> Iterator[tuple[Runner, list[int]]]:
+        if here:
+            with super().runner(rows, count, make, here=True) as local:
+                yield local
+            return
+        with self.stage("Forming shards"):
+            blocks = rows.blocks("key", count)
+            runner = SparkRunner(blocks, count, self.cores, make)
+            self._release(runner.slots)
+            blocks.unpersist()
+        with one_blas_thread():
+            yield runner, runner.shards
+        runner.slots.unpersist()
+
+    @functools.cached_property
+    def _store(self) -> Store:
+        beside = self._scratch_beside()
+        folder = beside and self._cleanup.enter_context(Draft(beside)).place
+        return self._cleanup.enter_context(Store(folder, self.cancel))
+
+    def _persist(self, frame: DataFrame) -> DataFrame:
+        """Spark may merge the frame's small partitions, which else cost a Python task each."""
+        with _configuring:
+            before = self.spark.conf.get(_MERGE_CACHED)
+            self.spark.conf.set(_MERGE_CACHED, "true")
+            try:
+                self._release(frame.persist())
+            finally:
+                self.spark.conf.set(_MERGE_CACHED, str(before))
+        return frame
+
+    def _release(self, frame: DataFrame) -> None:
+        self._cleanup.callback(frame.unpersist)
+
+
+def _watch(spark: SparkSession, update: Update, finished: threading.Event) -> None:
+    with suppress(Exception):  # a failing JVM is reported by the job itself
+        while not finished.wait(1.0):
+            tracker = spark.sparkContext.statusTracker()
+            if stages := [info for stage in tracker.getActiveStageIds() if (info := tracker.getStageInfo(stage))]:
+                update(sum(info.numCompletedTasks for info in stages), sum(info.numTasks for info in stages))

@@ -1,0 +1,73 @@
+"""Parquet tables, written and read by executors."""
+
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, Observation, SparkSession
+from pyspark.sql import functions as sf
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from swmd_spark.engine.spark.kinds import is_in_process, is_remote
+from swmd_spark.errors import InputError
+from swmd_spark.files import parquet
+from swmd_spark.files.places import LocalPlace, Place
+
+_SENT_BYTES = 64 << 20  # local files up to this size go to the executors through the driver
+_OPTIONS = {
+    "compression": "zstd",
+    "maxRecordsPerFile": "20000000",
+    "parquet.block.size": str(16 << 20),
+    "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
+}
+
+
+def as_frame(spark: SparkSession, table: pa.Table) -> DataFrame:
+    """Send a table from the driver. pyspark fails on a column that has no chunk."""
+    schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
+    return spark.createDataFrame(table if len(table) else table.schema.empty_table(), schema)
+
+
+def write_frame(frame: DataFrame, folder: Place, options: Mapping[str, str] | None = None) -> None:
+    """Write from the executors, or through the client under Spark Connect.
+
+    Executors that do not share the driver's disk would write a local path on their own, and Spark would call that a
+    success. So the rows that arrive are counted.
+    """
+    options = options or _OPTIONS | {"parquet.block.row.count.limit": str(parquet.GROUP_ROWS)}
+    if is_remote(frame.sparkSession):
+        parquet.write_table(frame.toArrow(), folder)
+    elif is_in_process(frame.sparkSession) or not isinstance(folder, LocalPlace):
+        frame.write.options(**options).parquet(folder.uri)
+    else:
+        sent = Observation()
+        frame.observe(sent, sf.count("*").alias("rows")).write.options(**options).parquet(folder.uri)
+        arrived = sum(pq.read_metadata(path).num_rows for path in folder.path.glob("*.parquet"))
+        if arrived < sent.get["rows"] or not any(folder.path.glob("*.parquet")):
+            raise InputError(
+                f"The executors wrote {sent.get['rows']:,} rows, and {arrived:,} arrived on the driver's disk, which "
+                "they do not all share. Put --output on a file system that every machine can reach."
+            )
+    if isinstance(folder, LocalPlace):
+        for checksums in folder.path.glob(".*.crc"):  # Parquet has its own
+            checksums.unlink()
+
+
+def read_frame(spark: SparkSession, parts: Sequence[Place]) -> DataFrame:
+    """Read saved files for the executors. Those on the driver's own disk are sent to them, unless they are large."""
+    if not is_in_process(spark) and all(isinstance(part, LocalPlace) for part in parts):
+        size = sum(entry.size for part in parts if (entry := part.entry()))
+        if is_remote(spark) or size <= _SENT_BYTES:
+            return as_frame(spark, parquet.read_table(parts))
+    reader = spark.read.option("parquet.page.verify-checksum.enabled", "true")
+    return reader.parquet(*(part.pattern for part in parts))
+
+
+def frozen(frame: DataFrame) -> DataFrame:
+    """Compute a frame now, and cut it off from its sources. Spark frees it when Python lets go of it.
+
+    It outlives the loss of an executor only if the session has a checkpoint folder.
+    """
+    spark = frame.sparkSession
+    folder = spark.conf.get("spark.checkpoint.dir", None) if is_remote(spark) else spark.sparkContext.getCheckpointDir()
+    return frame.checkpoint() if folder else frame.localCheckpoint()

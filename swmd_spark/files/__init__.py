@@ -1,0 +1,1 @@
+"""Places, file formats, and folders that appear whole or not at all."""

@@ -1,0 +1,38 @@
+"""The check on a training set's classes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from swmd_spark.errors import InputError
+from swmd_spark.progress import Progress
+from swmd_spark.settings.limits import MOST_CLASSES
+
+
+def check_classes(rows: Mapping[Any, int], progress: Progress, flag: str = "--input") -> None:
+    """Refuse classes, given with their numbers of rows, that no classifier can learn from."""
+    if len(rows) < 2:
+        where = "--where" if flag == "--input" else f"{flag}-where"
+        found = f"only the class {next(iter(rows))!r}" if rows else "no usable row with a label"
+        raise InputError(
+            f"Training needs at least two classes, and {flag} has {found}. Check --label-column and {where}."
+        )
+    if len(rows) > MOST_CLASSES:
+        raise InputError(f"{flag} has more than {MOST_CLASSES} classes. Check that --label-column names the labels.")
+    if all(map(_is_number, rows)) and (fractions := [label for label in rows if float(label) % 1 > 0]):
+        progress.warn(
+            f"The labels look like measurements, such as {fractions[0]!r}, and each of the {len(rows):,} values is "
+            "taken as a class of its own. If they are, put them into a few bands first."
+        )
+    if lone := [label for label, count in rows.items() if count == 1]:
+        progress.warn(
+            f"Little can be learned about the classes that have only one training document ({len(lone):,} in all): "
+            f"{', '.join(map(repr, lone[:10]))}."
+        )
+
+
+def _is_number(label: Any) -> bool:
+    try:
+        float(label)
+    except (TypeError, ValueError):
+        return False
+    return True

@@ -1,0 +1,57 @@
+"""Check the X and y of a scikit-learn call."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from swmd_spark.errors import InputError
+from swmd_spark.text.contents import Content, excess
+
+Texts = Iterable[Content]
+
+
+def _one_column(values: Any) -> Any:
+    """Take a DataFrame or an array that has one column as that column."""
+    shape: tuple[int, ...] = getattr(values, "shape", ())
+    return np.asarray(values)[:, 0] if len(shape) == 2 and shape[1] == 1 else values
+
+
+def as_contents(texts: Texts, name: str = "X") -> list[Content]:
+    """Check a sequence of texts or of token lists. A missing value is an empty text."""
+    texts = _one_column(texts)
+    if getattr(texts, "ndim", 1) > 1:
+        raise InputError(f"{name} must be one column of texts, but its shape is {np.shape(texts)}. Pick the text's.")
+    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+        raise InputError(f"{name} must be a list or one column of texts, not {type(texts).__name__}.")
+    contents: list[Content] = []
+    for row, text in enumerate(texts):
+        if isinstance(text, list | tuple | np.ndarray) and all(isinstance(token, str) for token in text):
+            text = list(text)
+        elif isinstance(text, str) or pd.isna(text) is True:
+            text = text if isinstance(text, str) else ""
+        else:
+            raise InputError(f"{name}[{row}] must be a text or a list of tokens, not {text!r:.60}.")
+        if too_long := excess(text):
+            raise InputError(f"{name}[{row}] has {too_long}. Split it.")
+        contents.append(text)
+    return contents
+
+
+def as_labels(labels: Any, rows: int) -> tuple[np.ndarray, pa.Array]:
+    """Return one label for each text, for NumPy and for Arrow."""
+    labels = _one_column(labels)
+    objects = np.asarray(labels, object)
+    if objects.shape[:1] != (rows,):
+        raise InputError(f"y must have one label for each of the {rows:,} texts, but its shape is {objects.shape}.")
+    if several := [row for row, label in enumerate(objects) if pd.api.types.is_list_like(label)]:
+        raise InputError(f"y[{several[0]}] is a list, and a text can have only one label. Keep one of each list.")
+    if len(missing := np.flatnonzero(pd.isna(objects))):
+        raise InputError(f"y[{missing[0]}] is missing. Leave out the rows that have no label.")
+    try:
+        return (values := np.asarray(labels)), pa.array(values.tolist(), None if rows else pa.string())
+    except (pa.ArrowException, OverflowError):
+        kinds = " and ".join(sorted({type(label).__name__ for label in objects}))
+        raise InputError(f"y must be all texts, all numbers or all booleans, not {kinds}. Convert it.") from None

@@ -1,0 +1,43 @@
+"""The structured-sparse classifier as a Spark ML estimator and model."""
+
+from typing import Any
+
+from pyspark.ml import Estimator
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import DataFrame
+
+from swmd_spark.ml.model import ClassifierModel
+from swmd_spark.ml.params import Stage, with_params
+from swmd_spark.models.linear_training import LinearRecipe
+from swmd_spark.models.record import Recorded
+from swmd_spark.options import options_of
+from swmd_spark.settings.commands import JobOptions
+from swmd_spark.settings.sparse import SparseTraining
+
+
+@with_params([*options_of(SparseTraining), *(each for each in options_of(JobOptions) if each.name == "seed")])
+class _Params(Stage):
+    pass
+
+
+class GroupLassoClassifier(_Params, Estimator["GroupLassoModel"], DefaultParamsWritable, DefaultParamsReadable[Any]):
+    """Logistic regression on words with a group lasso. Its Params are the options of `swmd train-sparse`.
+
+    model = GroupLassoClassifier(textCol="review", keepWords=0.05).fit(reviews)
+    """
+
+    __module__ = "swmd_spark"  # the name under which pipelines save it
+
+    def _fit(self, dataset: DataFrame) -> "GroupLassoModel":
+        with self._engine(dataset) as engine:
+            options = self._settings(SparseTraining)
+            source = self._documents(engine, "input", dataset, needs_labels=True, tree_column=options.trees)
+            recipe = LinearRecipe.of(engine, options, self.getOrDefault("seed"))
+            return GroupLassoModel._fitted_by(self, Recorded.fit(engine, source, recipe, self._values()))
+
+
+class GroupLassoModel(_Params, ClassifierModel):
+    """A weight for each word and class. `transform` is lazy, and also takes a streaming DataFrame."""
+
+    __module__ = "swmd_spark"
+    _has_distance = False

@@ -1,0 +1,125 @@
+"""Supervised Word Mover's Distance as a Spark ML estimator and model."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Self
+
+from pyspark.ml import Estimator
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import DataFrame, SparkSession
+
+from swmd_spark.engine.base import Engine
+from swmd_spark.ml.functions import distance_function
+from swmd_spark.ml.model import ClassifierModel
+from swmd_spark.ml.params import Stage, with_params
+from swmd_spark.models.record import Recorded
+from swmd_spark.models.vote import VotePart, VoteRecipe
+from swmd_spark.options import options_of
+from swmd_spark.settings.commands import DistanceTraining
+from swmd_spark.settings.distance import SearchSettings, SolverSettings
+from swmd_spark.settings.limits import MOST_PAIRS
+from swmd_spark.steps.inputs import as_pairs
+from swmd_spark.steps.pairs import SINKHORN_COLUMNS, refuse_too_many, resolve_pairs
+from swmd_spark.steps.search import as_neighbors
+from swmd_spark.steps.tally import Tally
+
+
+@with_params(options_of(DistanceTraining))
+class _Params(Stage):
+    pass
+
+
+class SupervisedWMD(_Params, Estimator["SupervisedWMDModel"], DefaultParamsWritable, DefaultParamsReadable[Any]):
+    """Learns a Word Mover's Distance from labelled texts. Its Params are the options of `swmd train`, in camel case.
+
+    model = SupervisedWMD(textCol="body", labelCol="queue").fit(tickets)
+    """
+
+    __module__ = "swmd_spark"  # the name under which pipelines save it
+
+    def _fit(self, dataset: DataFrame) -> "SupervisedWMDModel":
+        with self._engine(dataset) as engine:
+            source = self._documents(engine, "input", dataset, needs_labels=True)
+            recipe = VoteRecipe.of(engine, self._settings(DistanceTraining))
+            return SupervisedWMDModel._fitted_by(self, Recorded.fit(engine, source, recipe, self._values()))
+
+
+class SupervisedWMDModel(_Params, ClassifierModel):
+    """A learned distance, and the training documents that vote. Of its training Params, only `k` still has effect.
+
+    `transform` is lazy, and also takes a streaming DataFrame, if the model is small enough to send to each task.
+    """
+
+    __module__ = "swmd_spark"
+    _has_distance = True
+
+    @classmethod
+    def load(cls, path: str, movedVectors: str | None = None) -> Self:
+        """Open a model folder. `movedVectors` says where its word vectors are now, if they have moved."""
+        return cls.read().load(path, movedVectors)
+
+    def neighbors(
+        self,
+        queries: DataFrame,
+        corpus: DataFrame | None = None,
+        *,
+        k: int | None = None,
+        maxDistance: float | None = None,
+        excludeSelf: bool = False,
+    ) -> DataFrame:
+        """Return the rows of `neighbors/`: each query's nearest in `corpus`, or among the training documents."""
+        given = {"queries": queries} | ({} if corpus is None or corpus is queries else {"corpus": corpus})
+        with self._engine(*given.values()) as engine:
+            wanted = SearchSettings(k=k, max_distance=maxDistance, exclude_self=excludeSelf)
+            sources = [self._documents(engine, name, rows) for name, rows in given.items()]
+            distance, prepared = self._vote.distance.prepare(engine, sources)
+            _warn_of_rejects(engine, (each.tally for each in prepared))
+            others = self._vote.corpus if corpus is None else prepared[-1].corpus
+            matches = distance.neighbors(engine, prepared[0].corpus, others, wanted)
+            return engine.frozen(as_neighbors(matches, others.labelled))
+
+    def distances(
+        self,
+        documents: DataFrame,
+        pairs: DataFrame | None = None,
+        *,
+        solver: str = "exact",
+        epsilon: float = 0.1,
+        maxPairs: int = MOST_PAIRS,
+    ) -> DataFrame:
+        """Return the rows of `distances/`, for the `left_id` and `right_id` of `pairs`, or for each unordered pair."""
+        with self._engine(documents, *[] if pairs is None else [pairs]) as engine:
+            solving, source = (
+                SolverSettings(solver=solver, epsilon=epsilon),
+                self._documents(engine, "input", documents),
+            )
+            check = partial(refuse_too_many, maxPairs) if pairs is None else None
+            distance, (prepared,) = self._vote.distance.prepare(engine, [source], check=check)
+            listed, tally = None, prepared.tally
+            if pairs is not None:
+                listed, tally = resolve_pairs(engine, as_pairs(engine.source(pairs)), prepared.source)
+            _warn_of_rejects(engine, [tally])
+            return engine.frozen(distance.distances(engine, listed or prepared.corpus, solving).drop(*SINKHORN_COLUMNS))
+
+    def register(self, name: str = "swmd_distance", spark: SparkSession | None = None) -> Any:
+        """Register the exact distance between two texts as a SQL function, and return it for use on columns.
+
+        It is NULL if either text has no known word, or is too long.
+        """
+        with self._engine_on(spark or SparkSession.active()) as engine:
+            return engine.spark.udf.register(name, distance_function(engine, self._vote.distance))
+
+    @property
+    def _vote(self) -> VotePart:
+        assert self._recorded.model.vote is not None
+        return self._recorded.model.vote
+
+
+def _warn_of_rejects(engine: Engine, tallies: Iterable[Tally]) -> None:
+    for tally in tallies:
+        if tally.rejected:
+            (first,) = tally.rejected_rows.first(1, ["id"]).to_pylist()
+            engine.progress.warn(
+                f"{tally.rejected:,} rows of --{tally.source} are not in the result, such as the id {first['id']!r} "
+                f"({first['reason']})."
+            )

@@ -1,0 +1,1 @@
+"""What training gives and jobs use: `Distance`, `Model` and its parts, and `Index`."""

@@ -1,0 +1,249 @@
+"""A distance between texts: where its words come from, how texts are prepared under it, and what it gives."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from swmd_spark.arrays import F64
+from swmd_spark.columns import TEXT, lists_to_matrix, matrix_to_lists
+from swmd_spark.engine.base import Engine, Shared
+from swmd_spark.engine.rows import Rows
+from swmd_spark.errors import InputError
+from swmd_spark.files.output import Draft
+from swmd_spark.files.saved import Saved
+from swmd_spark.progress import Progress
+from swmd_spark.settings.distance import (
+    DEFAULT_MAX_WORDS,
+    DEFAULT_VECTORS,
+    SearchSettings,
+    SolverSettings,
+    TextSettings,
+)
+from swmd_spark.steps import pairs, search
+from swmd_spark.steps.bags import count_words, report_truncated
+from swmd_spark.steps.corpus import Corpus, Prepared, number_words
+from swmd_spark.steps.inputs import Input, of_contents
+from swmd_spark.steps.tally import with_unique_ids
+from swmd_spark.steps.vectors import look_up_on, open_vectors, reopen_vectors, stop_words_of
+from swmd_spark.text.coverage import check_coverage, coverage_of
+from swmd_spark.text.lexicon import Lexicon, Numbering, TextRules
+from swmd_spark.text.vectors.source import Found, VectorSource
+from swmd_spark.transport import solving
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.metric import Metric, Parameters
+
+
+def text_rules(engine: Engine, settings: TextSettings, stop_words: Iterable[str] | None = None) -> TextRules:
+    words = stop_words_of(engine, (settings.stop_words or "english") if stop_words is None else stop_words)
+    return TextRules(words, settings.max_words or DEFAULT_MAX_WORDS, not settings.no_normalize)
+
+
+@dataclass(frozen=True, eq=False)
+class Distance:
+    """It never changes. Preparing texts gives another, which has their new words too and lasts as long as they do."""
+
+    lexicon: Lexicon
+    parameters: Parameters | None = None  # if it was learned
+    source: VectorSource | None = None  # of more words; a stored distance's may be gone
+    added: Found = field(default_factory=lambda: Found([], np.empty((0, 0), np.float32)))  # after the lexicon's
+    origin: "Distance | None" = None  # without those
+
+    # Making and storing
+
+    @classmethod
+    def plain(cls, engine: Engine, settings: TextSettings, stop_words: Iterable[str] | None = None) -> "Distance":
+        """Return plain WMD, with no words yet. `stop_words` may list them in place of the settings."""
+        rules, source = (
+            text_rules(engine, settings, stop_words),
+            open_vectors(engine, settings.vectors or DEFAULT_VECTORS),
+        )
+        return cls(Lexicon(rules, source.spec, source.fingerprint()), source=source)
+
+    @classmethod
+    def read(cls, saved: Saved, additions: Sequence[Saved] = ()) -> "Distance":
+        """Read a distance, with the words that later folders added to it. It has no source until it is `reopened`."""
+        details = saved.details
+        table = pa.concat_tables(each.table("vectors") for each in (saved, *additions))
+        words, vectors = table["word"].to_pylist(), lists_to_matrix(table["vector"])
+        lexicon = Lexicon(TextRules.read(details["text"]), **details["vectors"], words=words, vectors=vectors)
+        if not details["learned"]:
+            return cls(lexicon)
+        projection, weights = (
+            lists_to_matrix(saved.table("projection")["vector"]),
+            saved.table("word_weights")["weight"],
+        )
+        return cls(lexicon, Parameters(projection, np.array(weights, np.float32)))
+
+    def reopened(self, engine: Engine, owner: str, moved: str | None = None) -> "Distance":
+        """Open the source again, at the place where it was last found or else where it has `moved` to."""
+        source = reopen_vectors(engine, self.lexicon, owner, moved)
+        return Distance(replace(self.lexicon, spec=source.spec) if source else self.lexicon, self.parameters, source)
+
+    def write(self, draft: Draft) -> dict[str, Any]:
+        """Write the tables, and return the rest for the manifest."""
+        lexicon, parameters = self.whole().lexicon, self.parameters
+        _write_vectors(draft, Found(list(lexicon.words), lexicon.vectors), 0)
+        weights = np.ones(len(lexicon.words), np.float32) if parameters is None else parameters.weights
+        draft.write_table(
+            "word_weights", pa.table({"word": pa.array(lexicon.words[: len(weights)], TEXT), "weight": weights})
+        )
+        if parameters is not None:
+            rows = np.arange(len(parameters.projection), dtype=np.int32)
+            draft.write_table("projection", pa.table({"row": rows, "vector": matrix_to_lists(parameters.projection)}))
+        vectors = {"spec": lexicon.spec, "fingerprint": lexicon.fingerprint}
+        return {"learned": parameters is not None, "vectors": vectors, "text": lexicon.rules.stored()}
+
+    def write_added(self, draft: Draft) -> None:
+        _write_vectors(draft, self.added, len(self.lexicon.words))
+
+    def whole(self) -> "Distance":
+        """Return the same distance, with the added words as its own."""
+        return Distance(self.lexicon.extended(self.added), self.parameters, self.source) if self.added.words else self
+
+    def identity(self) -> str:
+        """Return a hash that two distances share only if they agree on all texts."""
+        rules = self.lexicon.rules
+        digest = hashlib.sha256(repr((self.lexicon.fingerprint, rules.stored())).encode())
+        if self.parameters is not None:
+            digest.update(self.parameters.projection.tobytes() + self.parameters.weights.tobytes())
+            digest.update("\0".join(self.lexicon.words[: len(self.parameters.weights)]).encode())
+        return digest.hexdigest()
+
+    def refuse_other_rules(self, engine: Engine, settings: TextSettings, owner: str) -> None:
+        rules = self.lexicon.rules
+        differences = {
+            "--stop-words": settings.stop_words and stop_words_of(engine, settings.stop_words) != rules.stop_words,
+            "--max-words": settings.max_words and settings.max_words != rules.max_words,
+            "--no-normalize": settings.no_normalize and rules.normalize,
+        }
+        if flags := [flag for flag, differs in differences.items() if differs]:
+            raise InputError(
+                f"{flags[0]} does not match the {owner}, which applies its own text settings. Leave it out."
+            )
+
+    # Words
+
+    @functools.cached_property
+    def words(self) -> list[str]:
+        return [*self.lexicon.words, *self.added.words]
+
+    @functools.cached_property
+    def metric(self) -> Metric:
+        if self.origin is None:
+            return self._metric_of(self.lexicon.vectors, 0)
+        return self.origin.metric.joined(self._metric_of(self.added.vectors, len(self.lexicon.words)))
+
+    def shared_metric(self, engine: Engine) -> Shared[Metric]:
+        """An engine that keeps all that is shared is sent the stored words once, and then only each call's new ones."""
+        if self.origin is None or not engine.lasting:
+            return engine.share(self.metric)
+        added = self._metric_of(self.added.vectors, len(self.lexicon.words))
+        return _JoinedMetric(engine.share(self.origin.metric), engine.share(added))
+
+    def _metric_of(self, vectors: np.ndarray, first: int) -> Metric:
+        return Metric(vectors) if self.parameters is None else Metric.learned(vectors, self.parameters, first)
+
+    def prepare(
+        self,
+        engine: Engine,
+        sources: Sequence[Input],
+        *,
+        check: Callable[[Rows], object] | None = None,
+        keep_content: bool = False,
+    ) -> tuple["Distance", list[Prepared]]:
+        """Turn inputs into numbered documents. Only their vocabulary comes to this process.
+
+        `check` may refuse the first input's usable rows before any vector is looked up.
+        """
+        rules, cap = self.lexicon.rules, self.source is not None and self.source.knows_every_word
+        with engine.stage("Reading documents"):
+            bags = [count_words(source.rows, rules, cap=cap) for source in sources]
+            bags = [(rows if keep_content else rows.drop("content")).keep() for rows in bags]
+            sources = list(map(with_unique_ids, sources, bags))
+            if check:
+                check(bags[0].where("reason", None))
+            used = {word for rows in bags for word in rows.entries("words").to_pylist()}
+        distance = self._extended(engine, used)
+        with engine.stage("Numbering words"):
+            numbering = distance.numbering(used)
+            shared = engine.share(numbering)
+            prepared = [number_words(source, shared, rules.max_words) for source in sources]
+        if not all(source.casual for source in sources):
+            self._report(engine.progress, used, numbering, prepared)
+        return distance, prepared
+
+    def numbering(self, words: Iterable[str]) -> Numbering:
+        stored, added = (
+            self.lexicon.numbers,
+            {word: at for at, word in enumerate(self.added.words, len(self.lexicon.words))},
+        )
+        numbers = {word: number for word in sorted(words) if (number := stored.get(word, added.get(word))) is not None}
+        return Numbering(pa.array(numbers, TEXT), np.fromiter(numbers.values(), np.int32, len(numbers)))
+
+    def _extended(self, engine: Engine, words: set[str]) -> "Distance":
+        stored = self.whole()
+        found = look_up_on(engine, stored.lexicon, self.source, sorted(words.difference(stored.lexicon.numbers)))
+        return replace(stored, added=found, origin=stored) if found and found.words else stored
+
+    def _report(self, progress: Progress, used: set[str], numbering: Numbering, prepared: Sequence[Prepared]) -> None:
+        sums = {name: sum(each.sums[name] for each in prepared) for name in ("have_words", "coverage", "truncated")}
+        coverage = coverage_of(used, set(numbering.words.to_pylist()), sums["have_words"], sums["coverage"])
+        lexicon, rules = self.lexicon, self.lexicon.rules
+        check_coverage(coverage, lexicon.spec, progress, proven=bool(lexicon.words))
+        report_truncated(progress, sums["truncated"], rules)
+        progress.in_force |= {
+            "vectors": lexicon.spec,
+            "max_words": rules.max_words,
+            "no_normalize": not rules.normalize,
+        }
+        vectors = {"spec": lexicon.spec, "fingerprint": lexicon.fingerprint, "available": self.source is not None}
+        progress.facts |= {"vectors": vectors, "coverage": coverage}
+
+    # For documents that this distance was prepared with
+
+    def neighbors(self, engine: Engine, queries: Corpus, corpus: Corpus, settings: SearchSettings) -> search.Matches:
+        with engine.stage("Searching"):
+            return search.search(engine, self.shared_metric(engine), queries, corpus, settings)
+
+    def distances(
+        self, engine: Engine, which: Corpus | pairs.Pairs, settings: SolverSettings, others: Corpus | None = None
+    ) -> Rows:
+        """Solve listed pairs, or all those of a corpus, or those between a corpus and `others`."""
+        if isinstance(which, Corpus):
+            return pairs.all_pairs(engine, self.shared_metric(engine), which, settings, others)
+        return pairs.listed_pairs(engine, self.shared_metric(engine), which, settings)
+
+    def flows(self, engine: Engine, listed: pairs.Pairs) -> Rows:
+        return pairs.flows(engine, self.shared_metric(engine), self.words, listed)
+
+    # For a few texts
+
+    def between(self, engine: Engine, left: pa.Array, right: pa.Array) -> F64:
+        """Return the exact distance between the texts of each row, or NaN if either has no known word."""
+        distance, sides = self.prepare(engine, [of_contents(engine, side) for side in (left, right)])
+        tables, result = [side.corpus.table for side in sides], np.full(len(left), np.nan)
+        rows, *places = np.intersect1d(*(table["id"] for table in tables), return_indices=True)
+        one, other = (Documents.from_table(table.take(own)) for table, own in zip(tables, places, strict=True))
+        result[rows] = solving.listed_pairs(distance.metric, one, other, SolverSettings()).distance
+        return result
+
+
+@dataclass(frozen=True)
+class _JoinedMetric:
+    stored: Shared[Metric]
+    added: Shared[Metric]
+
+    @functools.lru_cache(maxsize=1)  # noqa: B019 (a worker is meant to keep the last one)
+    def get(self) -> Metric:
+        return self.stored.get().joined(self.added.get())
+
+
+def _write_vectors(draft: Draft, found: Found, first: int) -> None:
+    numbers = np.arange(first, first + len(found.words), dtype=np.int32)
+    columns = {"word_id": numbers, "word": pa.array(found.words, TEXT), "vector": matrix_to_lists(found.vectors)}
+    draft.write_table("vectors", pa.table(columns))

@@ -1,0 +1,128 @@
+"""The part of a model that has a weight for each word and class."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from swmd_spark.arrays import F64
+from swmd_spark.columns import DOUBLE, DOUBLES, INT, TEXT, Batch, Columns, Types, matrix_to_lists, positions
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.rows import Rows
+from swmd_spark.files.output import Draft, read_summary
+from swmd_spark.files.saved import Saved
+from swmd_spark.learning.sparse.attribution import sentence_ratios, word_contributions
+from swmd_spark.learning.sparse.model import SparseModel
+from swmd_spark.models.part import Part
+from swmd_spark.settings.sparse import SparseSettings
+from swmd_spark.steps.bags import bags_of, reject_unknown
+from swmd_spark.steps.inputs import Input
+from swmd_spark.text.contents import Content, contents_of
+from swmd_spark.text.lexicon import TextRules
+
+_DOCUMENTS_A_BATCH = 500  # of explanations, which have a row for each word
+_SECONDS_A_DOCUMENT, _DOCUMENTS_A_TASK = 2e-3, 50_000  # rough, for sizing their tasks
+
+
+@dataclass(frozen=True, eq=False)
+class LinearPart(Part):
+    name = "sparse"
+
+    weights: SparseModel
+    text_rules: TextRules
+    classes: pa.Array  # those of `weights`, in the labels' own type
+    class_shares: F64  # in training
+    language: str = SparseSettings.language  # in which texts are split into sentences
+
+    @property
+    def rules(self) -> TextRules:
+        return self.text_rules
+
+    def score(self, engine: Engine, source: Input) -> tuple[Self, Input]:
+        shared = engine.share(self)
+
+        def work(batch: Batch) -> Columns:
+            part = shared.get()
+            bags = bags_of(batch, part.rules, cap=True)
+            answers = part.weights.answers(zip(words := bags.pop("words"), bags.pop("counts"), strict=True))
+            reject_unknown(bags, np.flatnonzero(~answers.any(axis=1)), "never seen", words.__getitem__)
+            return bags | {part.name: matrix_to_lists(answers)}
+
+        return self, replace(source, rows=source.rows.add(work, truncated=INT, **{self.name: DOUBLES}))
+
+    def prior(self, engine: Engine) -> F64:
+        return self.class_shares
+
+    def sentences(self, content: Content, chosen: int) -> dict[str, Sequence]:
+        """Return how much each sentence of a text speaks for the class of that number."""
+        found = sentence_ratios(self.weights, self.rules, content, chosen, self.language)
+        return {
+            "position": range(1, len(found.sentences) + 1),
+            "sentence": found.sentences,
+            "ratio": found.values.tolist(),
+        }
+
+    def contributions(self, content: Content, chosen: int) -> dict[str, Sequence]:
+        """Return how much each word of a text speaks for the class of that number, and against which."""
+        found = word_contributions(self.weights, self.rules, content, chosen)
+        columns = {"word": found.words, "count": found.counts.tolist(), "contribution": found.values.tolist()}
+        return {**columns, "against": [self.weights.classes[found.against]] * len(found.words)}
+
+    def explain(self, engine: Engine, rows: Rows, count: int) -> Iterator[tuple[str, Rows]]:
+        shared, tasks = (
+            engine.share(self),
+            engine.tasks_for(count * _SECONDS_A_DOCUMENT, count, count // _DOCUMENTS_A_TASK),
+        )
+        rows = rows.select("id", "content", "prediction").sorted(["id"], tasks).keep()
+
+        def table(rows_of: Callable[[LinearPart, Content, int], dict[str, Sequence]], types: Types) -> Rows:
+            def work(whole: Batch) -> Iterator[Columns]:
+                part = shared.get()
+                for batch in (whole[at : at + _DOCUMENTS_A_BATCH] for at in range(0, len(whole), _DOCUMENTS_A_BATCH)):
+                    cases = zip(
+                        contents_of(batch["content"]), positions(batch["prediction"], part.classes), strict=True
+                    )
+                    found = [rows_of(part, *case) for case in cases]
+                    owners = np.repeat(np.arange(len(found)), [len(next(iter(each.values()))) for each in found])
+                    columns = {name: list(chain.from_iterable(each[name] for each in found)) for name in types}
+                    yield {"id": batch["id"].take(owners), **columns}
+
+            return rows.map(work, {"id": rows.types["id"]} | types)
+
+        yield "sentences", table(LinearPart.sentences, {"position": INT, "sentence": TEXT, "ratio": DOUBLE})
+        by_word = {"word": TEXT, "count": INT, "contribution": DOUBLE, "against": self.classes.type}
+        yield "contributions", table(LinearPart.contributions, by_word)
+
+    def write(self, draft: Draft) -> dict[str, Any]:
+        model = self.weights
+        words, (size, outputs) = pa.array(model.words, TEXT), model.weights.shape
+        favoured = self.classes[-outputs:]  # of two classes, only the second has weights
+        weights = {
+            "word": words.take(np.repeat(np.arange(size), outputs)),
+            "weight": model.weights.ravel(),
+            "label": favoured.take(np.tile(np.arange(outputs), size)),
+        }
+        draft.write_table("word_weights", pa.table(weights))
+        draft.write_table("intercepts", pa.table({"label": favoured, "intercept": model.intercepts}))
+        draft.write_table("vocabulary", pa.table({"word": words, "idf": model.idf}))
+        details = {"features": model.features, "text": self.rules.stored(), "language": self.language}
+        return details | {"prior": self.class_shares.tolist()}
+
+    @classmethod
+    def read(cls, engine: Engine, saved: Saved, classes: pa.Array, moved_vectors: str | None) -> Self:
+        details, vocabulary = saved.details, saved.table("vocabulary")
+        model = SparseModel(
+            classes.to_pylist(),
+            vocabulary["word"].to_pylist(),
+            details["features"],
+            np.array(vocabulary["idf"]),
+            np.array(saved.table("word_weights")["weight"]).reshape(len(vocabulary), -1),
+            np.array(saved.table("intercepts")["intercept"]),
+        )
+        if "prior" not in details:  # format 1 has no class sizes, and answers with the intercepts alone
+            language = read_summary(saved.place).get("settings", {}).get("language", SparseSettings.language)
+            details = details | {"prior": model.probabilities(model.count([([], [])]))[0], "language": language}
+        return cls(model, TextRules.read(details["text"]), classes, np.array(details["prior"]), details["language"])

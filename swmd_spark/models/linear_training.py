@@ -1,0 +1,152 @@
+"""Train a linear part: alone, or to blend with a vote."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from swmd_spark.arrays import F64
+from swmd_spark.columns import in_order, positions, spelled
+from swmd_spark.engine.base import Engine, one_blas_thread
+from swmd_spark.engine.rows import Rows
+from swmd_spark.errors import InputError
+from swmd_spark.kernels import warming
+from swmd_spark.learning import blend
+from swmd_spark.learning.scores import among
+from swmd_spark.learning.sparse.brown import read_paths
+from swmd_spark.learning.sparse.model import SparseModel
+from swmd_spark.learning.sparse.parser import load_parser
+from swmd_spark.learning.sparse.topics import load_sampler
+from swmd_spark.learning.sparse.training import Supplied, train
+from swmd_spark.models.linear import LinearPart
+from swmd_spark.models.part import Run, Trained
+from swmd_spark.progress import Progress
+from swmd_spark.settings.sparse import SparseSettings, SparseTraining
+from swmd_spark.steps.analysing import form_shards, shard_count
+from swmd_spark.steps.bags import count_classes, read_bags, report_truncated
+from swmd_spark.steps.checkpoints import run_key
+from swmd_spark.steps.inputs import ColumnFinder, Input
+from swmd_spark.steps.reading import open_table
+from swmd_spark.steps.sampling import has_id
+from swmd_spark.steps.vectors import stop_words_of
+from swmd_spark.text.lexicon import EVERY_WORD, TextRules
+
+_GROUP_COLUMNS = ("group", "word")
+
+
+@dataclass(frozen=True)
+class LinearRecipe:
+    settings: SparseSettings
+    seed: int
+    rules: TextRules = EVERY_WORD
+    supplied: Supplied = Supplied()  # noqa: RUF009 (it is frozen)
+    shards: int | None = None
+    blend_seed = None
+
+    @classmethod
+    def of(
+        cls,
+        engine: Engine,
+        options: SparseTraining,
+        seed: int,
+        *,
+        stop_words: Iterable[str] | None = None,
+        groups: Sequence[Sequence[str]] = (),
+    ) -> "LinearRecipe":
+        """Read the files that the options name, and check that the extras are there, before any long work.
+
+        A caller's own `stop_words` and `groups` stand in for files.
+        """
+        settings, paths = options.learning(), None
+        kinds = settings.group_kinds | settings.pool_kinds
+        warming.prepare("sparse", *{"brown"} & kinds)
+        if "lda" in kinds:
+            load_sampler()
+        if "parse" in kinds and not options.tree_column:
+            load_parser(settings.parser)
+        if options.brown_paths and "brown" in kinds:
+            paths = read_paths(engine.read_text(options.brown_paths, "--brown-paths").split("\n"), options.brown_paths)
+        unused = {
+            "--brown-paths": options.brown_paths and "brown" not in kinds,
+            "--tree-column": options.tree_column and "parse" not in kinds,
+            "--group-strength": options.group_strength and not (settings.group_kinds or options.groups_table),
+        }
+        for flag in filter(unused.get, unused):
+            engine.progress.warn(f"{flag} has no effect with --groups {settings.groups}.")
+        if options.groups_table and not groups:
+            groups = _read_groups(engine, options.groups_table)
+        rules = TextRules(
+            stop_words_of(engine, options.stop_words if stop_words is None else stop_words), options.max_words
+        )
+        return cls(settings, seed, rules, Supplied(paths, groups), options.shards)
+
+    def fit(self, engine: Engine, source: Input, run: Run) -> Trained:
+        bags, progress, settings = read_bags(engine, source, self.rules), engine.progress, self.settings
+        classes, shares = count_classes(bags.used, progress)
+        report_truncated(progress, bags.truncated, self.rules)
+
+        keyed = bags.used.select(
+            *(name for name in ("id", "label", "key", "text_hash", "tree") if name in bags.rows.types)
+        )
+        checkpoint = run.checkpoint_for(
+            lambda: run_key(keyed, settings, self.supplied, self.seed, self.shards, run.budget)
+        )
+        wanted = self.shards or shard_count(engine, bags.words, len(classes))
+        shards = checkpoint.once("shards", lambda: min(wanted, bags.tally.used))  # a rerun may have other cores
+        with one_blas_thread():
+            with engine.stage("Forming shards"):
+                corpora = form_shards(engine, bags.used, shards, settings, self.seed)
+            training = train(corpora, settings, self.supplied, self.seed, progress, checkpoint, run.budget)
+
+        progress.facts |= {"group_kinds": sorted(settings.group_kinds), "shards": shards}
+        progress.facts |= training.summary() | {"resumed": checkpoint.resumed}
+        return Trained(LinearPart(training.model, self.rules, classes, shares, settings.language), bags.tally)
+
+
+def _read_groups(engine: Engine, location: str) -> list[list[str]]:
+    """Collect the words of each group of --groups-table."""
+    finder = ColumnFinder(open_table(engine, "groups-table", location, _GROUP_COLUMNS), "groups-table")
+    remedy = "It needs a group and a word on each row."
+    table = finder.rows({name: finder.single(name, remedy) for name in _GROUP_COLUMNS}, spread=False).collect()
+    groups: dict[str, list[str]] = {}
+    for group, word, problem in zip(*(spelled(column).to_pylist() for column in table.columns), strict=True):
+        if problem or group is None or word is None:
+            flaw = problem or f"the row with group {group!r} and word {word!r} is incomplete"
+            raise InputError(f"--groups-table is malformed: {flaw}. {remedy}")
+        groups.setdefault(group, []).append(word)
+    if not groups:
+        raise InputError(f"--groups-table is empty. {remedy}")
+    return [groups[name] for name in sorted(groups)]
+
+
+def fit_to_blend(engine: Engine, source: Input, vote: Trained, seed: int) -> tuple[Trained, blend.Choice]:
+    """Weigh a linear part against a vote on the vote's held-out rows, and then fit it on all rows.
+
+    It also learns from rows that have no word with a vector, so it may have more classes.
+    """
+    warming.prepare("sparse")
+    bags, choice, held_out = read_bags(engine, replace(source, unique=True), EVERY_WORD), blend.Choice(), vote.held_out
+    classes, shares = count_classes(bags.used)
+    count = shard_count(engine, bags.words, len(classes))
+
+    def fitter(documents: Rows) -> Callable[[SparseSettings], SparseModel]:
+        corpora = form_shards(engine, documents, count, choice.sparse, seed)
+        return lambda settings: train(corpora, settings, Supplied(), seed, Progress()).model
+
+    with one_blas_thread():
+        if held_out:
+            with engine.stage("Weighing the parts"):
+                ids, numbers = held_out.ids, positions(vote.part.classes, classes)
+                others = bags.used.filter(lambda batch: ~has_id(batch, ids))
+                table = bags.used.select("id", "words", "counts").filter(lambda batch: has_id(batch, ids)).collect()
+                judged = list(zip(*in_order(table, ["id"]).drop_columns("id").to_pydict().values(), strict=True))
+                if len(seen := others.select("label").totals(["label"])["label"]) > 1:
+                    fit = fitter(others)
+
+                    def answers(settings: SparseSettings) -> F64:
+                        return among(fit(settings).answers(judged), positions(seen, classes), len(classes))
+
+                    choice = blend.choose(
+                        among(held_out.shares, numbers, len(classes)), numbers[held_out.truth], answers
+                    )
+        with engine.stage("Fitting the sparse part"):
+            weights = fitter(bags.used)(choice.sparse)
+    return Trained(LinearPart(weights, EVERY_WORD, classes, shares), bags.tally), choice

@@ -1,0 +1,76 @@
+"""What a model asks of each of its parts, and of the recipe that trains one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import pyarrow as pa
+
+from swmd_spark.arrays import F64
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.rows import Rows
+from swmd_spark.files.output import Draft
+from swmd_spark.files.saved import Saved
+from swmd_spark.learning.checkpoint import NO_CHECKPOINT, Checkpoint
+from swmd_spark.learning.voting import HeldOut
+from swmd_spark.settings.budget import Budget
+from swmd_spark.steps.inputs import Input
+from swmd_spark.steps.tally import Tally
+from swmd_spark.text.lexicon import TextRules
+
+
+class Part(ABC):
+    """One way to give each class a probability. It never changes."""
+
+    name: ClassVar[str]  # of its column, and of its subfolder if it is not a model's first part
+    classes: pa.Array
+
+    @property
+    @abstractmethod
+    def rules(self) -> TextRules: ...
+
+    @abstractmethod
+    def score(self, engine: Engine, source: Input) -> tuple[Self, Input]:
+        """Add the column `name`: a probability for each class, or zeros and a `reason`. Also set `truncated`.
+
+        The part that is returned is the one to explain these rows with.
+        """
+
+    @abstractmethod
+    def prior(self, engine: Engine) -> F64:
+        """Return the probabilities for a text that says nothing."""
+
+    @abstractmethod
+    def explain(self, engine: Engine, rows: Rows, count: int) -> Iterator[tuple[str, Rows]]:
+        """Yield named tables, in the order to write them in, on `count` scored rows that have a `prediction`."""
+
+    @abstractmethod
+    def write(self, draft: Draft) -> dict[str, Any]:
+        """Write the tables, and return the rest for the manifest."""
+
+    @classmethod
+    @abstractmethod
+    def read(cls, engine: Engine, saved: Saved, classes: pa.Array, moved_vectors: str | None) -> Self: ...
+
+
+class Run(NamedTuple):
+    """How one training run goes. `checkpoint_for` is given a function that returns the run's key."""
+
+    checkpoint_for: Callable[[Callable[[], str]], Checkpoint] = lambda _: NO_CHECKPOINT
+    budget: Budget | None = None  # for tuning
+
+
+class Trained(NamedTuple):
+    part: Part
+    tally: Tally
+    held_out: HeldOut | None = None
+
+
+class Recipe(Protocol):
+    """All that training a part needs, besides the documents."""
+
+    @property
+    def blend_seed(self) -> int | None:
+        """The seed of a linear part that is to be blended with this one, if any is."""
+
+    def fit(self, engine: Engine, source: Input, run: Run) -> Trained: ...

@@ -1,0 +1,76 @@
+"""A model as an estimator holds it: with the record of its training, so that it can be saved at any time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from swmd_spark.columns import in_order
+from swmd_spark.engine.base import Engine
+from swmd_spark.errors import InputError
+from swmd_spark.files.output import Draft, Target, read_summary
+from swmd_spark.files.saved import Saved
+from swmd_spark.models.model import Model
+from swmd_spark.models.part import Recipe
+from swmd_spark.steps.inputs import Input
+from swmd_spark.steps.tally import summary_of
+
+
+@dataclass(frozen=True, eq=False)
+class Recorded:
+    model: Model
+    summary: dict[str, Any]
+    rejects: pa.Table
+
+    @classmethod
+    def fit(cls, engine: Engine, source: Input, recipe: Recipe, settings: Mapping[str, Any]) -> "Recorded":
+        model, tally = Model.fit(engine, source, recipe)
+        rejects = (
+            in_order(tally.rejects.collect(), ["id"])
+            if tally.rejected
+            else pa.schema(tally.rejects.types).empty_table()
+        )
+        if tally.rejected:
+            first = rejects["id"][0].as_py()
+            engine.progress.warn(
+                f"{tally.rejected:,} rows were left out of training ({tally.by_reason()}), such as the id {first!r}."
+            )
+        return cls(_outlasting(model), summary_of(engine, "fit", [tally], settings), rejects)
+
+    @classmethod
+    def read(cls, engine: Engine, saved: Saved, moved_vectors: str | None, *, with_distance: bool) -> "Recorded":
+        if with_distance and saved.kind == "sparse_model":
+            raise InputError(
+                f"{saved.place} holds no distance model; its kind is {saved.kind}. Load it as a group lasso."
+            )
+        if not with_distance and saved.kind != "sparse_model":
+            raise InputError(
+                f"{saved.place} holds no sparse model; it is a {saved.kind}. Give the output of `swmd train-sparse`."
+            )
+        model = _outlasting(Model.read(engine, saved, moved_vectors))
+        recorded = cls(model, read_summary(saved.place), saved.rejects_table())
+        return recorded.with_settings(vectors=moved_vectors) if moved_vectors and model.vote else recorded
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.summary.get("settings", {})
+
+    def with_settings(self, **values: Any) -> "Recorded":
+        return replace(self, summary=self.summary | {"settings": self.settings | values})
+
+    def save(self, engine: Engine, location: str, *, overwrite: bool, more: Mapping[str, bytes] | None = None) -> None:
+        """Write a model folder, with `more` files. An old folder stays until the new one is complete."""
+        target = Target(engine.locate(location), overwrite=overwrite, inputs=[])
+        with Draft(target.place) as draft:
+            self.model.write(draft)
+            draft.write_table("rejects", self.rejects)
+            for name, content in (more or {}).items():
+                (draft.place / name).write(content)
+            draft.finish(self.summary)
+            target.publish(draft)
+
+
+def _outlasting(model: Model) -> Model:
+    """Take a model's documents out of the engine's keeping."""
+    return model.with_vote(corpus=model.vote.corpus.outlasting()) if model.vote else model

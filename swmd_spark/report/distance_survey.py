@@ -1,0 +1,125 @@
+"""The part of a report that is about a distance: neighbours and their flows, maps, words and doubtful labels."""
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from swmd_spark.columns import INT, TEXT, in_order, lengths_of, spelled
+from swmd_spark.engine.base import Engine, one_blas_thread
+from swmd_spark.engine.local import LocalEngine
+from swmd_spark.engine.rows import Rows
+from swmd_spark.files.output import read_summary
+from swmd_spark.files.saved import Saved
+from swmd_spark.learning.label_errors import CANDIDATES
+from swmd_spark.learning.scores import as_class
+from swmd_spark.models.vote import VotePart
+from swmd_spark.progress import Progress
+from swmd_spark.report import maps, surveying, words
+from swmd_spark.report.explanations import heaviest_words, training_documents
+from swmd_spark.report.findings import Atlas, DistanceFindings, Sample, Suspect
+from swmd_spark.settings.explaining import ReportOptions
+from swmd_spark.steps.corpus import Corpus
+from swmd_spark.steps.inputs import Input, of_contents
+from swmd_spark.steps.sampling import at_random, has_id
+from swmd_spark.text.contents import as_text
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.metric import Metric
+
+# Work is counted in cells: each word of one document against each word of another. A cell takes 1 to 10 ns.
+_SCORED_CELLS, _FEWEST_SCORED = 4e10, 100
+_CHECKED_CELLS, _CHECKED = 1e9, (50, 2000)
+_MAPPED_WORDS, _MAPPED = 30_000, (40, 800)
+_SUSPECTS, _HOVER_CHARACTERS = 30, 600
+_TEXTS_MISSING = "--training-input lacks some training documents, or their ids or texts differ. Their words are shown."
+
+
+def _affordable(references: Corpus, partners: int, cells: float) -> int:
+    """Return how many documents like the references can each meet `partners` of them."""
+    return int(round(cells / partners / (references.weight / references.count) ** 2, -1))
+
+
+def affordable_rows(vote: VotePart) -> int:
+    """Return how many rows a report scores by default."""
+    return max(_FEWEST_SCORED, _affordable(vote.corpus, vote.corpus.count, _SCORED_CELLS))
+
+
+class DistanceSurvey:
+    """`texts` is where to look for the texts of training documents."""
+
+    def __init__(self, engine: Engine, options: ReportOptions, vote: VotePart, texts: Input) -> None:
+        self._engine, self._options, self._vote, self._texts = engine, options, vote, texts
+
+    def findings(self, saved: Saved, rows: Rows) -> DistanceFindings:
+        """`rows` are those that the model has labelled."""
+        vote, check, distance = self._vote, self.label_check, self._vote.distance
+        with self._engine.stage("Counting words"):
+            uses = surveying.word_uses(vote.corpus.rows(self._engine))
+        return DistanceFindings(
+            k=vote.vote.k,
+            learned=distance.parameters is not None,
+            weighted=words.is_weighted(distance.metric),
+            training=read_summary(saved.place).get("convergence", {}),
+            words=words.heaviest_of_distance(distance.metric, distance.words, uses),
+            atlas=self._atlas(rows.filter(lambda batch: lengths_of(batch["word_ids"]) > 0)),
+            documents=vote.corpus.count,
+            checked=Sample(check.checked, check.doubtful),
+            suspected=check.suspected,
+            suspects=self._suspects(check.suspects),
+        )
+
+    @functools.cached_property
+    def label_check(self) -> surveying.LabelCheck:
+        most = self._options.sample or int(
+            np.clip(_affordable(self._vote.corpus, CANDIDATES, _CHECKED_CELLS), *_CHECKED)
+        )
+        with self._engine.stage("Checking training labels"):
+            return surveying.check_labels(self._engine, self._vote, most)
+
+    def with_texts(self, stored: pa.Table) -> pa.Table:
+        """Add to training documents the `text` of any row that has their id and words."""
+        names, distance = spelled(stored["id"]), self._vote.distance
+        rows = self._texts.rows.select("id", "content").filter(lambda batch: has_id(batch, names)).collect()
+        contents = rows["content"].to_pylist()
+        with LocalEngine(Progress()) as here:
+            read = replace(distance, source=None).prepare(here, [of_contents(here, contents)])[1][0].corpus.table
+        given = spelled(rows["id"]).to_pylist()
+        texts = {
+            (given[row["id"]], *row["word_ids"], *row["counts"]): as_text(contents[row["id"]])
+            for row in read.to_pylist()
+        }
+        own = zip(names.to_pylist(), stored.to_pylist(), strict=True)
+        found = [texts.get((name, *row["word_ids"], *row["counts"])) for name, row in own]
+        if self._options.training_input and None in found:
+            self._engine.progress.warn(_TEXTS_MISSING)
+        return stored.append_column("text", pa.array(found, TEXT))
+
+    def _suspects(self, doubted: Rows) -> list[Suspect]:
+        ranked = doubted.add(lambda batch: {"order": -np.asarray(batch["agreeing"])}, order=INT)
+        if not (rows := ranked.first(_SUSPECTS, ["order", "distance", "id"]).drop_columns("order").to_pylist()):
+            return []
+        stored = self.with_texts(training_documents(self._engine, self._vote, [row["id"] for row in rows]))
+        heaviest = heaviest_words(self._vote.distance, Documents.from_table(stored))
+        found = zip(rows, heaviest, stored["text"].to_pylist(), strict=True)
+        return [Suspect(**row, words=own, text=text) for row, own, text in found]
+
+    def _atlas(self, rows: Rows) -> Atlas | None:
+        distance, seed = self._vote.distance, self._options.seed
+        table = at_random(
+            rows.select("id", "label", "prediction", "content", "word_ids", "counts"), _MAPPED[1], seed + 2
+        )
+        if len(table) < maps.FEWEST_MAPPED:
+            return None
+        size = int(np.clip(_MAPPED_WORDS // lengths_of(table["word_ids"]).mean(), *_MAPPED))
+        table, metrics = in_order(table[:size], ["id"]), {"Plain WMD": Metric(distance.whole().lexicon.vectors)}
+        if distance.parameters is not None:
+            metrics["Learned distance"] = distance.metric
+        with self._engine.progress.stage("Mapping"), one_blas_thread(), ThreadPoolExecutor() as pool:
+            lay_out = functools.partial(maps.lay_out, Documents.from_table(table), seed)
+            layouts = list(pool.map(lay_out, metrics, metrics.values()))
+        predicted, classes = table["label"].null_count == len(table), self._vote.classes.to_pylist()
+        labels = [as_class(each, classes) for each in table["prediction" if predicted else "label"].to_pylist()]
+        texts = [as_text(content)[:_HOVER_CHARACTERS] for content in table["content"].to_pylist()]
+        return Atlas(table["id"].to_pylist(), labels, texts, predicted, layouts)

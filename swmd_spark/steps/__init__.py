@@ -1,0 +1,1 @@
+"""The steps of every job, each written once against an `Engine`."""

@@ -1,0 +1,97 @@
+"""Count the words of each document."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from swmd_spark.columns import INT, INTS, LONG, TEXTS, Batch, Columns, as_array
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.rows import Rows
+from swmd_spark.learning.classes import check_classes
+from swmd_spark.progress import Progress
+from swmd_spark.settings.limits import MOST_CLASSES
+from swmd_spark.steps.inputs import Input
+from swmd_spark.steps.tally import Tally, tally_rows, with_unique_ids
+from swmd_spark.text.contents import contents_of, text_hash
+from swmd_spark.text.lexicon import TextRules, content_key
+
+_BAG_TYPES = {"words": TEXTS, "counts": INTS, "length": INT, "key": LONG, "text_hash": LONG, "truncated": INT}
+
+
+class Counted(NamedTuple):
+    """An input, every row of which is used or rejected."""
+
+    rows: Rows
+    tally: Tally
+    truncated: int
+    words: int  # the sum of the used documents' distinct words
+
+    @property
+    def used(self) -> Rows:
+        return self.rows.where("reason", None)
+
+
+def bags_of(batch: Batch, rules: TextRules, *, cap: bool) -> dict[str, Any]:
+    """Return lists of each row's `words`, `counts`, `reason` and `detail`, and whether it is `truncated`."""
+    contents, reasons, details = contents_of(batch["content"]), batch["reason"].to_pylist(), batch["detail"].to_pylist()
+    whole = [rules.bag(None if reason else content) for content, reason in zip(contents, reasons, strict=True)]
+    bags = [rules.cap(*bag) for bag in whole] if cap else whole
+    for at, (words, _) in enumerate(bags):
+        if not words and not reasons[at]:
+            reasons[at] = "empty"
+            details[at] = "only stop words or punctuation" if str(contents[at] or "").strip() else "no text"
+    cut = np.array([len(bag[0]) < len(uncut[0]) for bag, uncut in zip(bags, whole, strict=True)], np.int32)
+    return {
+        "words": [words for words, _ in bags],
+        "counts": [counts for _, counts in bags],
+        "truncated": cut | np.asarray(batch["truncated"]) if "truncated" in batch.schema.names else cut,
+        "reason": reasons,
+        "detail": details,
+    }
+
+
+def reject_unknown(bags: dict[str, Any], rows: np.ndarray, lack: str, words_of: Callable[[int], list[str]]) -> None:
+    """Give a reason to the rows that have words, and none that is known."""
+    for row in rows.tolist():
+        if not bags["reason"][row]:
+            bags["reason"][row], bags["detail"][row] = "no_known_words", f"{lack}: {' '.join(words_of(row)[:20])}"[:200]
+
+
+def count_words(rows: Rows, rules: TextRules, *, cap: bool) -> Rows:
+    """Add each row's bag. With `cap`, long documents are cut now, so that the words cut are never encoded."""
+
+    def work(batch: Batch) -> Columns:
+        bags = bags_of(batch, rules, cap=cap)
+        return bags | {
+            "length": list(map(len, bags["words"])),
+            "key": list(map(content_key, bags["words"], bags["counts"])),
+            "text_hash": list(map(text_hash, contents_of(batch["content"]))),
+        }
+
+    return rows.add(work, **_BAG_TYPES)
+
+
+def read_bags(engine: Engine, source: Input, rules: TextRules, stage: str = "Reading documents") -> Counted:
+    """Count the words of an input, and keep all its columns."""
+    with engine.stage(stage):
+        rows = with_unique_ids(source, count_words(source.rows, rules, cap=True).keep()).rows
+        tally, sums = tally_rows(source.name, rows, "truncated", "length")
+    return Counted(rows, tally, sums["truncated"], sums["length"])
+
+
+def report_truncated(progress: Progress, truncated: int, rules: TextRules) -> None:
+    progress.facts["truncated_documents"] = truncated
+    if truncated:
+        progress.warn(
+            f"{truncated:,} documents were cut to their {rules.max_words:,} most frequent words (--max-words)."
+        )
+
+
+def count_classes(documents: Rows, progress: Progress | None = None) -> tuple[pa.Array, np.ndarray]:
+    """Return the distinct labels in order and their shares, having checked that a classifier can learn from them."""
+    table = documents.totals(["label"], most=MOST_CLASSES + 1)
+    check_classes(dict(zip(*table.to_pydict().values(), strict=True)), progress or Progress())
+    rows = np.asarray(table["rows"])
+    return as_array(table["label"], documents.types["label"]), rows / rows.sum()

@@ -1,0 +1,153 @@
+"""Documents whose words have numbers, wherever they are held."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from swmd_spark.columns import DOUBLE, INT, INTS, Batch, Columns, as_batch, in_order, lengths_of, types_of
+from swmd_spark.engine.base import Engine, Shared
+from swmd_spark.engine.rows import Rows, by_remainder
+from swmd_spark.files.output import Draft
+from swmd_spark.files.parquet import read_table
+from swmd_spark.files.places import Place
+from swmd_spark.steps.bags import reject_unknown
+from swmd_spark.steps.inputs import Input
+from swmd_spark.steps.tally import Tally, tally_rows
+from swmd_spark.text.lexicon import Numbering
+from swmd_spark.transport.documents import Documents
+
+DOCUMENT_COLUMNS = ("id", "label", "word_ids", "counts", "key", "text_hash")
+DOCUMENT_OVERHEAD = 8  # what a document costs beyond its words, in words
+BLOCK_WORDS = 2_000_000  # searched at a time
+PORTABLE_WORDS = 8_000_000  # a corpus up to this weight, about 60 MB, is sent whole to every task
+_BYTES_A_WORD = 2  # at least, in a saved corpus
+
+
+class Block(NamedTuple):
+    """Documents in the order of their ids."""
+
+    table: Batch
+    documents: Documents
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Block":
+        table = in_order(batch, ["id"])
+        return cls(table, Documents.from_table(table))
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """Documents with DOCUMENT_COLUMNS. `key` is equal for equal bags of words, and `text_hash` for equal texts."""
+
+    documents: Rows | pa.Table  # a table belongs to no engine, and is in the order of the ids
+    count: int
+    words: int  # the sum of the documents' distinct words
+    labelled: bool
+
+    @classmethod
+    def of(cls, table: pa.Table, labelled: bool) -> "Corpus":
+        return cls(in_order(table, ["id"]), len(table), int(lengths_of(table["word_ids"]).sum()), labelled)
+
+    @classmethod
+    def measure(cls, documents: Rows, labelled: bool) -> "Corpus":
+        def sizes(batch: Batch) -> list[Columns]:
+            return [{"count": [len(batch)], "words": [lengths_of(batch["word_ids"]).sum()]}]
+
+        parts = documents.select("word_ids").map(sizes, dict.fromkeys(("count", "words"), pa.int64())).collect()
+        count, words = (sum(column.to_pylist()) for column in parts.columns)
+        return cls(documents, count, words, labelled)
+
+    @classmethod
+    def read(
+        cls, engine: Engine, parts: Sequence[Place], labelled: bool, sizes: tuple[int, int] | None = None
+    ) -> "Corpus":
+        """Open saved documents, whose `sizes` may be known. A few are read here, which spares the engine its jobs."""
+        if sizes and not (large := cls(pa.table({}), *sizes, labelled)).portable:
+            return replace(large, documents=engine.read_saved(parts))
+        if sizes or sum(entry.size for part in parts if (entry := part.entry())) <= _BYTES_A_WORD * PORTABLE_WORDS:
+            return cls.of(read_table(parts), labelled)
+        return cls.measure(engine.read_saved(parts), labelled)
+
+    @property
+    def weight(self) -> int:
+        return self.words + DOCUMENT_OVERHEAD * self.count
+
+    @property
+    def portable(self) -> bool:
+        return self.weight <= PORTABLE_WORDS
+
+    def block_count(self, words: int | None = None) -> int:
+        return max(1, math.ceil(self.weight / (words or BLOCK_WORDS)))
+
+    def rows(self, engine: Engine) -> Rows:
+        return self.documents if isinstance(self.documents, Rows) else engine.table(self.documents)
+
+    def gathered(self) -> "Corpus":
+        """Return the same documents, held in this process."""
+        if not isinstance(self.documents, Rows):
+            return self
+        return Corpus.of(self.documents.collect(), self.labelled)
+
+    def outlasting(self) -> "Corpus":
+        """Return the same documents, in a form that is still there once the engine is closed."""
+        if self.portable or not isinstance(self.documents, Rows):
+            return self.gathered()
+        kept = self.documents.outlasting()
+        return replace(self, documents=kept) if isinstance(kept, Rows) else Corpus.of(kept, self.labelled)
+
+    @property
+    def table(self) -> pa.Table:
+        return self.gathered().documents
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """The documents, split by content so that equal ones stay together."""
+        batch = as_batch(table := self.table, types_of(table))
+        return list(map(Block.of, by_remainder(batch, "key", self.block_count()).values()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "blocks"}
+
+    def write(self, draft: Draft) -> None:
+        if isinstance(self.documents, Rows):
+            rows = self.documents.in_files(self.count, ["id"], 40 + 8 * self.words // max(1, self.count))
+            rows.write(draft.place / "documents")
+        else:
+            draft.write_table("documents", self.documents)
+
+
+class Prepared(NamedTuple):
+    """An input, every row of which is in the corpus or rejected."""
+
+    source: Input  # its rows also have DOCUMENT_COLUMNS
+    corpus: Corpus
+    tally: Tally
+    sums: dict[str, Any]  # of `truncated`, `coverage`, and the rows that `have_words`
+
+
+def number_words(source: Input, numbering: Shared[Numbering], most: int) -> Prepared:
+    """Number the words of an input that has been through `count_words`, keeping the `most` frequent of each row."""
+
+    def work(batch: Batch) -> Columns:
+        done, words = numbering.get().of(batch["words"], batch["counts"], most), batch["words"]
+        lengths, columns = lengths_of(done.words), {name: batch[name].to_pylist() for name in ("reason", "detail")}
+        reject_unknown(columns, np.flatnonzero(lengths == 0), "no vector for", lambda row: words[row].as_py())
+        return columns | {
+            "word_ids": done.words,
+            "counts": done.counts,
+            "length": lengths,
+            "coverage": done.coverage,
+            "have_words": np.asarray(batch["length"]).clip(max=1),
+            "truncated": np.asarray(batch["truncated"]) | done.truncated,
+        }
+
+    rows = source.rows.add(work, word_ids=INTS, coverage=DOUBLE, have_words=INT).drop("words").keep()
+    tally, sums = tally_rows(source.name, rows, "length", "truncated", "coverage", "have_words")
+    rows = rows.drop("length", "coverage", "have_words")
+    corpus = Corpus(rows.where("reason", None).select(*DOCUMENT_COLUMNS), tally.used, sums["length"], source.labelled)
+    return Prepared(replace(source, rows=rows), corpus, tally, sums)

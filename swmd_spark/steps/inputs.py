@@ -1,0 +1,221 @@
+"""Give an input's columns their standard names, check their types, and reject the rows that no job can use."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from swmd_spark.columns import LONG, TEXT, TEXTS, Batch, Columns, as_mask, columns_of, in_order, spelled
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.rows import PROBLEM, Rows, Source
+from swmd_spark.errors import InputError, suggest
+from swmd_spark.settings.inputs import ColumnSettings
+from swmd_spark.settings.limits import LONGEST_TEXT, MOST_TOKENS
+from swmd_spark.steps.reading import open_table
+from swmd_spark.text.contents import Content, content_column, excess
+
+PAIR_COLUMNS = ("left_id", "right_id")
+_GROUP_BYTES = 16 << 20  # of an input, for one task that numbers repeated texts
+
+
+@dataclass(frozen=True)
+class Input:
+    """Documents as `id`, `label` (NULL if there is none), `content` (text or tokens), `reason` and `detail`.
+
+    A row with a `reason` is already rejected.
+    """
+
+    name: str  # of its option
+    rows: Rows
+    labelled: bool
+    unique: bool = False  # whether the ids are known to be
+    casual: bool = False  # a few texts from a caller, whose coverage and length are no cause for alarm
+
+
+class ColumnFinder:
+    """Finds an input's columns in any letter case. An empty file has no rows, and so lacks none."""
+
+    def __init__(self, source: Source, name: str) -> None:
+        self._source, self._flag = source, f"--{name}"
+        self._types = {name: kind for name, kind in source.types.items() if name != PROBLEM}
+
+    def has(self, name: str) -> bool:
+        return any(own.lower() == name.lower() for own in self._types)
+
+    def single(self, name: str, remedy: str) -> str:
+        """Find a column of single values, such as ids or labels."""
+        found, kind = self._find(name, remedy)
+        if pa.types.is_nested(kind):
+            raise InputError(f"The column {name!r} of {self._flag} is {kind}, not single values. {remedy}")
+        return found
+
+    def content(self, settings: ColumnSettings) -> str:
+        if settings.tokens_column:
+            found, kind = self._find(settings.tokens_column, "Check --tokens-column.")
+            if kind not in (TEXTS, pa.list_(pa.null())):
+                raise InputError(f"--tokens-column must be an array of strings, not {kind}.")
+            return found
+        found, kind = self._find(settings.text_column, "Name the text's column with --text-column.")
+        if kind not in (TEXT, pa.binary(), pa.null()):
+            raise InputError(
+                f"The column {settings.text_column!r} of {self._flag} is {kind}, not text. "
+                "Name the text's column with --text-column, or an array of strings with --tokens-column."
+            )
+        return found
+
+    def rows(self, columns: dict[str, str], where: str | None = None, *, spread: bool = True) -> Rows:
+        """Read columns that were found, and `problem`. Blanks and NaN are NULL, in all but `content`."""
+        problem = {"problem": PROBLEM} if PROBLEM in self._source.types else {}
+        rows = self._source.rows(columns | problem, where, spread=spread)
+        singles = {name: TEXT if pa.types.is_null(rows.types[name]) else rows.types[name] for name in columns}
+        singles.pop("content", None)
+        return rows.add(lambda batch: {name: _without_blanks(batch[name]) for name in singles}, **singles, problem=TEXT)
+
+    def _find(self, name: str, remedy: str) -> tuple[str, pa.DataType]:
+        for own, kind in self._types.items():
+            if own.lower() == name.lower():
+                return own, kind
+        if not self._types and PROBLEM in self._source.types:
+            return PROBLEM, TEXT
+        listed = ", ".join(known[:40] for known in list(self._types)[:20])
+        raise InputError(f"{self._flag} has no column {name!r}; it has {listed}.{suggest(name, self._types)} {remedy}")
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    """Return text or bytes as text, in which what is not UTF-8 is replaced."""
+    encoded = values.cast(pa.binary())
+    try:
+        return encoded.cast(TEXT)
+    except pa.ArrowInvalid:
+        return pa.array([each and each.decode(errors="replace") for each in encoded.to_pylist()], TEXT)
+
+
+def _without_blanks(values: pa.Array) -> pa.Array:
+    if values.type in (TEXT, pa.null()):
+        return pc.if_else(pc.equal(pc.ascii_trim(text := _as_text(values), " "), ""), None, text)
+    return pc.if_else(pc.is_nan(values), None, values) if pa.types.is_floating(values.type) else values
+
+
+def _in_one_text(content: Content) -> str:
+    """Spell tokens as Spark does. Made ids depend on it."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    return f"[{', '.join('null' if token is None else token for token in content)}]"
+
+
+def _with_made_ids(rows: Rows, tasks: int) -> Rows:
+    """Make each id from a hash of the content, with -2, -3, ... after repeats, so that no reordering changes it."""
+
+    def digests(batch: Batch) -> Columns:
+        ids = [hashlib.sha256(_in_one_text(each).encode()).hexdigest()[:16] for each in batch["content"].to_pylist()]
+        return {"id": ids, "digest": [int(each[:8], 16) for each in ids]}
+
+    def number_repeats(_: int, batch: Batch) -> Iterator[Columns]:
+        batch = in_order(batch, ["id", "label", "problem"])
+        firsts = np.asarray(pc.index_in(batch["id"], batch["id"]))
+        repeats = zip(batch["id"].to_pylist(), (np.arange(len(batch)) - firsts).tolist(), strict=True)
+        yield columns_of(batch) | {"id": [f"{name}-{1 + before}" if before else name for name, before in repeats]}
+
+    return rows.add(digests, id=TEXT, digest=LONG).group("digest", tasks, number_repeats, rows.types | {"id": TEXT})
+
+
+def _judged(needs_labels: bool, batch: Batch) -> Columns:
+    content = batch["content"]
+    if pa.types.is_list(content.type):
+        too_long = as_mask(pc.greater(pc.list_value_length(content), MOST_TOKENS))
+    elif content.type != TEXT:  # a caller's mixture of both, which has been checked
+        too_long = np.zeros(len(batch), bool)
+    else:  # counting bytes is free, and rules out nearly every batch
+        too_long = as_mask(pc.greater(pc.binary_length(content), LONGEST_TEXT))
+        too_long = as_mask(pc.greater(pc.utf8_length(content), LONGEST_TEXT)) if too_long.any() else too_long
+    faults = {
+        "malformed": as_mask(batch["problem"].is_valid()),
+        "no_id": as_mask(batch["id"].is_null()),
+        "no_label": as_mask(batch["label"].is_null()) & needs_labels,
+        "too_long": too_long,
+    }
+    reasons: list[str | None] = [None] * len(batch)
+    details = batch["problem"].to_pylist()
+    for row in np.flatnonzero(np.any(list(faults.values()), axis=0)):
+        reasons[row], own = next(reason for reason, rows in faults.items() if rows[row]), content[row].as_py()
+        start = (
+            f"{excess(own)}; split the document" if too_long[row] else None if own is None else _in_one_text(own)[:200]
+        )
+        details[row] = details[row] or start
+    kept = pc.if_else(too_long, None, content) if too_long.any() else content
+    return {"content": kept, "reason": reasons, "detail": details}
+
+
+def as_documents(
+    engine: Engine,
+    source: Source,
+    name: str,
+    settings: ColumnSettings,
+    where: str | None = None,
+    *,
+    needs_labels: bool = False,
+    tree_column: str | None = None,
+    spread: bool = True,
+) -> Input:
+    """With a `tree_column`, the rows also have a `tree`."""
+    finder = ColumnFinder(source, name)
+    columns = {"content": finder.content(settings)}
+    if settings.id_column is not None or finder.has("id"):
+        columns["id"] = finder.single(settings.id_column or "id", "Name the ids' column with --id-column.")
+    if needs_labels or finder.has(settings.label_column or "label"):
+        columns["label"] = finder.single(
+            settings.label_column or "label", "Name the labels' column with --label-column."
+        )
+    if tree_column:
+        columns["tree"] = finder.single(tree_column, "Check --tree-column.")
+    rows, are_tokens = finder.rows(columns, where, spread=spread), bool(settings.tokens_column)
+
+    def in_standard_types(batch: Batch) -> Columns:
+        trees = {"tree": spelled(batch["tree"])} if tree_column else {}
+        return trees if are_tokens else trees | {"content": _as_text(batch["content"])}
+
+    types = {"content": TEXTS if are_tokens else TEXT, "label": rows.types.get("label", TEXT)}
+    rows = rows.add(in_standard_types, **types, **{"tree": TEXT} if tree_column else {})
+    if "id" not in columns:
+        small = 0 < source.size < _GROUP_BYTES // 4
+        rows = _with_made_ids(rows, 1 if small else max(4 * engine.cores, source.size // _GROUP_BYTES))
+    rows = rows.add(partial(_judged, needs_labels), reason=TEXT, detail=TEXT).drop("problem")
+    return Input(name, rows, "label" in columns, unique="id" not in columns)
+
+
+def read_documents(
+    engine: Engine, name: str, location: str, where: str | None, settings: ColumnSettings, **how: Any
+) -> Input:
+    """Read the documents of option `name`. `how` is as for `as_documents`."""
+    names = settings.id_column or "id", settings.tokens_column or settings.text_column, settings.label_column or "label"
+    source = open_table(engine, name, location, {each.lower() for each in names})
+    return as_documents(engine, source, name, settings, where, **how)
+
+
+def of_contents(
+    engine: Engine, contents: Sequence[Content] | pa.Array, *, casual: bool = True, **more: pa.Array
+) -> Input:
+    """Take a caller's texts, whose ids are their places. `more` may have their `label` and `tree`."""
+    if isinstance(contents, pa.Array):
+        contents = contents.cast(TEXTS) if pa.types.is_nested(contents.type) else _as_text(contents)
+    else:
+        contents = content_column(contents)
+    nothing = pa.nulls(len(contents), TEXT)
+    table = pa.table({"id": np.arange(len(contents)), "label": nothing, "content": contents, "problem": nothing} | more)
+    rows = engine.table(table).add(partial(_judged, False), reason=TEXT, detail=TEXT).drop("problem")
+    return Input("input", rows, "label" in more, unique=True, casual=casual)
+
+
+def as_pairs(source: Source) -> Rows:
+    """Return `left_id`, `right_id` and `problem`."""
+    finder, remedy = ColumnFinder(source, "pairs"), "A list of pairs needs the columns left_id and right_id."
+    return finder.rows({name: finder.single(name, remedy) for name in PAIR_COLUMNS})
+
+
+def read_pairs(engine: Engine, location: str) -> Rows:
+    return as_pairs(open_table(engine, "pairs", location, PAIR_COLUMNS))

@@ -1,0 +1,47 @@
+"""A document's content: a text, or its tokens."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import xxhash
+
+from swmd_spark.columns import TEXT, TEXTS, as_array
+from swmd_spark.settings.limits import LONGEST_TEXT, MOST_TOKENS
+
+Content = str | Sequence[str | None] | None
+_EITHER = pa.struct({"text": TEXT, "tokens": TEXTS})  # a caller in Python may mix the two
+_SPARK_SEED = 42
+
+
+def as_text(content: Content) -> str:
+    return content if isinstance(content, str) else " ".join(filter(None, content or ()))
+
+
+def excess(content: Content) -> str | None:
+    """Say how a document is past the limit on its length, if it is."""
+    limit, unit = (LONGEST_TEXT, "characters") if isinstance(content, str) else (MOST_TOKENS, "tokens")
+    return f"{len(content):,} {unit}, where the limit is {limit:,}" if content and len(content) > limit else None
+
+
+def content_column(contents: Sequence[Content]) -> pa.Array:
+    are_texts = {isinstance(content, str) for content in contents}
+    if len(are_texts) < 2:
+        return as_array(contents, TEXTS if are_texts == {False} else TEXT)
+    return as_array([{"text" if isinstance(each, str) else "tokens": each} for each in contents], _EITHER)
+
+
+def contents_of(column: pa.Array | pa.ChunkedArray) -> list[Content]:
+    values = column.to_pylist()
+    return [each["tokens"] or each["text"] for each in values] if column.type == _EITHER else values
+
+
+def without_blanks(content: Content) -> str | list[str]:
+    return content if isinstance(content, str) else list(filter(None, content or ()))
+
+
+def text_hash(content: Content) -> int:
+    """Return what Spark's `xxhash64` gives. Saved indexes hold it, to tell whether a document has changed."""
+    digest = _SPARK_SEED
+    for part in [content] if isinstance(content, str) else content or ():
+        digest = digest if part is None else xxhash.xxh64_intdigest(part.encode(), digest)
+    return digest - (digest >> 63 << 64)

@@ -1,0 +1,120 @@
+"""What every source of word vectors provides, and how its entries are matched to the text's words."""
+
+import copy
+import functools
+import hashlib
+from abc import ABC, abstractmethod
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from swmd_spark.arrays import F32, I64
+from swmd_spark.progress import Progress
+from swmd_spark.text.words import fold
+
+_SLOW_TO_HASH = 16 << 20  # bytes; a smaller file could be rewritten within one tick of its timestamp
+_FEW_WORDS = 1000  # or a tenth of the source; more are found sooner by a pass over it than one by one
+
+
+class Found(NamedTuple):
+    """The words that a source knows, in the order asked, and their vectors."""
+
+    words: list[str]
+    vectors: F32
+
+
+class VectorSource(ABC):
+    knows_every_word = False
+
+    def __init__(self, spec: str, files: Iterable[Path]) -> None:
+        self.spec = spec  # what opens this source again, from any folder
+        self.files = tuple(files)
+        self.kept: dict[str, Any] = {}  # what spares later look-ups their work; it stays in this process
+        self._opened = self._stamps()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"kept": {}}
+
+    def fingerprint(self) -> str:
+        """Return a hash of the content."""
+        return hash_files(self.files)
+
+    def still_has(self, fingerprint: str) -> bool:
+        """Tell whether the files are as they were when they had this fingerprint. A model may outlive them."""
+        try:
+            return self._stamps() == self._opened or self.fingerprint() == fingerprint
+        except OSError:
+            return False
+
+    def at(self, files: Iterable[Path]) -> Self:
+        """Return the same source, read from copies of its files."""
+        moved = copy.copy(self)
+        moved.files = tuple(files)
+        moved._opened = self._opened if moved.files == self.files else moved._stamps()
+        return moved
+
+    @abstractmethod
+    def lookup(self, words: Sequence[str], progress: Progress) -> Found: ...
+
+    def _stamps(self) -> list[tuple[int, ...] | None]:
+        return [stamp_of(path) if path.exists() else None for path in self.files]
+
+    def _catalogued(self, words: Sequence[str]) -> I64 | None:
+        """Return the entries, from 0, that may match a few words; or None if only a pass can tell."""
+        catalogue = self.kept.get("catalogue")
+        if catalogue is None or len(words) > max(_FEW_WORDS, len(catalogue) // 10):
+            return None
+        return np.flatnonzero(np.isin(np.frombuffer(catalogue, np.int64), [hash(fold(word)) for word in words]))
+
+
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Return numbers that change when a file does."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def hash_files(paths: Iterable[Path]) -> str:
+    combined = hashlib.sha256()
+    for path in paths:
+        digest = _remembered_digest if path.stat().st_size > _SLOW_TO_HASH else _remembered_digest.__wrapped__
+        combined.update(digest(path, stamp_of(path)))
+    return combined.hexdigest()
+
+
+@functools.lru_cache(maxsize=256)
+def _remembered_digest(path: Path, version: tuple[int, ...]) -> bytes:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()
+
+
+class Matcher:
+    """Gives each wanted word the first entry spelled exactly so, or else the first that folds to the same."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self._words = words
+        self._by_fold: dict[str, list[str]] = defaultdict(list)
+        for word in words:
+            self._by_fold[fold(word)].append(word)
+        self._vectors: dict[str, F32] = {}
+        self._exact: set[str] = set()
+        self.catalogue = array("q")  # a hash of each entry that was offered, in order
+
+    def takers(self, entry: str) -> list[str]:
+        """Return the wanted words for which an entry is the best so far."""
+        self.catalogue.append(hash(folded := fold(entry)))
+        if words := self._by_fold.get(folded):
+            return [word for word in words if word not in (self._exact if word == entry else self._vectors)]
+        return []
+
+    def give(self, entry: str, takers: list[str], vector: F32) -> None:
+        self._vectors.update(dict.fromkeys(takers, vector))
+        if entry in takers:
+            self._exact.add(entry)
+
+    def found(self, dimensions: int) -> Found:
+        words = [word for word in self._words if word in self._vectors]
+        return Found(words, np.array([self._vectors[word] for word in words], np.float32).reshape(-1, dimensions))

@@ -1,0 +1,32 @@
+"""Inputs, vectors, models, indexes and outputs on a Hadoop file system that is reached over the network."""
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.sftp import sftp_server
+from tests.toy import RAW, SKY, write_vectors
+
+
+@pytest.fixture
+def remote(spark, tmp_path):
+    hadoop = spark.sparkContext._jsc.hadoopConfiguration()
+    with sftp_server(tmp_path) as (uri, settings):
+        for key, value in settings.items():
+            hadoop.set(key, value)
+        yield uri
+
+
+def test_over_sftp(on_spark, remote, tmp_path):
+    write_vectors(tmp_path / "sky.vec", SKY)
+    (tmp_path / "day 1.csv").write_text("id,text,label\n1,sun,hot\n2,moon,cold\n")
+    (tmp_path / "day 2.jsonl").write_text('{"id": "3", "text": "star"}\n')
+    first, second, model, index = (f"{remote}/{name}" for name in ("day 1.csv", "*.jsonl", "model", "index"))
+    on_spark("train", input=first, vectors=f"{remote}/sky.vec", method="wmd", output=model, **RAW)
+    for documents in (first, second):
+        on_spark("index", input=documents, model=model, output=index, append=True)
+    for k in (1, 3):
+        on_spark("neighbors", queries=second, index=index, k=k, output=f"{remote}/near", overwrite=True)
+
+    found = pq.read_table(tmp_path / "near/neighbors").to_pydict()
+    assert (found["neighbor_id"], found["distance"]) == (["3", "2", "1"], [0, 5, 10])
+    assert not list(tmp_path.glob(".*"))
