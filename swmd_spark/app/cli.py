@@ -1,6 +1,7 @@
 """The `swmd` command."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
@@ -152,4 +153,7 @@ def main(command: str | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a job that is done must not fail on a letter that the locale lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, _stop)  # unwinds, so that drafts are removed
-    sys.exit(run([command, *sys.argv[1:]] if command else sys.argv[1:]))
+    gc.set_threshold(100_000)  # a small job is mostly imports, which make many objects and no garbage
+    status = run([command, *sys.argv[1:]] if command else sys.argv[1:])
+    gc.freeze()  # or Python would walk them all again as it exits
+    sys.exit(status)

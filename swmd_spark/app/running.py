@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import pyarrow as pa
+
 from swmd_spark.app.job import Job
 from swmd_spark.display import Display
 from swmd_spark.engine.base import Engine
@@ -11,6 +13,24 @@ from swmd_spark.engine.choosing import starts_on_spark
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import NeedsSpark
 from swmd_spark.settings.commands import JobOptions
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _spare_pandas() -> None:
+    """pyarrow imports pandas to make its first array, which is a fifth of a small job's time. Let it find none.
+
+    It looks again whenever it is asked to convert to or from pandas.
+    """
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(finder)
 
 
 def run_job(name: str, command: Callable[[Job, Any], str], options: JobOptions) -> str:
@@ -24,6 +44,7 @@ def run_job(name: str, command: Callable[[Job, Any], str], options: JobOptions) 
             return command(job, options)
 
     if not starts_on_spark(options):
+        _spare_pandas()
         try:
             return run_on(LocalEngine(progress, on_trial=options.engine == "auto"))
         except NeedsSpark as reason:

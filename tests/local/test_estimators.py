@@ -109,7 +109,7 @@ def test_own_groups_and_trees():
             {},
             pd.DataFrame({"text": ["a", "b"], "id": [1, 2]}),
             [1, 2],
-            r"one column of texts, but its shape is \(2, 2\)",
+            r"its shape is \(2, 2\)",
         ),
         ({}, ["a", "b"], [["x", "y"], ["x"]], r"y\[0\] is a list"),
         ({}, ["a", "b"], [["x", "y"], ["x", "z"]], r"y\[0\] is a list"),

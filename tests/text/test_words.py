@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swmd_spark.text.lexicon import Numbering
+from swmd_spark.text.lexicon import Numbering, TextRules
 from swmd_spark.text.words import english_stop_words, tokenize
 
 

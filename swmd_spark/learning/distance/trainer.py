@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ QUERIES_A_TASK = 16
 _START_SHARDS = 8  # each fits a start of its own from the same axes, and the starts are averaged
 _JUDGED = 384  # held-out queries in a check
 _CHECK_EVERY = 25  # steps
+_FEW_ROWS, _PASSES_OVER_FEW = 100, 10
 _AVERAGING = 0.03  # the newest step's share in the running mean of the parameters
 _WEIGHT_RANGE = (0.01, 10.0)
 
@@ -66,7 +68,7 @@ def learn(
             so_far,
             stepper.step,
             stepper.judge if settings.patience and stepper.judged else None,
-            steps=settings.steps,
+            steps=_most_steps(settings, census),
             every=_CHECK_EVERY,
             patience=settings.patience,
             before_step=lambda descent: checkpoint.put("steps", (walk, descent)),
@@ -83,6 +85,14 @@ def learn(
             "batch_loss": walk.losses,
         },
     )
+
+
+def _most_steps(settings: TrainingSettings, census: dict[int, _Census]) -> int:
+    """Rows that are too few to hold any out are learned by heart in a few passes, and more only cost time."""
+    fitting, held_out = map(sum, zip(*census.values(), strict=True))
+    if held_out or not (settings.patience and settings.held_out) or fitting > _FEW_ROWS:
+        return settings.steps
+    return min(settings.steps, math.ceil(_PASSES_OVER_FEW * fitting / settings.batch_size))
 
 
 def _start(run: Runner, shards: list[int], settings: TrainingSettings) -> F32:

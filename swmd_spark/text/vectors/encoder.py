@@ -9,6 +9,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,6 +31,7 @@ _CONVERSIONS = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-
 WORD_TOKENS = 24  # the most that are read of one word
 _BATCH_TOKENS = 512
 _REFERENCE_WORDS = 2000
+_MEAN = " mean of the reference words "  # its key in the cache of words
 _NOT_WORTH_CACHING = 8  # so few words are encoded sooner than written to disk, once the network is loaded
 
 
@@ -38,12 +40,23 @@ EncoderFiles = tuple[Path, ...]  # in the order of one of the forms
 Encode = Callable[[EncoderFiles, Sequence[str]], Iterable[Found]]
 
 
-def _download(repository: str, name: str, offline: bool) -> Path | None:
+def _in_hub_cache(repository: str, name: str) -> Path | None:
+    """Follow the cache's documented layout, because the library's own look-up takes 0.2 s to import."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    folder = Path(HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+    with suppress(OSError, ValueError):
+        if (path := folder / "snapshots" / (folder / "refs/main").read_text().strip() / name).is_file():
+            return path
+    return None
+
+
+def _download(repository: str, name: str) -> Path | None:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
 
     try:
-        return Path(hf_hub_download(repository, name, local_files_only=offline))
+        return Path(hf_hub_download(repository, name))
     except (EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError, OSError, ValueError):
         return None
 
@@ -54,7 +67,7 @@ def find_files(name: str) -> EncoderFiles:
     finders: list[Callable[[str], Path | None]] = [lambda file: folder / file if (folder / file).is_file() else None]
     if not folder.is_dir():
         repository = _CONVERSIONS.get(name, name)
-        finders = [functools.partial(_download, repository, offline=offline) for offline in (True, False)]
+        finders = [functools.partial(find, repository) for find in (_in_hub_cache, _download)]
     for find, form in itertools.product(finders, _FORMS):
         files = tuple(filter(None, itertools.takewhile(bool, map(find, form))))
         if len(files) == len(form):
@@ -134,11 +147,6 @@ class Encoder(VectorSource):
         super().__init__(f"hf:{folder.resolve() if folder.is_dir() else name}", find_files(name))
         self._run: Encode = encode
 
-    def fingerprint(self) -> str:
-        if self.kept.get("hashed") != (stamps := self._stamps()):
-            self.kept |= {"fingerprint": super().fingerprint(), "hashed": stamps}
-        return self.kept["fingerprint"]
-
     def run_by(self, run: Encode) -> Self:
         """Return the same encoder, whose words `run` encodes."""
         other = copy.copy(self)
@@ -146,13 +154,16 @@ class Encoder(VectorSource):
         return other
 
     def lookup(self, words: Sequence[str], progress: Progress) -> Found:
-        reference = [] if "mean" in self.kept else self._reference_words()
-        vectors = self._raw_vectors(list(dict.fromkeys([*reference, *words])), progress)
-        if reference:
-            self.kept["mean"] = np.mean([vectors[word] for word in reference], 0, np.float64).astype(np.float32)
+        with WordCache(self.fingerprint()) as cache:
+            mean = cache.read([_MEAN]).get(_MEAN)
+            reference = self._reference_words() if mean is None else []
+            vectors = self._raw_vectors(list(dict.fromkeys([*reference, *words])), cache, progress)
+            if mean is None:
+                mean = np.mean([vectors[word] for word in reference], axis=0, dtype=np.float64).astype(np.float32)
+                cache.write(Found([_MEAN], mean[None]))
         known = [word for word in words if vectors[word].any()]
-        matrix = np.array([vectors[word] for word in known], np.float32).reshape(-1, self.kept["mean"].size)
-        matrix -= self.kept["mean"]
+        matrix = np.array([vectors[word] for word in known], np.float32).reshape(-1, mean.size)
+        matrix -= mean
         return Found(known, matrix)
 
     def _reference_words(self) -> list[str]:
@@ -160,15 +171,14 @@ class Encoder(VectorSource):
         words = sorted({word for piece in pieces if (word := piece.lstrip("▁Ġ")).isalpha() and len(word) > 2} or pieces)
         return words[:: -(-len(words) // _REFERENCE_WORDS)]
 
-    def _raw_vectors(self, words: list[str], progress: Progress) -> dict[str, F32]:
-        with WordCache(self.fingerprint()) as cache:
-            vectors = cache.read(words)
-            if missing := [word for word in words if word not in vectors]:
-                with progress.stage("Encoding words") as update:
-                    for found in self._run(self.files, missing):
-                        vectors.update(zip(found.words, found.vectors, strict=True))
-                        if len(missing) > _NOT_WORTH_CACHING or "loaded" not in self.kept:
-                            cache.write(found)
-                        update(len(vectors) - len(words) + len(missing), len(missing))
-                self.kept["loaded"] = True
+    def _raw_vectors(self, words: list[str], cache: WordCache, progress: Progress) -> dict[str, F32]:
+        vectors = cache.read(words)
+        if missing := [word for word in words if word not in vectors]:
+            with progress.stage("Encoding words") as update:
+                for found in self._run(self.files, missing):
+                    vectors.update(zip(found.words, found.vectors, strict=True))
+                    if len(missing) > _NOT_WORTH_CACHING or "loaded" not in self.kept:
+                        cache.write(found)
+                    update(len(vectors) - len(words) + len(missing), len(missing))
+            self.kept["loaded"] = True
         return vectors

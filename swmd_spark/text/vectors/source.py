@@ -1,18 +1,19 @@
 """What every source of word vectors provides, and how its entries are matched to the text's words."""
 
 import copy
-import functools
 import hashlib
 from abc import ABC, abstractmethod
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from swmd_spark.arrays import F32, I64
+from swmd_spark.cache import cache_folder
 from swmd_spark.progress import Progress
 from swmd_spark.text.words import fold
 
@@ -78,17 +79,23 @@ def stamp_of(path: Path) -> tuple[int, ...]:
 
 
 def hash_files(paths: Iterable[Path]) -> str:
-    combined = hashlib.sha256()
-    for path in paths:
-        digest = _remembered_digest if path.stat().st_size > _SLOW_TO_HASH else _remembered_digest.__wrapped__
-        combined.update(digest(path, stamp_of(path)))
-    return combined.hexdigest()
+    return hashlib.sha256(b"".join(map(_digest, paths))).hexdigest()
 
 
-@functools.lru_cache(maxsize=256)
-def _remembered_digest(path: Path, version: tuple[int, ...]) -> bytes:
+def _digest(path: Path) -> bytes:
+    """Hash a file. A large one is hashed only once, for as long as it does not change."""
+    note = None
+    if path.stat().st_size > _SLOW_TO_HASH:
+        note = cache_folder("digests") / hashlib.sha256(repr((path.resolve(), stamp_of(path))).encode()).hexdigest()
+        with suppress(OSError):
+            if len(digest := note.read_bytes()) == hashlib.sha256().digest_size and any(digest):
+                return digest
     with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").digest()
+        digest = hashlib.file_digest(stream, "sha256").digest()
+    if note:
+        with suppress(OSError):
+            note.write_bytes(digest)
+    return digest
 
 
 class Matcher:
