@@ -85,6 +85,14 @@ def compare(old: Side, new: Side, cases: list[Case], engines: list[str], repeats
         print_row(case[0], f"{before:.1f} s", *(f"{each:.2f} s ({before / each:.1f}×)" for each in after))
 
 
+def compare_calls(old: Side, new: Side, data: Path, vectors: str) -> None:
+    script = ROOT / "benchmarks/estimators.py"
+    before, after = (json.loads(side.python(script, data, vectors).splitlines()[-1]) for side in (old, new))
+    print_header("Call", "Release", "Now", "Speed-up")
+    for name, seconds in before.items():
+        print_row(name, f"{1000 * seconds:,.1f} ms", f"{1000 * after[name]:,.1f} ms", f"{seconds / after[name]:.1f}×")
+
+
 def check_out(revision: str, folder: Path) -> Path:
     archive = subprocess.run(["git", "archive", revision, "swmd_spark"], cwd=ROOT, capture_output=True, check=True)
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
@@ -126,15 +134,7 @@ def main() -> None:
             for case in small:
                 print_row(case[0], old.spark_jobs(case), new.spark_jobs(case))
         if "python" in options.sections:
-            script = ROOT / "benchmarks/estimators.py"
-            before, after = (
-                json.loads(side.python(script, data, options.vectors).splitlines()[-1]) for side in (old, new)
-            )
-            print_header("Call", "Release", "Now", "Speed-up")
-            for name, seconds in before.items():
-                print_row(
-                    name, f"{1000 * seconds:,.1f} ms", f"{1000 * after[name]:,.1f} ms", f"{seconds / after[name]:.1f}×"
-                )
+            compare_calls(old, new, data, options.vectors)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 from swmd_spark.columns import Batch, Columns, Types, as_batch
 from swmd_spark.engine.rows import Blocks, Rows, Source, by_remainder
 from swmd_spark.files.decoding import TextFile, read_text
-from swmd_spark.files.discovery import DataFile
+from swmd_spark.files.discovery import DataFile, Found
 from swmd_spark.files.places import LocalPlace, Place
 from swmd_spark.learning.sharding import LocalShards, Runner, Shards, in_process
 from swmd_spark.progress import Progress
@@ -128,7 +128,7 @@ class Engine(ABC):
     def read_catalog(self, name: str, flag: str) -> Source: ...
 
     @abstractmethod
-    def read_parquet(self, root: Place, files: Sequence[DataFile]) -> Source:
+    def read_parquet(self, found: Found) -> Source:
         """Read a user's files, with their `column=value` folders as columns."""
 
     @abstractmethod

@@ -23,7 +23,7 @@ from swmd_spark.engine.rows import PROBLEM, Blocks, Rows, Source, conformed
 from swmd_spark.errors import InputError, NeedsSpark
 from swmd_spark.files import parquet
 from swmd_spark.files.decoding import parse_file
-from swmd_spark.files.discovery import DataFile
+from swmd_spark.files.discovery import DataFile, Found
 from swmd_spark.files.places import LocalPlace, Place, scheme_of
 from swmd_spark.progress import Progress, Update, no_update
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES
@@ -79,7 +79,8 @@ class LocalEngine(Engine):
     def read_catalog(self, name: str, flag: str) -> Source:
         raise self.needs_spark(f"The catalog table {name}")
 
-    def read_parquet(self, root: Place, files: Sequence[DataFile]) -> Source:
+    def read_parquet(self, found: Found) -> Source:
+        files = found.files
         self._admit(file.place for file in files)
         opened = ParquetFiles(files)
         return _Source(self, opened.types, sum(file.size for file in files), opened.parts)

@@ -41,6 +41,7 @@ class DataFile(NamedTuple):
 
 
 class Found(NamedTuple):
+    root: Place  # as it was named
     format: str
     files: list[DataFile]
 
@@ -115,7 +116,7 @@ def discover(place: Place, flag: str, progress: Progress) -> Found:
     if len(formats) != 1:
         held = " and ".join(f"{name} ({some[0].relative})" for name, some in formats.items()) or "no data files"
         raise InputError(f"{flag} {place} holds {held}. Name files of one format, with a glob if need be.")
-    found = Found(*formats.popitem())
+    found = Found(place, *formats.popitem())
     if others := sorted(file.relative for file in set(files) - set(found.files)):
         progress.warn(f"{len(others)} other files in {place} were not read, such as {others[0]}.")
     return found

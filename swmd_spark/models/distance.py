@@ -25,11 +25,11 @@ from swmd_spark.settings.distance import (
     TextSettings,
 )
 from swmd_spark.steps import pairs, search
-from swmd_spark.steps.bags import count_words, report_truncated
+from swmd_spark.steps.bags import count_words, report_truncated, stop_words_of
 from swmd_spark.steps.corpus import Corpus, Prepared, number_words
 from swmd_spark.steps.inputs import Input, of_contents
 from swmd_spark.steps.tally import with_unique_ids
-from swmd_spark.steps.vectors import look_up_on, open_vectors, reopen_vectors, stop_words_of
+from swmd_spark.steps.vectors import look_up_on, open_vectors, reopen_vectors
 from swmd_spark.text.coverage import check_coverage, coverage_of
 from swmd_spark.text.lexicon import Lexicon, Numbering, TextRules
 from swmd_spark.text.vectors.source import Found, VectorSource

@@ -21,12 +21,11 @@ from swmd_spark.models.part import Run, Trained
 from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings, SparseTraining
 from swmd_spark.steps.analysing import form_shards, shard_count
-from swmd_spark.steps.bags import count_classes, read_bags, report_truncated
+from swmd_spark.steps.bags import count_classes, read_bags, report_truncated, stop_words_of
 from swmd_spark.steps.checkpoints import run_key
 from swmd_spark.steps.inputs import ColumnFinder, Input
 from swmd_spark.steps.reading import open_table
 from swmd_spark.steps.sampling import has_id
-from swmd_spark.steps.vectors import stop_words_of
 from swmd_spark.text.lexicon import EVERY_WORD, TextRules
 
 _GROUP_COLUMNS = ("group", "word")

@@ -1,6 +1,6 @@
 """Count the words of each document."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from swmd_spark.steps.inputs import Input
 from swmd_spark.steps.tally import Tally, tally_rows, with_unique_ids
 from swmd_spark.text.contents import contents_of, text_hash
 from swmd_spark.text.lexicon import TextRules, content_key
+from swmd_spark.text.words import stop_word_list, tokenize
 
 _BAG_TYPES = {"words": TEXTS, "counts": INTS, "length": INT, "key": LONG, "text_hash": LONG, "truncated": INT}
 
@@ -31,6 +32,13 @@ class Counted(NamedTuple):
     @property
     def used(self) -> Rows:
         return self.rows.where("reason", None)
+
+
+def stop_words_of(engine: Engine, choice: str | Iterable[str]) -> frozenset[str]:
+    """Return the list that --stop-words names, or a caller's own."""
+    if isinstance(choice, str):
+        return stop_word_list(choice, lambda path: engine.read_text(path, "--stop-words"))
+    return frozenset(tokenize(" ".join(choice)))
 
 
 def bags_of(batch: Batch, rules: TextRules, *, cap: bool) -> dict[str, Any]:

@@ -24,10 +24,9 @@ def open_table(engine: Engine, name: str, location: str, expected: Collection[st
     """Open the input of option `name`. `expected` are column names, in lower case, that mark a header."""
     if location.startswith("table:"):
         return engine.read_catalog(location.removeprefix("table:"), f"--{name}")
-    place = engine.locate(location)
-    kind, files = discovery.discover(place, f"--{name}", engine.progress)
+    _, kind, files = found = discovery.discover(engine.locate(location), f"--{name}", engine.progress)
     if kind == discovery.PARQUET:
-        return engine.read_parquet(place, files)
+        return engine.read_parquet(found)
     if kind == discovery.DELIMITED:
         rows = _read_delimited(engine, files, expected)
     elif kind == discovery.JSON_LINES:

@@ -1,8 +1,8 @@
-"""Open the word vectors and the stop words that a job names, wherever they are."""
+"""Open the word vectors that a job names, wherever they are."""
 
 import functools
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from swmd_spark.engine.base import Engine
@@ -13,14 +13,6 @@ from swmd_spark.text.lexicon import Lexicon
 from swmd_spark.text.vectors.encoder import Encoder
 from swmd_spark.text.vectors.opening import open_path, open_source
 from swmd_spark.text.vectors.source import Found, VectorSource
-from swmd_spark.text.words import stop_word_list, tokenize
-
-
-def stop_words_of(engine: Engine, choice: str | Iterable[str]) -> frozenset[str]:
-    """Return the list that --stop-words names, or a caller's own."""
-    if isinstance(choice, str):
-        return stop_word_list(choice, lambda path: engine.read_text(path, "--stop-words"))
-    return frozenset(tokenize(" ".join(choice)))
 
 
 def open_vectors(engine: Engine, spec: str) -> VectorSource:

@@ -19,7 +19,7 @@ from pyspark.sql import functions as sf
 from swmd_spark.columns import INT, Batch, Columns, Types
 from swmd_spark.engine.base import Engine, MeetingWork, Parse, Shared, one_blas_thread
 from swmd_spark.engine.rows import Blocks, Rows, Source
-from swmd_spark.engine.spark import sharing, text_files
+from swmd_spark.engine.spark import sharing, user_files
 from swmd_spark.engine.spark.hadoop import HadoopPlace
 from swmd_spark.engine.spark.kinds import is_in_process, is_remote
 from swmd_spark.engine.spark.rows import SparkRows, SparkSource, map_parts, spark_message, unpack
@@ -27,7 +27,7 @@ from swmd_spark.engine.spark.runner import SparkRunner
 from swmd_spark.engine.spark.shards import SparkShards, Store
 from swmd_spark.engine.spark.tables import as_frame, frozen, read_frame
 from swmd_spark.errors import InputError
-from swmd_spark.files.discovery import DataFile
+from swmd_spark.files.discovery import DataFile, Found
 from swmd_spark.files.output import Draft
 from swmd_spark.files.places import LocalPlace, Place, scheme_of
 from swmd_spark.learning.sharding import Runner, Shards
@@ -124,19 +124,16 @@ class SparkEngine(Engine):
         except (AnalysisException, ParseException) as error:
             raise InputError(f"{flag} table:{name} cannot be read: {spark_message(error)}") from None
 
-    def read_parquet(self, root: Place, files: Sequence[DataFile]) -> Source:
-        reader, paths = self.spark.read.option("mergeSchema", len(files) > 1), text_files.visible(files)
-        if any(file.partitions for file in files) and root.exists():
-            reader = reader.option("basePath", root.uri)
-        return self.source(reader.parquet(*paths), sum(file.size for file in files))
+    def read_parquet(self, found: Found) -> Source:
+        return self.source(user_files.read_parquet(self.spark, found), sum(file.size for file in found.files))
 
     def read_saved(self, parts: Sequence[Place]) -> Rows:
         return self.rows(read_frame(self.spark, parts))
 
     def parse(self, files: Mapping[DataFile, Any], parse: Parse, types: Types, *, by_lines: bool = False) -> Rows:
         single = sum(file.size for file in files) < _SMALL_BYTES
-        contents = self.rows(text_files.contents(self.spark, files, by_lines=by_lines), single=single)
-        return contents.map(functools.partial(text_files.parsed, parse), types)
+        contents = self.rows(user_files.contents(self.spark, files, by_lines=by_lines), single=single)
+        return contents.map(functools.partial(user_files.parsed, parse), types)
 
     def as_source(self, rows: Rows, size: int) -> Source:
         assert isinstance(rows, SparkRows)

@@ -1,4 +1,4 @@
-"""Bring text files to the executors that parse them."""
+"""A user's files on Spark: Parquet, and text for the executors to parse."""
 
 import functools
 import itertools
@@ -12,9 +12,10 @@ from pyspark.sql import functions as sf
 
 from swmd_spark.columns import TEXT, Batch, Columns
 from swmd_spark.engine.base import Parse
+from swmd_spark.engine.spark.tables import as_frame
 from swmd_spark.errors import InputError
 from swmd_spark.files.decoding import parse_file
-from swmd_spark.files.discovery import DataFile
+from swmd_spark.files.discovery import DataFile, Found
 from swmd_spark.files.places import LocalPlace
 
 LARGEST_REMOTE_TEXT = 1 << 29  # bytes; such a file passes through an executor's heap whole
@@ -26,6 +27,13 @@ def visible(files: Sequence[DataFile]) -> list[str]:
     if hidden := next((file for file in files if file.place.name.startswith(("_", "."))), None):
         raise InputError(f"Spark does not read files whose names start with _ or a dot. Rename {hidden.place}.")
     return [file.place.pattern for file in files]
+
+
+def read_parquet(spark: SparkSession, found: Found) -> DataFrame:
+    reader = spark.read.option("mergeSchema", len(found.files) > 1)
+    if any(file.partitions for file in found.files) and found.root.exists():
+        reader = reader.option("basePath", found.root.uri)
+    return reader.parquet(*visible(found.files))
 
 
 def contents(spark: SparkSession, details: Mapping[DataFile, Any], *, by_lines: bool) -> DataFrame:
@@ -48,7 +56,7 @@ def contents(spark: SparkSession, details: Mapping[DataFile, Any], *, by_lines: 
 def _whole(spark: SparkSession, details: Mapping[DataFile, Any]) -> DataFrame:
     """A local file has no content, because tasks can stream it."""
     names, notes = [str(file.place) for file in details], list(map(json.dumps, details.values()))
-    named = spark.createDataFrame(pa.table({"name": pa.array(names, TEXT), "detail": pa.array(notes, TEXT)}))
+    named = as_frame(spark, pa.table({"name": pa.array(names, TEXT), "detail": pa.array(notes, TEXT)}))
     if all(isinstance(file.place, LocalPlace) for file in details):
         return named.withColumn("content", sf.lit(None).cast("binary"))
     if large := next((file for file in details if file.size > LARGEST_REMOTE_TEXT), None):
