@@ -49,7 +49,11 @@ def _load_lightly(cache: Any, allocates: bool) -> None:
                 rtsys.initialize(context)
             if (loaded := cache._load_overload(signature, context)) is not None:
                 return loaded
-        return usual(signature, context)
+        try:
+            return usual(signature, context)
+        except Exception:  # a file was cut short, and unpickling can fail in any way; the kernel is compiled again
+            cache.flush()
+            return None
 
     cache.load_overload = load
 

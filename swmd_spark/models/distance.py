@@ -62,7 +62,7 @@ class Distance:
             text_rules(engine, settings, stop_words),
             open_vectors(engine, settings.vectors or DEFAULT_VECTORS),
         )
-        return cls(Lexicon(rules, source.spec, source.fingerprint()), source=source)
+        return cls(Lexicon(rules, source.spec, source.fingerprint(), origin=source.origin), source=source)
 
     @classmethod
     def read(cls, saved: Saved, additions: Sequence[Saved] = ()) -> "Distance":
@@ -82,7 +82,8 @@ class Distance:
     def reopened(self, engine: Engine, owner: str, moved: str | None = None) -> "Distance":
         """Open the source again, at the place where it was last found or else where it has `moved` to."""
         source = reopen_vectors(engine, self.lexicon, owner, moved)
-        return Distance(replace(self.lexicon, spec=source.spec) if source else self.lexicon, self.parameters, source)
+        lexicon = replace(self.lexicon, spec=source.spec, origin=source.origin) if source and moved else self.lexicon
+        return Distance(lexicon, self.parameters, source)
 
     def write(self, draft: Draft) -> dict[str, Any]:
         """Write the tables, and return the rest for the manifest."""
@@ -95,8 +96,7 @@ class Distance:
         if parameters is not None:
             rows = np.arange(len(parameters.projection), dtype=np.int32)
             draft.write_table("projection", pa.table({"row": rows, "vector": matrix_to_lists(parameters.projection)}))
-        vectors = {"spec": lexicon.spec, "fingerprint": lexicon.fingerprint}
-        return {"learned": parameters is not None, "vectors": vectors, "text": lexicon.rules.stored()}
+        return {"learned": parameters is not None, "vectors": lexicon.provenance, "text": lexicon.rules.stored()}
 
     def write_added(self, draft: Draft) -> None:
         _write_vectors(draft, self.added, len(self.lexicon.words))
@@ -201,7 +201,7 @@ class Distance:
             "max_words": rules.max_words,
             "no_normalize": not rules.normalize,
         }
-        vectors = {"spec": lexicon.spec, "fingerprint": lexicon.fingerprint, "available": self.source is not None}
+        vectors = lexicon.provenance | {"available": self.source is not None}
         progress.facts |= {"vectors": vectors, "coverage": coverage}
 
     # For documents that this distance was prepared with

@@ -1,5 +1,6 @@
 """Encode words and texts in tasks. They get the encoder from this process, and need no access to huggingface.co."""
 
+import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,7 +8,8 @@ import pyarrow as pa
 
 from swmd_spark.columns import TEXT, Batch, Columns, lists_to_matrix, matrix_to_lists
 from swmd_spark.engine.base import Engine
-from swmd_spark.text.vectors.encoder import WORD_TOKENS, EncoderFiles, encode
+from swmd_spark.text.vectors.encoder import WORD_TOKENS, encode
+from swmd_spark.text.vectors.hub import EncoderFiles
 from swmd_spark.text.vectors.source import Found
 
 _WORDS_A_TASK = 2500  # fewer are done here before the encoder could be sent
@@ -17,12 +19,12 @@ def encode_on(
     engine: Engine, files: EncoderFiles, words: Sequence[str], most_tokens: int = WORD_TOKENS
 ) -> Iterator[Found]:
     if engine.in_process or len(words) <= _WORDS_A_TASK:
-        yield from encode(files, words, engine.cores if engine.in_process else 0, most_tokens)
+        yield from encode(files, words, engine.cores if engine.in_process else os.cpu_count() or 1, most_tokens)
         return
-    shared = [engine.share_file(path) for path in files]
+    shared = [engine.share_file(path) for path in files.paths]
 
     def work(_: int, batch: Batch) -> Iterator[Columns]:
-        for found in encode(tuple(file.get() for file in shared), batch["word"].to_pylist(), 1, most_tokens):
+        for found in encode(files.at(file.get() for file in shared), batch["word"].to_pylist(), 1, most_tokens):
             yield {"word": found.words, "vector": matrix_to_lists(found.vectors)}
 
     wave = _WORDS_A_TASK * 4 * engine.cores  # collected at a time, which bounds the driver's heap and shows progress

@@ -68,6 +68,11 @@ class Lexicon:
     fingerprint: str
     words: Sequence[str] = ()
     vectors: F32 = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    origin: str | None = None  # the repository and revision of an encoder from huggingface.co
+
+    @property
+    def provenance(self) -> dict[str, str | None]:
+        return {"spec": self.spec, "fingerprint": self.fingerprint, "origin": self.origin}
 
     @cached_property
     def numbers(self) -> dict[str, int]:

@@ -92,6 +92,20 @@ def test_of_two_processes_one_compiles(tmp_path):
     assert sorted(output(process).split()[1] for process in processes) == ["compiled", "loaded"]
 
 
+@pytest.mark.parametrize("pattern", ["*.nbc", "*.nbi"])
+def test_a_cut_kernel_file_is_compiled_again(pattern, tmp_path):
+    output(start(SMALL_KERNEL, tmp_path))
+    (path,) = tmp_path.rglob(pattern)
+    path.write_bytes(path.read_bytes()[:100])
+    assert [output(start(SMALL_KERNEL + REPORT, tmp_path)).split()[1] for _ in range(2)] == ["compiled", "loaded"]
+
+
+def test_workers_with_no_writable_home_share_their_kernels(tmp_path, monkeypatch):
+    (home := tmp_path / "a file").touch()
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    assert [output(start(SMALL_KERNEL + REPORT, home)).split()[1] for _ in range(2)] == ["compiled", "loaded"]
+
+
 def test_work_goes_on_when_no_process_can_start(tmp_path):
     code = "import sys\nsys.executable = 'absent'\n" + PREPARE.format("search") + SMALL_KERNEL + REPORT
     assert output(start(code, tmp_path)) == "costs.row_minima compiled\n"

@@ -4,27 +4,40 @@ Words are a few tokens long, so NumPy is nearly as fast as PyTorch, and spares i
 """
 
 import json
+import math
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from safetensors.numpy import load_file
-from scipy.special import ndtr, softmax
 
 from swmd_spark.arrays import F32, I64
+from swmd_spark.errors import InputError
 
 _FIRST_POSITION = {"bert": 0, "roberta": 2, "xlm-roberta": 2}
+_TAIL = [each / math.tau**0.5 for each in (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530)]
+_CHUNK = 1 << 15  # values, whose temporary arrays stay in the processor's cache
+
+
+def check_architecture(config: Mapping[str, Any], name: str) -> None:
+    kind = config.get("model_type")
+    variant = config.get("hidden_act"), config.get("position_embedding_type", "absolute")
+    if kind not in _FIRST_POSITION or variant != ("gelu", "absolute"):
+        raise InputError(
+            f"The encoder {name} is of the type {kind}, which is read only in ONNX form, and it has no model.onnx. "
+            "Write one with `optimum-cli export onnx`, and give its folder as hf:FOLDER."
+        )
 
 
 class Bert:
     """Maps token ids (sentences × tokens, with no padding) to output states (sentences × tokens × d)."""
 
     def __init__(self, weights: Path, config: Path) -> None:
+        from safetensors.numpy import load_file
+
         self._config = json.loads(config.read_bytes())
-        kind = self._config.get("model_type")
-        variant = self._config.get("hidden_act"), self._config.get("position_embedding_type", "absolute")
-        if kind not in _FIRST_POSITION or variant != ("gelu", "absolute"):
-            raise ValueError(f"this {kind} model must be in ONNX form, which `optimum-cli export onnx` writes")
-        self._first_position = _FIRST_POSITION[kind]
+        check_architecture(self._config, str(weights))
+        self._first_position = _FIRST_POSITION[self._config["model_type"]]
         self._weights = {_plain_name(name): np.asarray(value, np.float32) for name, value in load_file(weights).items()}
 
     def __call__(self, ids: I64) -> F32:
@@ -37,7 +50,7 @@ class Bert:
                 states, self._attention(states, f"{layer}.attention.self"), f"{layer}.attention.output"
             )
             wide = self._dense(states, f"{layer}.intermediate.dense")
-            states = self._added(states, wide * ndtr(wide), f"{layer}.output")
+            states = self._added(states, _gelu(wide), f"{layer}.output")
         return states
 
     def _dense(self, values: F32, name: str) -> F32:
@@ -57,8 +70,25 @@ class Bert:
         query, key, value = (
             self._dense(states, f"{name}.{part}").reshape(heads).swapaxes(1, 2) for part in ("query", "key", "value")
         )
-        shares = softmax(query @ key.swapaxes(2, 3) / query.shape[-1] ** 0.5, axis=-1)
+        scores = query @ key.swapaxes(2, 3) / query.shape[-1] ** 0.5
+        shares = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        shares /= shares.sum(axis=-1, keepdims=True)
         return (shares @ value).swapaxes(1, 2).reshape(states.shape)
+
+
+def _gelu(values: F32) -> F32:
+    """Return x Φ(x) in place, by Abramowitz and Stegun's 26.2.17, to 1e-7. SciPy's Φ would be half of the time."""
+    flat = values.reshape(-1)
+    for x in np.split(flat, range(_CHUNK, len(flat), _CHUNK)):
+        size = np.abs(x)
+        t = 1 / (1 + 0.2316419 * size)
+        tail = t * _TAIL[0]
+        for coefficient in _TAIL[1:]:
+            tail += coefficient
+            tail *= t
+        tail *= np.exp(-0.5 * np.square(size.clip(max=12)))  # past that are only slow subnormal numbers
+        np.subtract(np.maximum(x, 0), size * tail, out=x)
+    return flat.reshape(values.shape)
 
 
 def _plain_name(name: str) -> str:

@@ -40,6 +40,11 @@ class VectorSource(ABC):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"kept": {}}
 
+    @property
+    def origin(self) -> str | None:
+        """What opens these very files again, whatever has been published under the `spec` since."""
+        return None
+
     def fingerprint(self) -> str:
         """Return a hash of the content."""
         return hash_files(self.files)
