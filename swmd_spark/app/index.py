@@ -2,7 +2,7 @@
 
 from swmd_spark.app.choosing_distance import chosen_distance, open_index
 from swmd_spark.app.job import Job
-from swmd_spark.files.output import Target
+from swmd_spark.files.output import Target, recover
 from swmd_spark.files.places import Place
 from swmd_spark.models.index import Index
 from swmd_spark.settings.commands import IndexOptions
@@ -20,7 +20,7 @@ def _build(job: Job, options: IndexOptions, target: Target) -> str | None:
         job.complete(draft, [prepared.tally])
         if not options.append:
             target.publish(draft)
-        elif not draft.place.move(target.place):
+        elif not draft.claim(target.place):
             return None
     return f"Wrote an index of {prepared.corpus.count:,} documents to {target.place}.\n{account([prepared.tally])}"
 
@@ -38,7 +38,7 @@ def _append(job: Job, options: IndexOptions, place: Place) -> str | None:
             with engine.stage("Writing the addition"):
                 existing.write_addition(draft, addition, options.batch)
             job.complete(draft, [addition.tally])
-            if not draft.place.move(existing.next_place):
+            if not existing.commit(draft):
                 return None
         outcome += f" This run's summary and rejects are in {existing.next_place}."
     return f"{outcome}\n{account([addition.tally])}"
@@ -47,7 +47,7 @@ def _append(job: Job, options: IndexOptions, place: Place) -> str | None:
 def index(job: Job, options: IndexOptions) -> str:
     place, outcome = job.engine.locate(options.output), None
     while outcome is None:
-        entry = place.entry()
-        extend = options.append and entry is not None and (not entry.is_folder or place.children())
+        recover(place)
+        extend = options.append and not place.is_empty()
         outcome = _append(job, options, place) if extend else _build(job, options, job.target())
     return outcome

@@ -4,6 +4,7 @@ from typing import Any
 
 from swmd_spark.app.job import Job
 from swmd_spark.app.predict import open_model, score
+from swmd_spark.files.journal import SUCCESS
 from swmd_spark.files.output import SUMMARY, Draft, read_summary
 from swmd_spark.files.saved import Saved
 from swmd_spark.models.model import Model
@@ -11,10 +12,10 @@ from swmd_spark.settings.commands import PromoteOptions
 from swmd_spark.steps.tally import account
 
 
-def _copy(model: Saved, draft: Draft, promotion: dict[str, Any]) -> None:
+def copy_model(model: Saved, draft: Draft, promotion: dict[str, Any]) -> None:
     for name, entry in model.place.files():
-        if name not in (SUMMARY, "_SUCCESS"):
-            (draft.place / name).write(entry.place.read())
+        if name not in (SUMMARY, SUCCESS):
+            (draft.place / name).write_pieces(entry.place.pieces())
     Saved(draft.place, "copy of the model")
     draft.finish(read_summary(model.place) | {"promotion": promotion})
 
@@ -23,7 +24,7 @@ def promote(job: Job, options: PromoteOptions) -> str:
     """Score both models on the same rows in one run, so that neither figure can be out of date."""
     target, (candidate, model) = job.target(), open_model(job, options)
     models = {"candidate": model}
-    if target.place.exists() and target.place.children():
+    if not target.place.is_empty():
         previous = Saved(target.place, "model in service")
         if previous.fingerprint == candidate.fingerprint:
             return f"{candidate.place} is already in service at {target.place}."
@@ -41,6 +42,6 @@ def promote(job: Job, options: PromoteOptions) -> str:
         return f"Kept the model at {target.place}, because the candidate is worse. {figures}"
     with job.draft(target.place) as draft:
         record = {f"{role}_error": error for role, error in errors.items()}
-        _copy(candidate, draft, {"candidate": str(candidate.place), **record})
+        copy_model(candidate, draft, {"candidate": str(candidate.place), **record})
         target.publish(draft)
     return f"Promoted {candidate.place} to {target.place}. {figures}"

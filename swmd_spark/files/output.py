@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from swmd_spark.errors import InputError, SwmdError
 from swmd_spark.files import parquet, scratch
+from swmd_spark.files.journal import SUCCESS, Journal
 from swmd_spark.files.places import Place
 
 PROGRAM = "swmd-spark"
@@ -31,8 +32,26 @@ def read_summary(folder: Place) -> dict[str, Any]:
 
 
 def standing(output: Place) -> Place:
-    """Return an output, or the old one that was moved aside by a run that died before it could put in its own."""
-    return output if output.exists() or not (aside := scratch.companion(output, "replaced")).exists() else aside
+    """Return an output to read. Until a publish is complete, that is the old one, wherever its files are."""
+    entry = output.entry()
+    if entry and (not entry.is_folder or (output / SUCCESS).exists()):
+        return output
+    if entry is None and (aside := _aside(output.resolved())).exists():
+        return aside
+    return Journal(output.resolved()).earlier() or output
+
+
+def recover(output: Place) -> None:
+    """Undo a publish that was cut short. Whoever is to write an output does this before looking at it."""
+    output = output.resolved()
+    Journal(output).recover()
+    if not output.exists() and (aside := _aside(output)).exists():
+        aside.move(output)
+
+
+def _aside(output: Place) -> Place:
+    """Return where the old output is between the two renames that replace it."""
+    return scratch.companion(output, "replaced")
 
 
 class Draft:
@@ -40,6 +59,7 @@ class Draft:
 
     def __init__(self, beside: Place) -> None:
         self.place = scratch.new_draft(beside)
+        self._reserved: set[str] = set()
 
     def __enter__(self) -> "Draft":
         scratch.sweep(self.place)
@@ -56,6 +76,10 @@ class Draft:
         inner.place = self.place / name
         return inner
 
+    def reserve(self, name: str) -> None:
+        """Count a subfolder that later runs write as this program's own."""
+        self._reserved.add(name)
+
     def write_table(self, name: str, table: pa.Table) -> None:
         parquet.write_table(table, self.place / name)
 
@@ -65,13 +89,22 @@ class Draft:
     def finish(self, summary: Mapping[str, Any]) -> None:
         """Write the summary, which also marks the folder as this program's, and then _SUCCESS."""
         written = (entry.place.name for entry in self.place.children())
-        contents = sorted({SUMMARY, "_SUCCESS", *(name for name in written if not name.startswith("."))})
+        contents = sorted({SUMMARY, SUCCESS, *self._reserved, *(name for name in written if not name.startswith("."))})
         self.write_json(SUMMARY, {"program": PROGRAM, **summary, "contents": contents})
-        (self.place / "_SUCCESS").write(b"")
+        (self.place / SUCCESS).write(b"")
         self.place.flush()
         if not (self.place / _UNTOUCHED).exists():
             raise SwmdError(f"{self.place} was removed while it was being written. Run the command again.")
         (self.place / _UNTOUCHED).delete()
+
+    def claim(self, place: Place) -> bool:
+        """Put this finished draft at a free place. Return False, with nothing changed, if the place is taken."""
+        if self.place.renames_whole():
+            return self.place.move(place)
+        (journal := Journal(place)).recover()
+        if free := place.is_empty():
+            journal.publish(self.place)
+        return free
 
 
 def _with_matches(places: Iterable[Place]) -> Iterator[Place]:
@@ -86,8 +119,7 @@ class Target:
 
     def __init__(self, place: Place, *, overwrite: bool, inputs: Iterable[Place]) -> None:
         self.place, self._overwrite = place.resolved(), overwrite
-        if (aside := standing(self.place)) is not self.place:
-            aside.move(self.place)
+        recover(self.place)
         self._check()
         if obstacle := self.place.obstacle():
             raise InputError(f"The output {self.place} cannot be written: {obstacle}. Choose another --output.")
@@ -95,8 +127,7 @@ class Target:
             raise InputError(f"The output {self.place} would replace the input {inside}. Choose another --output.")
 
     def _check(self) -> None:
-        entry = self.place.entry()
-        if entry is None or (entry.is_folder and not self.place.children()):
+        if self.place.is_empty() or (entry := self.place.entry()) is None:
             return
         if not self._overwrite:
             raise InputError(f"The output {self.place} already exists. Choose another, or add --overwrite.")
@@ -113,7 +144,14 @@ class Target:
 
     def publish(self, draft: Draft) -> None:
         """Put a finished draft in place. An earlier output is removed only once the new one stands."""
-        aside = scratch.companion(self.place, "replaced")
+        if draft.place.renames_whole():
+            self._rename(draft)
+        elif not draft.claim(self.place):
+            self._check()
+            Journal(self.place).publish(draft.place)
+
+    def _rename(self, draft: Draft) -> None:
+        aside = _aside(self.place)
         while not draft.place.move(self.place):
             self._check()
             if draft.place.swap(self.place):  # the old output is now the draft, and goes with it

@@ -2,15 +2,17 @@
 
 import ctypes
 import glob
+import io
 import os
 import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+PIECE_BYTES = 4 << 20
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+):/")
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # of Linux's renameat2
 
@@ -43,12 +45,25 @@ class Place(ABC):
     def exists(self) -> bool:
         return self.entry() is not None
 
-    def files(self, prefix: str = "") -> Iterator[tuple[str, Entry]]:
-        """Yield every file under this folder that is not hidden by a dot, with its relative path, in order."""
+    def is_empty(self) -> bool:
+        """Tell whether there is nothing here, or only an empty folder, which some stores do not keep."""
+        return (entry := self.entry()) is None or (entry.is_folder and not self.children())
+
+    def files(self, prefix: str = "", *, hidden: bool = False) -> Iterator[tuple[str, Entry]]:
+        """Yield the files under this folder, with their relative paths, in order. Names with a dot first are hidden."""
         for entry in sorted(self.children(), key=lambda child: child.place.name):
-            name = entry.place.name
-            if not name.startswith("."):
-                yield from entry.place.files(f"{prefix}{name}/") if entry.is_folder else [(prefix + name, entry)]
+            name = prefix + entry.place.name
+            if hidden or not entry.place.name.startswith("."):
+                yield from entry.place.files(f"{name}/", hidden=hidden) if entry.is_folder else [(name, entry)]
+
+    def read(self, limit: int = -1) -> bytes:
+        content = io.BytesIO()
+        content.writelines(self.pieces(limit))
+        return content.getvalue()
+
+    def write(self, data: bytes) -> None:
+        """Write a file, making its folders."""
+        self.write_pieces(data[first : first + PIECE_BYTES] for first in range(0, len(data), PIECE_BYTES))
 
     def holds(self, other: "Place") -> bool:
         """Tell whether `other` is this place or lies under it."""
@@ -61,6 +76,15 @@ class Place(ABC):
     def obstacle(self) -> str | None:
         """Say why no folder could be renamed to this place, if that can be known without trying."""
         return None
+
+    def renames_whole(self) -> bool:
+        """Tell whether this folder is renamed in one step. An object store copies each file, and can stop anywhere."""
+        return True
+
+    def move_file(self, target: "Place") -> None:
+        """Rename this file to a free name in a folder that exists."""
+        if not self.move(target):
+            raise OSError(f"{self} cannot be renamed to {target}")
 
     def swap(self, other: "Place") -> bool:
         """Exchange two folders in one step. Return False, with nothing changed, where that cannot be done."""
@@ -87,18 +111,18 @@ class Place(ABC):
         """Read this path as a glob."""
 
     @abstractmethod
-    def read(self, limit: int = -1) -> bytes: ...
+    def pieces(self, limit: int = -1) -> Iterator[bytes]:
+        """Yield a file's content, or its first `limit` bytes, at most PIECE_BYTES at a time."""
 
     @abstractmethod
-    def write(self, data: bytes) -> None:
-        """Write a file, making its folders."""
+    def write_pieces(self, pieces: Iterable[bytes]) -> None: ...
 
     @abstractmethod
     def make_folder(self) -> None: ...
 
     @abstractmethod
     def move(self, target: "Place") -> bool:
-        """Rename this folder in one step. Return False, with nothing changed, if the target already has content."""
+        """Rename this folder. Return False, with nothing changed, if the target already has content."""
 
     @abstractmethod
     def delete(self) -> None:
@@ -147,13 +171,16 @@ class LocalPlace(Place):
         found = sorted(glob.glob(str(self.path), recursive=True))  # noqa: PTH207 (the pattern is absolute)
         return [entry for path in found if (entry := LocalPlace(path).entry())]
 
-    def read(self, limit: int = -1) -> bytes:
+    def pieces(self, limit: int = -1) -> Iterator[bytes]:
         with self.path.open("rb") as stream:
-            return stream.read(limit)
+            while piece := stream.read(PIECE_BYTES if limit < 0 else min(PIECE_BYTES, limit)):
+                limit -= len(piece)
+                yield piece
 
-    def write(self, data: bytes) -> None:
+    def write_pieces(self, pieces: Iterable[bytes]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.path.write_bytes(data)
+        with self.path.open("wb") as stream:
+            stream.writelines(pieces)
 
     def make_folder(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)

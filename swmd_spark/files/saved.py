@@ -22,16 +22,20 @@ def _digest(content: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
+def _file_digest(file: Place) -> str:
+    digest = hashlib.sha256()
+    for piece in file.pieces():
+        digest.update(piece)
+    return digest.hexdigest()
+
+
 def write_manifest(draft: Draft, kind: str, details: Mapping[str, Any]) -> None:
     """Describe all that the draft holds so far. Write `rejects/` and the summary afterwards: nothing needs them."""
     files, large = {}, 0
     for name, entry in draft.place.files():
         large += entry.size if name.startswith(_LARGE_TABLES) else 0
         skipped = name.startswith(_LARGE_TABLES) and large > _LARGEST_HASHED
-        files[name] = {
-            "bytes": entry.size,
-            "sha256": None if skipped else hashlib.sha256(entry.place.read()).hexdigest(),
-        }
+        files[name] = {"bytes": entry.size, "sha256": None if skipped else _file_digest(entry.place)}
     content = {"format_version": FORMAT_VERSION, "kind": kind, "details": dict(details), "files": files}
     draft.write_json(MANIFEST, content | {"sha256": _digest(content)})
 
@@ -72,9 +76,7 @@ class Saved:
         entry = (self.place / name).entry()
         if entry is None:
             raise self.damaged(f"{name} is missing")
-        if entry.size != expected["bytes"] or (
-            expected["sha256"] and hashlib.sha256(entry.place.read()).hexdigest() != expected["sha256"]
-        ):
+        if entry.size != expected["bytes"] or (expected["sha256"] and _file_digest(entry.place) != expected["sha256"]):
             raise self.damaged(f"{name} has changed")
 
     def parts(self, name: str) -> list[Place]:

@@ -45,9 +45,13 @@ def _is_abandoned(name: str) -> bool:
 
 
 def discard(folder: Place) -> None:
-    """Remove a folder so that nobody can see a part of it under its name."""
+    """Remove a folder. Where a rename is one step, nobody can see a part of it under its name."""
     with suppress(Exception):  # another run may be at it too, and leftovers are no reason to fail
-        if folder.exists() and folder.move(doomed := new_draft(folder)):
+        if not folder.exists():
+            return
+        if not folder.renames_whole():
+            folder.delete()
+        elif folder.move(doomed := new_draft(folder)):
             doomed.delete()
 
 

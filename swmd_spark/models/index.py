@@ -1,6 +1,6 @@
 """An index: a folder with a distance and prepared documents, and a numbered folder in `appends/` for each addition.
 
-An addition is written aside, and counts from the moment that it is renamed to the next number. Only one writer can
+An addition is written aside, and counts from the moment that it stands whole under the next number. Only one writer can
 take a number, so another that lost the race reads the index again and tries the next.
 """
 
@@ -14,7 +14,7 @@ from swmd_spark.columns import TEXT, Batch, Columns, as_mask, converted
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
-from swmd_spark.files.output import Draft, standing
+from swmd_spark.files.output import Draft, recover, standing
 from swmd_spark.files.places import Place
 from swmd_spark.files.saved import Saved, write_manifest
 from swmd_spark.models.distance import Distance
@@ -41,12 +41,15 @@ class Index:
     @classmethod
     def open(cls, place: Place) -> "Index":
         """The distance has no source until it is `reopened`."""
-        segments = [Saved(place := standing(place), "index")]
+        segments = [Saved(place, "index")]
+        place = segments[0].place
         if segments[0].kind != _INDEX:
             raise InputError(f"{place} is not an index; its kind is {segments[0].kind}. Build one with `swmd index`.")
         appends = (place / "appends").children() if (place / "appends").exists() else []
         for name in sorted(entry.place.name for entry in appends if entry.place.name.isdigit()):
-            segments.append(Saved(place / f"appends/{name}", "index"))
+            if not (addition := standing(place / f"appends/{name}")).exists():  # it has only begun to arrive
+                continue
+            segments.append(Saved(addition, "index"))
             if segments[-1].details.get("follows") != segments[-2].fingerprint:
                 raise segments[0].damaged(f"the addition before appends/{name} is missing")
         return cls(segments, Distance.read(segments[0], segments[1:]))
@@ -55,7 +58,7 @@ class Index:
     def write(draft: Draft, distance: Distance, corpus: Corpus, batch: str | None) -> None:
         """Write a new index of documents that the distance has prepared."""
         corpus.write(draft)
-        (draft.place / "appends").make_folder()
+        draft.reserve("appends")
         write_manifest(draft, _INDEX, distance.write(draft) | _sizes(corpus) | {"batch": batch})
 
     def before(self, batch: str) -> "Index":
@@ -113,6 +116,11 @@ class Index:
         write_manifest(
             draft, _ADDITION, {"follows": self.segments[-1].fingerprint, **_sizes(addition.fresh), "batch": batch}
         )
+
+    def commit(self, draft: Draft) -> bool:
+        """Make a finished draft the next addition. Return False, with nothing changed, if another run was first."""
+        recover(self.segments[-1].place)  # its run may have died before it had tidied up
+        return draft.claim(self.next_place)
 
 
 def _sizes(corpus: Corpus) -> dict[str, Any]:

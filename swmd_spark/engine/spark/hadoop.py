@@ -1,60 +1,118 @@
-"""Places on any Hadoop file system."""
+"""Places on any Hadoop file system.
 
+Every call to the JVM is a round trip through py4j, so classes are looked up once, and paths are made when used.
+py4j repeats a call whose answer was lost, as when the JVM has no memory for it. On a stream, that would skip or repeat
+bytes in silence. So content passes in small pieces, and lengths are checked.
+"""
+
+import copy
+import functools
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from swmd_spark.files.places import Entry, Place
+from swmd_spark.errors import SwmdError
+from swmd_spark.files.places import PIECE_BYTES, Entry, Place
+
+# Where a folder is renamed in one step. Any other store is treated as S3 must be, which is safe on all of them.
+_RENAMING_WHOLE = {"file", "hdfs", "webhdfs", "swebhdfs", "sftp"}
 
 
 class HadoopPlace(Place):
     """A path reached through the driver's JVM, with Spark's own connectors and credentials."""
 
     def __init__(self, context: Any, location: str) -> None:
-        self._context, self._hadoop = context, context._jvm.org.apache.hadoop.fs
-        path = self._hadoop.Path(location)
+        self._new_path = getattr(context._jvm, "org.apache.hadoop.fs.Path")
+        self._streams = getattr(context._jvm, "org.apache.commons.io.IOUtils")
+        self._new_buffer = getattr(context._jvm, "java.io.ByteArrayOutputStream")
+        path = self._new_path(location)
         self._system = path.getFileSystem(context._jsc.hadoopConfiguration())
-        self._path = self._system.makeQualified(path)
-        self.uri = self._path.toString()
+        self.uri = self._system.makeQualified(path).toString()
+
+    def _at(self, uri: str) -> "HadoopPlace":
+        """Return another place on the same file system, with no call to the JVM."""
+        other = copy.copy(self)
+        other.uri = uri
+        vars(other).pop("_path", None)
+        return other
+
+    @functools.cached_property
+    def _path(self) -> Any:
+        return self._new_path(self.uri)
 
     def __truediv__(self, relative: str) -> Place:
-        return HadoopPlace(self._context, f"{self.uri.removesuffix('/')}/{relative}")
+        return self._at(f"{self.uri.removesuffix('/')}/{relative}")
 
     @property
     def parent(self) -> Place:
-        return HadoopPlace(self._context, (self._path.getParent() or self._path).toString())
+        return self._at((self._path.getParent() or self._path).toString())
 
-    def _entry(self, status: Any) -> Entry:
-        return Entry(HadoopPlace(self._context, status.getPath().toString()), status.isDirectory(), status.getLen())
+    def exists(self) -> bool:
+        return self._system.exists(self._path)
 
     def entry(self) -> Entry | None:
-        return self._entry(self._system.getFileStatus(self._path)) if self._system.exists(self._path) else None
+        if not self.exists():
+            return None
+        status = self._system.getFileStatus(self._path)
+        return Entry(self, status.isDirectory(), status.getLen())
+
+    def _entries(self, statuses: Any) -> list[Entry]:
+        return [Entry(self._at(each.getPath().toString()), each.isDirectory(), each.getLen()) for each in statuses]
 
     def children(self) -> list[Entry]:
-        return [self._entry(status) for status in self._system.listStatus(self._path)]
+        return self._entries(self._system.listStatus(self._path))
 
     def matches(self) -> list[Entry]:
-        return [self._entry(status) for status in self._system.globStatus(self._path) or ()]
+        return self._entries(self._system.globStatus(self._path) or ())
 
-    def read(self, limit: int = -1) -> bytes:
-        stream = self._system.open(self._path)
+    def _size(self) -> int:
+        return self._system.getFileStatus(self._path).getLen()
+
+    def pieces(self, limit: int = -1) -> Iterator[bytes]:
+        size = self._size() if limit < 0 else min(self._size(), limit)
+        stream, buffer, done = self._system.open(self._path), self._new_buffer(), 0
         try:
-            return bytes(stream.readAllBytes() if limit < 0 else stream.readNBytes(limit))
+            for first in range(0, size, PIECE_BYTES):
+                buffer.reset()
+                self._streams.copyLarge(stream, buffer, 0, min(PIECE_BYTES, size - first))
+                piece = buffer.toString("ISO-8859-1").encode("latin-1")  # py4j decodes an array byte by byte
+                done += len(piece)
+                yield piece
+            self._require("read", done, size)
         finally:
             stream.close()
 
-    def write(self, data: bytes) -> None:
-        stream = self._system.create(self._path)
+    def write_pieces(self, pieces: Iterable[bytes]) -> None:
+        stream, size = self._system.create(self._path), 0
         try:
-            for first in range(0, len(data), 1 << 22):
-                stream.write(data[first : first + (1 << 22)])
-        finally:
-            stream.close()
+            for piece in pieces:
+                stream.write(piece)
+                size += len(piece)
+        except BaseException:
+            with suppress(Exception):  # the first failure is the one to report
+                stream.close()
+            raise
+        stream.close()
+        self._require("written", self._size(), size)
+
+    def _require(self, done: str, size: int, expected: int) -> None:
+        if size != expected:
+            raise SwmdError(f"{size:,} bytes of {self} were {done}, and not {expected:,}. Run the command again.")
 
     def make_folder(self) -> None:
         self._system.mkdirs(self._path)
 
+    def renames_whole(self) -> bool:
+        real = self._system.resolvePath(self._path).toString() if self.uri.startswith("viewfs:") else self.uri
+        return real.partition(":")[0] in _RENAMING_WHOLE
+
+    def move_file(self, target: Place) -> None:
+        if not self._system.rename(self._path, self._new_path(target.uri)):
+            raise OSError(f"{self} cannot be renamed to {target}")
+
     def move(self, target: Place) -> bool:
-        entry, destination = target.entry(), self._hadoop.Path(target.uri)
+        entry, destination = target.entry(), self._new_path(target.uri)
         if entry and (not entry.is_folder or target.children() or not self._system.delete(destination, False)):
             return False
         if not self._system.rename(self._path, destination):
@@ -62,12 +120,13 @@ class HadoopPlace(Place):
                 return False
             raise OSError(f"{self} cannot be renamed to {target}")
         # If another run made the target meanwhile, Hadoop has moved this folder inside it.
-        nested = self._hadoop.Path((target / self.name).uri)
+        nested = self._new_path((target / self.name).uri)
         return not (self._system.exists(nested) and self._system.rename(nested, self._path))
 
     def delete(self) -> None:
-        self._system.delete(self._path, True)
+        if not self._system.delete(self._path, True) and self.exists():
+            raise OSError(f"{self} cannot be removed")
 
     def on_disk(self, scratch: Path) -> Path:
-        self._system.copyToLocalFile(False, self._path, self._hadoop.Path(f"file:{scratch / self.name}"), True)
+        self._system.copyToLocalFile(False, self._path, self._new_path(f"file:{scratch / self.name}"), True)
         return scratch / self.name

@@ -1,0 +1,116 @@
+"""The quick form of the trials of each request, on stores that are simulated. `scripts/faults` has them on S3."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from swmd_spark.engine.local import LocalEngine
+from swmd_spark.engine.local_rows import LocalRows
+from swmd_spark.errors import InputError, SwmdError
+from swmd_spark.files.output import standing
+from swmd_spark.files.places import LocalPlace
+from swmd_spark.models.index import Index
+from tests.faults.stores import CHANGES, DOWN, REFUSED, REQUESTS, UNANSWERED, InMemory, MemoryPlace, files_of
+from tests.faults.trials import Trials, content, make_cases
+
+REPLACING = "A publish over an index"
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    return make_cases(tmp_path_factory.mktemp("cases"), "local")
+
+
+@pytest.fixture(params=["S3", "HDFS"])
+def store(request, monkeypatch, tmp_path_factory):
+    """A store in memory, which the local engine is taught to reach."""
+    store, write_locally = InMemory(renames_whole=request.param == "HDFS"), LocalRows.write
+
+    def locate(_, location):
+        return MemoryPlace(store, location) if location.startswith("memory:") else LocalPlace(location)
+
+    def write(rows, folder, *more, **options):
+        measures = write_locally(rows, LocalPlace(table := tmp_path_factory.mktemp("table")), *more, **options)
+        for name, data in files_of(table).items():
+            (folder / name).write(data)
+        return measures
+
+    monkeypatch.setattr(LocalEngine, "locate", locate)
+    monkeypatch.setattr(LocalRows, "write", write)
+    return store
+
+
+@pytest.mark.parametrize("name", ["A first publish", REPLACING, "An append", "A promotion"])
+def test_each_request_fails_in_turn(store, cases, name):
+    trials = Trials(store, cases[name])
+    assert trials.each(REFUSED, REQUESTS) > 15
+    assert trials.each(DOWN, CHANGES) == trials.each(UNANSWERED, CHANGES) > 5
+
+
+@pytest.mark.parametrize(
+    "name", ["`distances --overwrite`", "`index --append`, to none", "`index --append`", "`promote`"]
+)
+def test_a_command_dies_at_each_rename(store, cases, name):
+    assert Trials(store, cases[name]).each(DOWN, ["copy"]) > 0
+
+
+def test_recovery_may_itself_be_cut_short(cases):
+    store, case = InMemory(renames_whole=False), cases[REPLACING]
+    trials = Trials(store, case)
+
+    @settings(max_examples=20)
+    @given(
+        st.integers(10, 60), st.lists(st.tuples(st.sampled_from([DOWN, UNANSWERED]), st.integers(0, 40)), max_size=3)
+    )
+    def check(first, later):
+        output = store.new_output(case.earlier)
+        for fault, number in [(DOWN, first), *later]:
+            trials.check(output, trials.disturbed(output, fault, number, CHANGES))
+        trials.retry(output)
+
+    check()
+
+
+def cut_short(store, case, renames):
+    output = store.new_output(case.earlier)
+    with store.gate.failing(DOWN, renames, ["copy"]), pytest.raises(OSError, match="refused"):
+        case.run(output)
+    return output
+
+
+@pytest.mark.parametrize(("store", "renames"), [("HDFS", 1), ("S3", 5), ("S3", 15)], indirect=["store"])
+def test_an_append_after_an_overwrite_that_was_cut_short(store, cases, locally, tmp_path, renames):
+    output = cut_short(store, cases[REPLACING], renames)
+    assert not (output / "_SUCCESS").exists()
+    (day := tmp_path / "day.csv").write_text("id,text,label\n9,snow,a\n")
+    assert "which now has 5" in locally("index", input=day, append=True, output=output.uri).out
+
+
+@pytest.mark.parametrize("renames", [5, 15])
+def test_the_user_may_remove_an_output_that_was_cut_short(cases, renames):
+    store, case = InMemory(renames_whole=False), cases[REPLACING]
+    (output := cut_short(store, case, renames)).delete()
+    assert not standing(output).exists() or Index.open(output).total("documents") == 4
+    Trials(store, case).retry(output)
+
+
+def test_recovery_spares_what_the_user_has_put_in_the_output(cases):
+    store, case = InMemory(renames_whole=False), cases["A first publish"]
+    output = cut_short(store, case, 2)
+    (output / "notes.txt").write(b"mine")
+    with pytest.raises(InputError, match=r"holds notes\.txt"):
+        case.run(output)
+    assert store.files(output) == {"notes.txt": b"mine"}
+
+
+def test_a_file_that_arrives_cut_is_not_published(cases, monkeypatch):
+    def move_file(source, target, move=MemoryPlace.move_file):
+        move(source, target)
+        if ".swmd-draft-" in source.uri and source.name == "manifest.json":
+            target.write(target.read()[:-1])
+
+    store, case = InMemory(renames_whole=False), cases[REPLACING]
+    monkeypatch.setattr(MemoryPlace, "move_file", move_file)
+    with pytest.raises(SwmdError, match=r"manifest\.json changed"):
+        case.run(output := store.new_output(case.earlier))
+    assert content(store.files(output)) == content(case.earlier)
