@@ -22,6 +22,9 @@ _BREAKDOWNS = {
     "Python worker exited unexpectedly": (
         "A Python worker died, most often for lack of memory. Raise spark.executor.memoryOverhead, or use fewer cores."
     ),
+    r"DirectByteBuffer.<init>\(long, int\) not available": (
+        "Spark 3.5 does not run on Java 21 or later. Set JAVA_HOME to Java 17 or 11."
+    ),
     "ExecutorLostFailure": "Executors were lost too often. See their logs, and run the command again.",
     "No module named .swmd_spark.": "The executors lack this package. Ship it with `swmd pack` and --archives.",
     "Py4JNetworkError|ConnectionRefusedError|SparkContext was shut down|stopped SparkContext": (

@@ -7,6 +7,7 @@ import io
 import logging
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -50,14 +51,16 @@ COMMANDS = {
 }
 
 
-class _Stopped(KeyboardInterrupt):
-    """A signal to stop. py4j gives up a call that is under way only for this kind of exception."""
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+_received: list[int] = []  # the signal that asked this process to stop
 
 
 def _stop(number: int, _: object) -> NoReturn:
+    """Unwind, so that drafts are removed. py4j gives up a call that is under way only for KeyboardInterrupt."""
     signal.signal(number, signal.SIG_DFL)  # a second signal does not wait for the clean-up
     logging.disable()  # py4j would log a traceback
-    raise _Stopped(number)
+    _received.append(number)
+    raise KeyboardInterrupt
 
 
 class _Parser(argparse.ArgumentParser):
@@ -136,10 +139,10 @@ def run(arguments: Sequence[str]) -> int:
         _run(name, options)
     except Skipped as reason:
         print(f"Nothing was written: {reason}.")
-    except KeyboardInterrupt as stop:
-        print("swmd: interrupted.", file=sys.stderr)
-        return 128 + (stop.args[0] if isinstance(stop, _Stopped) else signal.SIGINT)
-    except Exception as error:
+    except (KeyboardInterrupt, Exception) as error:
+        if _received or isinstance(error, KeyboardInterrupt):  # a JVM that got the signal too fails the clean-up
+            print("swmd: interrupted.", file=sys.stderr)
+            return 128 + (_received[0] if _received else signal.SIGINT)
         if getattr(options, "verbose", False):
             traceback.print_exc()
         status, message = explain_failure(error)
@@ -148,12 +151,19 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
-def main(command: str | None = None) -> NoReturn:
-    """Run the command line and exit. A spark-submit launcher names its command."""
+def main(command: str | None = None) -> None:
+    """Run the command line. A launcher names its command. Success returns: some platforms take any exit for failure."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a job that is done must not fail on a letter that the locale lacks
         sys.stdout.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, _stop)  # unwinds, so that drafts are removed
+    _received.clear()
+    heeded = [number for number in _STOPS if signal.getsignal(number) not in (signal.SIG_IGN, None)]
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, _stop) for number in heeded if in_main_thread}
     gc.set_threshold(100_000)  # a small job is mostly imports, which make many objects and no garbage
     status = run([command, *sys.argv[1:]] if command else sys.argv[1:])
     gc.freeze()  # or Python would walk them all again as it exits
-    sys.exit(status)
+    if not _received:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if status:
+        sys.exit(status)

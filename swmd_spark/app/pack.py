@@ -104,8 +104,11 @@ def pack(options: PackOptions) -> str:
     with tempfile.TemporaryDirectory(prefix=".swmd-pack-", dir=output.parent) as scratch:
         _write(draft := Path(scratch, output.name), dict(_files(options.include)), progress)
         draft.replace(output)
+    archives = shlex.quote(f"{output}#swmd")
+    submit = f"  spark-submit --archives {archives} --conf spark.pyspark.python=./swmd/bin/python"
     return (
-        f"Wrote {output} ({decimal(output.stat().st_size)}). Ship it with:\n"
-        f"  spark-submit --archives {shlex.quote(f'{output}#swmd')} --conf spark.pyspark.python=./swmd/bin/python \\\n"
-        f"      --conf spark.pyspark.driver.python={shlex.quote(sys.executable)} ..."
+        f"Wrote {output} ({decimal(output.stat().st_size)}). With the driver on this machine, ship it with:\n"
+        f"{submit} \\\n      --conf spark.pyspark.driver.python={shlex.quote(sys.executable)} ...\n"
+        "A driver on the cluster runs the archive's Python too, so leave spark.pyspark.driver.python unset:\n"
+        f"{submit} \\\n      --deploy-mode cluster ..."
     )

@@ -1,5 +1,6 @@
 """Run a command on the engine that its options and inputs call for."""
 
+import importlib.util
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ from swmd_spark.display import Display
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.choosing import starts_on_spark
 from swmd_spark.engine.local import LocalEngine
-from swmd_spark.errors import NeedsSpark
+from swmd_spark.errors import NeedsSpark, SwmdError
 from swmd_spark.settings.commands import JobOptions
 
 
@@ -49,6 +50,8 @@ def run_job(name: str, command: Callable[[Job, Any], str], options: JobOptions) 
             return run_on(LocalEngine(progress, on_trial=options.engine == "auto"))
         except NeedsSpark as reason:
             print(f"{reason} needs Spark, so the job runs there.", file=sys.stderr)
+    if importlib.util.find_spec("pyspark") is None:
+        raise SwmdError("pyspark is not installed. Run the job with spark-submit, or run `pip install '.[spark]'`.")
     from swmd_spark.engine.spark.command import CommandEngine
 
     return run_on(CommandEngine(progress, name, options))

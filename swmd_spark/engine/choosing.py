@@ -23,7 +23,21 @@ def _is_configured() -> bool:
     )
 
 
+def connect_url(options: JobOptions) -> str | None:
+    """Return the Spark Connect server that the job is for, if any."""
+    conf = options.spark_properties()
+    master = options.master or conf.get("spark.remote") or conf.get("spark.master")
+    remote = os.environ.get("SPARK_REMOTE")
+    if master and master.startswith("sc://"):
+        return master
+    if master and remote:
+        raise InputError(f"--master is {master}, but SPARK_REMOTE asks for Spark Connect. Give one.")
+    return remote or None
+
+
 def may_have_default_file_system(options: JobOptions) -> bool:
+    if connect_url(options):
+        return False
     return _is_configured() or is_submitted() or "spark.hadoop.fs.defaultFS" in options.spark_properties()
 
 

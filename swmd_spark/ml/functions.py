@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql.functions import arrow_udf
-from pyspark.sql.pandas.types import from_arrow_type
 
-from swmd_spark.columns import TEXT, TEXTS, as_batch, in_order
+from swmd_spark.columns import DOUBLE, TEXT, TEXTS, as_batch, in_order
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.local import LocalEngine
+from swmd_spark.engine.spark.engine import SparkEngine
+from swmd_spark.engine.spark.versions import text_function
 from swmd_spark.errors import InputError
 from swmd_spark.files.parquet import spark_type
 from swmd_spark.models.distance import Distance
@@ -57,7 +57,7 @@ class _Sent:
         return value.with_vote(distance=placed(value.vote.distance)) if value.vote else value
 
 
-def answer_function(engine: Engine, model: Model, k: int | None) -> Any:
+def answer_function(engine: SparkEngine, model: Model, k: int | None) -> Any:
     """Return a function from a column to a struct with the columns of `Classified.answers`, less the id."""
     sent, types = _Sent.of(engine, model), model.answer_types
 
@@ -66,10 +66,10 @@ def answer_function(engine: Engine, model: Model, k: int | None) -> Any:
             answers = sent.get().with_k(k).classify(here, of_contents(here, contents)).answers(here)
             return as_batch(in_order(answers.collect(), ["id"]), types).to_struct_array()
 
-    return arrow_udf(answer, from_arrow_type(pa.struct(types), prefer_timestamp_ntz=True))  # type: ignore[call-overload]
+    return text_function(engine.spark, answer, pa.struct(types))
 
 
-def distance_function(engine: Engine, distance: Distance) -> Any:
+def distance_function(engine: SparkEngine, distance: Distance) -> Any:
     """Return the exact distance between two columns, which is NULL where a text has no known word."""
     sent = _Sent.of(engine, distance)
 
@@ -81,4 +81,4 @@ def distance_function(engine: Engine, distance: Distance) -> Any:
             distances = sent.get().between(here, left, right)
         return pa.array(distances, mask=np.isnan(distances))
 
-    return arrow_udf(solve, "double")  # type: ignore[call-overload]
+    return text_function(engine.spark, solve, DOUBLE)

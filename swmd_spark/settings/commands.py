@@ -25,7 +25,10 @@ class JobOptions(Settings):
         choices=("auto", "local", "spark"),
     )
     master: str | None = option(
-        "Spark's master. Default: what spark-submit set, or else local[*].", default=None, metavar="URL"
+        "Spark's master, or sc://HOST:PORT for Spark Connect. Default: what spark-submit or SPARK_REMOTE says, or else "
+        "local[*].",
+        default=None,
+        metavar="URL",
     )
     conf: tuple[str, ...] = option("A Spark property. Give it once for each.", default=(), metavar="K=V")
     verbose: bool = option("Show Spark's log, and the traceback of a failure.", default=False)

@@ -1,14 +1,12 @@
 """Checkpoints of a training run, in a hidden folder beside its output.
 
 Each is a folder named by the time and the run's key. Its state is written last and carries a checksum, so a checkpoint
-that was cut short is never used. Shards that are on the executors are written from there.
+that was cut short is never used. Shards that are on the executors are written from there. All of it is arrays and JSON.
 """
 
 import functools
 import hashlib
-import io
 import itertools
-import pickle
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,7 +18,7 @@ from swmd_spark.columns import LONG, Batch, Columns
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
-from swmd_spark.files import scratch
+from swmd_spark.files import scratch, values
 from swmd_spark.files.places import Place
 from swmd_spark.learning.checkpoint import Checkpoint
 from swmd_spark.learning.sharding import Shards
@@ -66,18 +64,16 @@ class SavedCheckpoint(Checkpoint):
         return sorted((entry.place for entry in entries), key=lambda place: place.name, reverse=True)
 
     def _save(self) -> None:
-        place, numbers, state = self._folder / f"{time.time_ns()}-{self._key()}", itertools.count(), io.BytesIO()
+        place, numbers = self._folder / f"{time.time_ns()}-{self._key()}", itertools.count()
 
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, value: object) -> tuple[str, int] | None:
-                if isinstance(value, Shards) and (count := value.save(place / (name := f"shards-{next(numbers)}"))):
-                    return name, count
-                return None
+        def save_apart(value: object) -> list[int] | None:
+            if isinstance(value, Shards) and (count := value.save(place / f"shards-{(number := next(numbers))}")):
+                return [number, count]
+            return None
 
         try:
-            earlier = self._saved()
-            Pickler(state, protocol=5).dump(self._values)
-            (place / _STATE).write(hashlib.sha256(state.getbuffer()).digest() + state.getbuffer())
+            earlier, state = self._saved(), values.dumps(self._values, save_apart)
+            (place / _STATE).write(hashlib.sha256(state).digest() + state)
             for old in earlier:
                 old.delete()
         except InputError:
@@ -102,12 +98,7 @@ class SavedCheckpoint(Checkpoint):
         content, engine = (place / _STATE).read(), self._engine
         if hashlib.sha256(state := content[_DIGEST_BYTES:]).digest() != content[:_DIGEST_BYTES]:
             raise ValueError("its checksum is wrong")
-
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, saved: tuple[str, int]) -> Shards[Any]:
-                return engine.load_shards(place / saved[0], saved[1])
-
-        return Unpickler(io.BytesIO(state)).load()
+        return values.loads(state, lambda number, count: engine.load_shards(place / f"shards-{number:d}", count))
 
 
 def remove_checkpoints(output: Place) -> None:

@@ -46,7 +46,7 @@ def scores(session, model):
 def test_the_distance_model_is_the_local_one_before_and_after_saving(session, vectors, method, tmp_path):
     options = {"vectors": vectors, "method": method, "steps": 3, "patience": 0, "temperature": 3}
     expected = local.SupervisedWMD(**options).fit(TRAIN["text"].to_pylist(), TRAIN["label"]).predict_proba(TEXTS)
-    SupervisedWMD(**options).fit(session.createDataFrame(TRAIN)).save(tmp_path / "model")
+    SupervisedWMD(**options).fit(session.createDataFrame(TRAIN.to_pandas())).save(tmp_path / "model")
     loaded = SupervisedWMDModel.load(tmp_path / "model")
     loaded.write().overwrite().save(tmp_path / "model")
     assert (loaded.getSteps(), loaded.summary["counts"]["used"]) == (3, 90)
@@ -57,7 +57,7 @@ def test_the_distance_model_is_the_local_one_before_and_after_saving(session, ve
 def test_the_sparse_model_on_shards_is_the_local_one(session, tmp_path):
     peer = local.GroupLassoClassifier(groups="none", l1=0, l2=3).fit(TRAIN["text"].to_pylist(), TRAIN["label"])
     estimator = GroupLassoClassifier(groups="none", l1=0, l2=3, shards=2, tolerance=1e-4)
-    estimator.fit(session.createDataFrame(TRAIN)).save(tmp_path / "model")
+    estimator.fit(session.createDataFrame(TRAIN.to_pandas())).save(tmp_path / "model")
     model = GroupLassoModel.load(tmp_path / "model")
     assert model.summary["shards"] == 2
     np.testing.assert_allclose(scores(session, model), peer.predict_proba(TEXTS), atol=0.01)
@@ -72,7 +72,7 @@ def test_a_cross_validated_pipeline_survives_saving(session, vectors, kind, tmp_
         estimator = GroupLassoClassifier(groups="none", **STRENGTHS).setTextCol("body")
 
     grid = ParamGridBuilder().addGrid(estimator.maxWords, [1, 8]).build()
-    rows = session.createDataFrame(TRAIN).selectExpr(
+    rows = session.createDataFrame(TRAIN.to_pandas()).selectExpr(
         "upper(text) AS text", f"array_position(array{TOPICS}, label) AS label"
     )
     pipeline = Pipeline(stages=[SQLTransformer(statement="SELECT lower(text) AS body, label FROM __THIS__"), estimator])

@@ -3,13 +3,18 @@
 import threading
 from contextlib import suppress
 
+import pyspark
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from swmd_spark.columns import LONG
-from swmd_spark.engine.choosing import may_have_default_file_system
+from swmd_spark.engine.choosing import connect_url, is_submitted, may_have_default_file_system
+from swmd_spark.engine.spark.connect import connect
 from swmd_spark.engine.spark.engine import SparkEngine
+from swmd_spark.engine.spark.kinds import is_remote
 from swmd_spark.engine.spark.rows import map_parts
-from swmd_spark.engine.spark.session import start_session
+from swmd_spark.engine.spark.session import AT_LAUNCH, start_session
+from swmd_spark.engine.spark.versions import silence_query_logs
 from swmd_spark.files.places import Place
 from swmd_spark.progress import Progress
 from swmd_spark.settings.commands import JobOptions
@@ -25,13 +30,25 @@ class CommandEngine(SparkEngine):
         self._name, self._options, self._owned = name, options, False
 
     def _start(self) -> SparkSession:
-        if active := SparkSession.getActiveSession():
-            return active
+        conf = self._options.spark_properties()
+        spark, late = _running_session() or self._own_session(conf), set(conf)
+        if self._owned and not is_remote(spark):
+            late &= AT_LAUNCH if is_submitted() else set()
+        if ignored := sorted(key for key in late if spark.conf.get(key, None) != conf[key]):
+            self.progress.warn(
+                f"Spark was already running, so this job cannot set {', '.join(ignored)}. Set that where Spark is "
+                "started, such as in spark-submit's --conf or --properties-file."
+            )
+        return spark
+
+    def _own_session(self, conf: dict[str, str]) -> SparkSession:
         options = self._options
         with self.progress.timed("Starting Spark"):  # not shown: standard error is redirected meanwhile
-            spark = start_session(
-                f"swmd {self._name}", options.master, options.spark_properties(), verbose=options.verbose
-            )
+            if url := connect_url(options):
+                silence_query_logs()
+                spark = connect(url, conf)
+            else:
+                spark = start_session(f"swmd {self._name}", options.master, conf, verbose=options.verbose)
         warming = threading.Thread(target=_start_a_worker, args=(spark,), daemon=True)
         warming.start()
         self._cleanup.callback(warming.join)  # a thread that Python ends in the middle of a call can abort the process
@@ -40,14 +57,24 @@ class CommandEngine(SparkEngine):
         return spark
 
     def _may_have_default_file_system(self) -> bool:
+        if spark := self._session or _running_session():
+            return not is_remote(spark)
         return may_have_default_file_system(self._options)
 
-    def _scratch_beside(self) -> Place:
-        return self.locate(self._options.output).resolved()
+    def _scratch_beside(self) -> Place | None:
+        return None if is_remote(self.spark) else self.locate(self._options.output).resolved()
 
     def _release(self, frame: DataFrame) -> None:
         if not self._owned:
             super()._release(frame)
+
+
+def _running_session() -> SparkSession | None:
+    """Return the session of a notebook or a platform, even if that has so far made only a SparkContext."""
+    with suppress(PySparkException):
+        return SparkSession.active()
+    context = getattr(pyspark, "SparkContext", None)  # a Connect client may come without one
+    return SparkSession.builder.getOrCreate() if context and context._active_spark_context else None
 
 
 def _start_a_worker(spark: SparkSession) -> None:

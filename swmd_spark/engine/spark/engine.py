@@ -3,13 +3,11 @@
 import functools
 import pickle
 import threading
-import time
-import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException, ParseException
@@ -18,14 +16,18 @@ from pyspark.sql import functions as sf
 
 from swmd_spark.columns import INT, Batch, Columns, Types
 from swmd_spark.engine.base import Engine, MeetingWork, Parse, Shared, one_blas_thread
+from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.rows import Blocks, Rows, Source
-from swmd_spark.engine.spark import sharing, user_files
+from swmd_spark.engine.spark import connect, sharing, user_files
+from swmd_spark.engine.spark.capacity import awaited_cores
 from swmd_spark.engine.spark.hadoop import HadoopPlace
-from swmd_spark.engine.spark.kinds import is_in_process, is_remote
+from swmd_spark.engine.spark.jobs import Jobs
+from swmd_spark.engine.spark.kinds import is_in_process, is_local_master, is_remote
 from swmd_spark.engine.spark.rows import SparkRows, SparkSource, map_parts, spark_message, unpack
 from swmd_spark.engine.spark.runner import SparkRunner
 from swmd_spark.engine.spark.shards import SparkShards, Store
-from swmd_spark.engine.spark.tables import as_frame, frozen, read_frame
+from swmd_spark.engine.spark.tables import frozen, read_frame
+from swmd_spark.engine.spark.versions import as_frame, require_supported
 from swmd_spark.errors import InputError
 from swmd_spark.files.discovery import DataFile, Found
 from swmd_spark.files.output import Draft
@@ -34,7 +36,6 @@ from swmd_spark.learning.sharding import Runner, Shards
 from swmd_spark.progress import Progress, Update
 
 T = TypeVar("T")
-_CANCEL_SECONDS = 10
 _MOST_WAITING = 256  # Spark jobs; more than there are cores, so that a cluster that can grow does
 _SMALL_BYTES = 4 << 20  # a smaller table is one part
 _MERGE_CACHED = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning"
@@ -50,10 +51,31 @@ class SparkEngine(Engine):
         super().__init__(progress)
         self._session = spark
 
+    def __enter__(self) -> Self:
+        if self._session is not None:
+            self._claim_jobs()
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        if failure[0] is not None:
+            with suppress(Exception):  # the JVM may be gone
+                self.cancel()
+        super().__exit__(*failure)
+
     @property
     def spark(self) -> SparkSession:
-        self._session = self._session or self._start()
+        if self._session is None:
+            self._session = self._start()
+            self._claim_jobs()
         return self._session
+
+    @functools.cached_property
+    def _jobs(self) -> Jobs:
+        return Jobs(self.spark)
+
+    def _claim_jobs(self) -> None:
+        require_supported(self.spark)
+        self._cleanup.enter_context(self._jobs.claimed())
 
     def _start(self) -> SparkSession:
         return SparkSession.active()
@@ -63,11 +85,19 @@ class SparkEngine(Engine):
 
     def _scratch_beside(self) -> Place | None:
         """Return a place beside which every executor can write, if one is known."""
-        return None
+        folder = None if is_remote(self.spark) else self.spark.sparkContext.getCheckpointDir()
+        return self.locate(folder) / "swmd" if folder else None
 
     @property
     def cores(self) -> int:
-        return self._remote_cores if is_remote(self.spark) else self.spark.sparkContext.defaultParallelism
+        now = self._remote_cores if is_remote(self.spark) else self.spark.sparkContext.defaultParallelism
+        return max(now, self._awaited_cores)
+
+    @functools.cached_property
+    def _awaited_cores(self) -> int:
+        if is_local_master(self.about()[1] or ""):
+            return 0
+        return awaited_cores(lambda key: self.spark.conf.get(key, None))
 
     @functools.cached_property
     def _remote_cores(self) -> int:
@@ -83,10 +113,10 @@ class SparkEngine(Engine):
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        spark = self.spark
+        jobs = self._jobs
         with self.progress.stage(name) as update:
             finished = threading.Event()
-            watcher = threading.Thread(target=_watch, args=(spark, update, finished), daemon=True)
+            watcher = threading.Thread(target=_watch, args=(jobs, update, finished), daemon=True)
             watcher.start()
             try:
                 yield
@@ -95,14 +125,8 @@ class SparkEngine(Engine):
                 watcher.join()
 
     def cancel(self) -> None:
-        if self._session is None:
-            return
-        context, deadline = self.spark.sparkContext, time.monotonic() + _CANCEL_SECONDS
-        context.cancelAllJobs()
-        while time.monotonic() < deadline and any(
-            executor.numRunningTasks for executor in context.statusTracker().getExecutorInfos()
-        ):
-            time.sleep(0.1)
+        if self._session is not None:
+            self._jobs.cancel()
 
     def locate(self, location: str) -> Place:
         """A path without a scheme is on Hadoop's default file system."""
@@ -114,7 +138,7 @@ class SparkEngine(Engine):
         if is_remote(self.spark):
             raise InputError(
                 f"Over Spark Connect, files are read and written by the client, which cannot reach {location}. "
-                "Give a path on the client's disk."
+                f"Give a path on the client's disk. Is it an input? {connect.BY_NAME}"
             )
         return HadoopPlace(self.spark.sparkContext, location)
 
@@ -125,12 +149,19 @@ class SparkEngine(Engine):
             raise InputError(f"{flag} table:{name} cannot be read: {spark_message(error)}") from None
 
     def read_parquet(self, found: Found) -> Source:
+        if is_remote(self.spark):
+            connect.refuse_large(found.files)
+            here = LocalEngine(self.progress).read_parquet(found)
+            return connect.ClientSource(here, lambda table: self.as_source(self.table(table), here.size))
         return self.source(user_files.read_parquet(self.spark, found), sum(file.size for file in found.files))
 
     def read_saved(self, parts: Sequence[Place]) -> Rows:
         return self.rows(read_frame(self.spark, parts))
 
     def parse(self, files: Mapping[DataFile, Any], parse: Parse, types: Types, *, by_lines: bool = False) -> Rows:
+        if is_remote(self.spark):
+            connect.refuse_large(files)
+            return self.table(LocalEngine(self.progress).parse(files, parse, types, by_lines=by_lines).collect())
         single = sum(file.size for file in files) < _SMALL_BYTES
         contents = self.rows(user_files.contents(self.spark, files, by_lines=by_lines), single=single)
         return contents.map(functools.partial(user_files.parsed, parse), types)
@@ -169,7 +200,7 @@ class SparkEngine(Engine):
         plan = pa.table([pa.array(each, INT) for each in zip(*entries, strict=True)], ["task", "side", "block"])
         numbered = (blocks.withColumn("side", sf.lit(side)) for side, blocks in enumerate(sides))
         stacked = functools.reduce(lambda one, other: one.union(other), numbered)
-        sent, count = stacked.join(sf.broadcast(self.spark.createDataFrame(plan)), ["side", "block"]), len(sides)
+        sent, count = stacked.join(sf.broadcast(as_frame(self.spark, plan)), ["side", "block"]), len(sides)
 
         def run(number: int, batch: Batch) -> Iterator[Columns]:
             blocks = dict(zip(batch["side"].to_pylist(), map(unpack, batch["payload"]), strict=True))
@@ -178,21 +209,18 @@ class SparkEngine(Engine):
         return self.rows(sent).group("task", len(tasks), run, types)
 
     def each(self, tasks: Sequence[Callable[[], T]]) -> Generator[tuple[int, T], None, None]:
-        spark, tag, pool = self.spark, uuid.uuid4().hex, ThreadPoolExecutor(_MOST_WAITING)
+        spark, jobs, pool = self.spark, self._jobs, ThreadPoolExecutor(_MOST_WAITING)
 
         def job(task: Callable[[], T]) -> T:
-            spark.addTag(tag)
             one = spark.range(1, numPartitions=1)
             rows = map_parts(one, lambda ones: ({"out": [pickle.dumps(task())]} for _ in ones), {"out": pa.binary()})
-            return pickle.loads(rows.collect()[0].out)
+            with jobs.claimed():
+                return pickle.loads(rows.collect()[0].out)
 
         try:
-            jobs = {pool.submit(job, task): number for number, task in enumerate(tasks)}
-            for done in as_completed(jobs):
-                yield jobs[done], done.result()
-        except BaseException:
-            spark.interruptTag(tag)
-            raise
+            numbers = {pool.submit(job, task): number for number, task in enumerate(tasks)}
+            for done in as_completed(numbers):
+                yield numbers[done], done.result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -242,9 +270,9 @@ class SparkEngine(Engine):
         self._cleanup.callback(frame.unpersist)
 
 
-def _watch(spark: SparkSession, update: Update, finished: threading.Event) -> None:
-    with suppress(Exception):  # a failing JVM is reported by the job itself
+def _watch(jobs: Jobs, update: Update, finished: threading.Event) -> None:
+    with suppress(Exception):  # a Connect client sees no tasks, and a failing JVM is reported by the job itself
         while not finished.wait(1.0):
-            tracker = spark.sparkContext.statusTracker()
-            if stages := [info for stage in tracker.getActiveStageIds() if (info := tracker.getStageInfo(stage))]:
-                update(sum(info.numCompletedTasks for info in stages), sum(info.numTasks for info in stages))
+            done, total = jobs.progress()
+            if total:
+                update(done, total)

@@ -17,6 +17,7 @@ from swmd_spark.columns import INT, TEXT, Batch, Types, as_batch, in_order, join
 from swmd_spark.engine.base import one_blas_thread
 from swmd_spark.engine.rows import PROBLEM, GroupWork, Measure, Pipe, Rows, Source, conformed
 from swmd_spark.engine.spark.tables import frozen, write_frame
+from swmd_spark.engine.spark.versions import dealt, to_arrow
 from swmd_spark.errors import InputError
 from swmd_spark.files.parquet import spark_type
 from swmd_spark.files.places import Place
@@ -123,8 +124,7 @@ class SparkRows(Rows):
     def group(self, by: str, count: int, work: GroupWork, types: Types) -> "SparkRows":
         rows, own = self, self.types
         if count > 1 or not self.single:
-            remainder = sf.pmod(by, sf.lit(count)).cast("int")
-            rows = self._of(self.frame.repartitionById(count, remainder), single=count == 1)
+            rows = self._of(dealt(self.frame, count, sf.col(by)), single=count == 1)
 
         def pipe(batches: Iterator[Batch]) -> Iterator[Batch]:
             if received := list(batches):
@@ -151,7 +151,7 @@ class SparkRows(Rows):
         return self._of(frame.sortWithinPartitions(*by), single=parts == 1)
 
     def collect(self) -> pa.Table:
-        return self.frame.toArrow().cast(pa.schema(self.types))
+        return to_arrow(self.frame).cast(pa.schema(self.types))
 
     def first(self, count: int, by: Sequence[str]) -> pa.Table:
         return in_order(self._of(self.frame.orderBy(*by).limit(count)).collect(), by)
@@ -163,7 +163,7 @@ class SparkRows(Rows):
         return in_order(totals.collect(), by) if most is None else totals.first(most, by)
 
     def entries(self, name: str) -> pa.Array:
-        return self.frame.select(sf.explode(name)).distinct().toArrow().column(0).combine_chunks()
+        return to_arrow(self.frame.select(sf.explode(name)).distinct()).column(0).combine_chunks()
 
     def _piped(self, pipe: Pipe, types: Types) -> "SparkRows":
         own = self.types

@@ -13,6 +13,7 @@ from pyspark.sql import functions as sf
 
 from swmd_spark.columns import INT, Batch, Columns
 from swmd_spark.engine.spark.rows import map_parts, unpack
+from swmd_spark.engine.spark.versions import dealt
 from swmd_spark.learning.sharding import Task
 
 _WARM_SHARDS = 2  # kept decoded in each Python worker
@@ -34,7 +35,7 @@ class SparkRunner:
         self._copies, self._job, self._make = math.ceil(cores / count), uuid.uuid4().hex, make
         first = sf.col("block") * self._copies
         slots = blocks.withColumn("slot", sf.explode(sf.sequence(first, first + (self._copies - 1))))
-        self.slots = slots.repartitionById(cores, "slot").persist()
+        self.slots = dealt(slots, cores, sf.col("slot")).persist()
         self.shards = sorted({row.block for row in self.slots.select("block").collect()})
 
     def __call__(self, tasks: Sequence[Task]) -> list[Any]:

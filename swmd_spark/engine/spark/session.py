@@ -1,21 +1,23 @@
 """Start Spark: the session that spark-submit prepared, or else an embedded one."""
 
 import os
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pyspark
-from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 import swmd_spark
 from swmd_spark.engine.choosing import is_submitted
 from swmd_spark.engine.spark.java import class_archive, ensure_java
 from swmd_spark.engine.spark.kinds import is_local_master
-from swmd_spark.errors import InputError, SwmdError
+from swmd_spark.engine.spark.versions import OLDEST_JAVA, require_supported, silence_query_logs
+from swmd_spark.errors import SwmdError
 
 # The heavy work is in Python, and the JVM's optimising compiler would only compete with it for the cores.
 LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:MetaspaceSize=256m -XX:+UseSerialGC"
@@ -36,6 +38,12 @@ _JVM_OPTIONS = "spark.driver.extraJavaOptions"
 # A JVM cannot archive its classes with a folder of files on its class path, and with some options it would not start.
 _JVM_VARIABLES = {"SPARK_CONF_DIR", "HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_DIST_CLASSPATH", "SPARK_SUBMIT_OPTS"}
 _JVM_SETTINGS = {_JVM_OPTIONS, "spark.driver.defaultJavaOptions", "spark.driver.extraClassPath"}
+# What spark-submit has acted on before this program starts.
+AT_LAUNCH = _JVM_SETTINGS | {
+    *(f"spark.driver.{name}" for name in ("memory", "memoryOverhead", "cores", "extraLibraryPath")),
+    *("spark.jars.packages", "spark.pyspark.python", "spark.pyspark.driver.python", "spark.submit.deployMode"),
+}
+_CLUSTERS = ("spark://", "yarn", "k8s://")
 
 
 @contextmanager
@@ -79,29 +87,40 @@ def _quick_jvm_options(conf: Mapping[str, str], *, verbose: bool) -> Iterator[st
         yield f"{LIGHT_JVM} {options}"
 
 
+@contextmanager
+def _own_interrupts() -> Iterator[None]:
+    """Undo pyspark's handler of Ctrl-C, which calls the JVM in the middle of another call and logs a traceback."""
+    before = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    finally:
+        if before is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, before)
+
+
 def start_session(name: str, master: str | None, conf: Mapping[str, str], *, verbose: bool) -> SparkSession:
+    """spark-submit keeps its own name for the job. It and any cluster keep their log, which says why a job waits."""
+    require_supported()
     settings = {
         "spark.ui.showConsoleProgress": "false",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }
-    master = master or conf.get("spark.master") or (None if is_submitted() else "local[*]")
-    if (master or "").startswith("sc://") or "SPARK_REMOTE" in os.environ:
-        raise InputError(
-            "Commands do not run over Spark Connect. Give --master a cluster manager and unset SPARK_REMOTE, or use "
-            "the Spark ML estimators, which do."
-        )
-    if not is_submitted():
-        ensure_java()
-        if master and master.startswith("local"):
+    master = master or conf.get("spark.master")
+    if is_submitted():
+        conf = {key: value for key, value in conf.items() if key not in AT_LAUNCH}
+    else:
+        ensure_java(OLDEST_JAVA)
+        settings["spark.app.name"], master = name, master or "local[*]"
+        if master.startswith("local"):
             settings |= _own_machine_settings(master)
     if not verbose:
-        settings["spark.log.level"] = "OFF"
-        for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they print a failed query's traceback
-            PySparkLogger.getLogger(logger).disabled = True
-    with ExitStack() as starting:
+        silence_query_logs()
+    with _own_interrupts(), ExitStack() as starting:
+        logs = verbose or is_submitted() or (master or "").startswith(_CLUSTERS) or "spark.log.level" in conf
         if _JVM_OPTIONS in settings:
-            settings[_JVM_OPTIONS] = starting.enter_context(_quick_jvm_options(conf, verbose=verbose))
-        if not (verbose or is_submitted()):
+            settings[_JVM_OPTIONS] = starting.enter_context(_quick_jvm_options(conf, verbose=logs))
+        if not logs:
+            settings["spark.log.level"] = "OFF"
             starting.enter_context(_jvm_output_hidden())
-        builder = SparkSession.builder.appName(name).config(map={**settings, **conf})
+        builder = SparkSession.builder.config(map={**settings, **conf})
         return (builder.master(master) if master else builder).getOrCreate()

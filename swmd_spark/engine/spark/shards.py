@@ -2,7 +2,7 @@
 
 A value is pickled and cut into rows, so that no row strains the JVM. Each step's frame is cached, and every few
 steps one is written to Parquet and read back. That keeps the lineage short, and a lost executor costs only the steps
-since then. Only the DataFrame API is used.
+since then. Shards that are saved for a later run hold arrays and JSON instead of pickles.
 """
 
 import itertools
@@ -11,7 +11,7 @@ import pickle
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -20,7 +20,9 @@ from pyspark.sql import functions as sf
 
 from swmd_spark.columns import INT, Batch, Columns
 from swmd_spark.engine.spark.rows import SparkRows, map_parts
-from swmd_spark.engine.spark.tables import frozen, write_frame
+from swmd_spark.engine.spark.tables import frozen, read_frame, write_frame
+from swmd_spark.engine.spark.versions import dealt, to_arrow
+from swmd_spark.files import values as plain
 from swmd_spark.files.places import Place
 from swmd_spark.learning.sharding import Shards, add_reports
 
@@ -89,6 +91,7 @@ class SparkShards(Shards[S]):
     store: Store
     checkpoint: _Checkpoint | None = None
     steps: int = 0  # since the checkpoint
+    decode: Callable[[bytes], S] = pickle.loads
 
     @classmethod
     def form(cls, rows: SparkRows, count: int, make: Callable[[Batch], S], store: Store) -> "SparkShards[S]":
@@ -96,8 +99,10 @@ class SparkShards(Shards[S]):
         return cls._checkpointed(values.frame, count, store)
 
     def map(self, step: Callable[[S], tuple[T, R]]) -> tuple[Shards[T], R]:
+        decode = self.decode
+
         def work(batches: Iterator[Batch]) -> Iterator[Columns]:
-            for shard, value in _unpack(batches):
+            for shard, value in _unpack(batches, decode):
                 value, report = step(value)
                 yield from _pack(shard, value, is_report=False)
                 yield from _pack(shard, report, is_report=True)
@@ -113,42 +118,54 @@ class SparkShards(Shards[S]):
         return following, report
 
     def total(self, step: Callable[[S], R]) -> R:
+        decode = self.decode
+
         def work(batches: Iterator[Batch]) -> Iterator[Columns]:
-            for shard, value in _unpack(batches):
+            for shard, value in _unpack(batches, decode):
                 yield from _pack(shard, step(value), is_report=True)
 
         return _reduce(map_parts(self.frame, work, _TYPES), self.count)
 
     def save(self, place: Place) -> int:
-        write_frame(self.frame, place, _PARQUET_OPTIONS)
+        decode = self.decode
+
+        def work(batches: Iterator[Batch]) -> Iterator[Columns]:
+            for shard, value in _unpack(batches, decode):
+                yield from _cut(shard, plain.dumps(value), is_report=False)
+
+        write_frame(map_parts(self.frame, work, _TYPES), place, _PARQUET_OPTIONS)
         return self.count
 
     @classmethod
     def load(cls, spark: SparkSession, place: Place, count: int, store: Store) -> "SparkShards[Any]":
         """Copy saved shards into the store, so that they outlast `place`."""
-        return cls._checkpointed(spark.read.schema(_SCHEMA).parquet(place.pattern), count, store)
+        parts = [entry.place for name, entry in place.files() if name.endswith(".parquet")]
+        return replace(cls._checkpointed(read_frame(spark, parts), count, store), decode=plain.loads)
 
     @classmethod
     def _checkpointed(cls, values: DataFrame, count: int, store: Store) -> "SparkShards[Any]":
         checkpoint = _Checkpoint()
-        return cls(store.cut(values, checkpoint).repartitionById(count, "shard"), count, store, checkpoint)
+        return cls(dealt(store.cut(values, checkpoint), count, sf.col("shard")), count, store, checkpoint)
 
 
 def _pack(shard: int, value: object, *, is_report: bool) -> Iterator[Columns]:
-    pickled = memoryview(pickle.dumps(value, protocol=5))
-    for position, first in enumerate(range(0, len(pickled), _PIECE_BYTES)):
-        piece = pickled[first : first + _PIECE_BYTES]
+    return _cut(shard, pickle.dumps(value, protocol=5), is_report=is_report)
+
+
+def _cut(shard: int, content: bytes, *, is_report: bool) -> Iterator[Columns]:
+    for position, first in enumerate(range(0, len(content), _PIECE_BYTES)):
+        piece = memoryview(content)[first : first + _PIECE_BYTES]
         yield {"shard": [shard], "is_report": [is_report], "position": [position], "piece": [piece]}
 
 
-def _unpack(batches: Iterator[Batch]) -> Iterator[tuple[int, Any]]:
+def _unpack(batches: Iterator[Batch], decode: Callable[[bytes], Any] = pickle.loads) -> Iterator[tuple[int, Any]]:
     """Yield each shard's number and value, in order."""
     pieces: dict[int, dict[int, pa.Buffer]] = defaultdict(dict)
     for batch in batches:
         for shard, position, piece in zip(batch["shard"], batch["position"], batch["piece"], strict=True):
             pieces[shard.as_py()][position.as_py()] = piece.as_buffer()
     for shard in sorted(pieces):
-        yield shard, pickle.loads(b"".join(piece for _, piece in sorted(pieces.pop(shard).items())))
+        yield shard, decode(b"".join(piece for _, piece in sorted(pieces.pop(shard).items())))
 
 
 def _reduce(reports: DataFrame, count: int) -> Any:
@@ -160,5 +177,5 @@ def _reduce(reports: DataFrame, count: int) -> Any:
 
     while count > FAN_IN:
         count = math.ceil(count / FAN_IN)
-        reports = map_parts(reports.repartitionById(count, (sf.col("shard") / FAN_IN).cast("int")), work, _TYPES)
-    return add_reports(report for _, report in _unpack(iter(reports.toArrow().to_batches())))
+        reports = map_parts(dealt(reports, count, (sf.col("shard") / FAN_IN).cast("int")), work, _TYPES)
+    return add_reports(report for _, report in _unpack(iter(to_arrow(reports).to_batches())))

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from pyspark import SparkFiles
+import pyspark
 from pyspark.sql import SparkSession
 
 from swmd_spark.engine.spark.kinds import is_in_process, is_remote
@@ -38,7 +38,7 @@ class SentFile:
     name: str  # or the whole path of a file that tasks can reach as it is
 
     def get(self) -> Path:
-        return Path(SparkFiles.get(self.name))
+        return Path(pyspark.SparkFiles.get(self.name))
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class SentValue(Generic[T]):
     name: str
 
     def get(self) -> T:
-        return _load(SparkFiles.get(self.name))
+        return _load(pyspark.SparkFiles.get(self.name))
 
 
 def share_file(spark: SparkSession, path: Path) -> SentFile:
@@ -77,7 +77,7 @@ def _send(spark: SparkSession, write: Callable[[Path], object], suffix: str = ""
     """
     names = _sent[spark]
     with tempfile.TemporaryDirectory(prefix="swmd-") as scratch:
-        folder = Path(scratch if is_remote(spark) else SparkFiles.getRootDirectory())
+        folder = Path(scratch if is_remote(spark) else pyspark.SparkFiles.getRootDirectory())
         write(draft := folder / uuid.uuid4().hex)
         with draft.open("rb") as stream:
             path = folder / f"swmd-{hashlib.file_digest(stream, 'sha256').hexdigest()[:32]}{suffix}"

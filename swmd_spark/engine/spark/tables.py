@@ -1,31 +1,26 @@
 """Parquet tables, written and read by executors."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as sf
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from swmd_spark.engine.spark.kinds import is_in_process, is_remote
+from swmd_spark.engine.spark.versions import as_frame, to_arrow
 from swmd_spark.errors import InputError
 from swmd_spark.files import parquet
 from swmd_spark.files.places import LocalPlace, Place
 
 _SENT_BYTES = 64 << 20  # local files up to this size go to the executors through the driver
+_CLEANS = "spark.cleaner.referenceTracking.cleanCheckpoints"
 _OPTIONS = {
     "compression": "zstd",
     "maxRecordsPerFile": "20000000",
     "parquet.block.size": str(16 << 20),
     "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
 }
-
-
-def as_frame(spark: SparkSession, table: pa.Table) -> DataFrame:
-    """Send a table from the driver. pyspark fails on a column that has no chunk."""
-    schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
-    return spark.createDataFrame(table if len(table) else table.schema.empty_table(), schema)
 
 
 def write_frame(frame: DataFrame, folder: Place, options: Mapping[str, str] | None = None) -> None:
@@ -36,7 +31,7 @@ def write_frame(frame: DataFrame, folder: Place, options: Mapping[str, str] | No
     """
     options = options or _OPTIONS | {"parquet.block.row.count.limit": str(parquet.GROUP_ROWS)}
     if is_remote(frame.sparkSession):
-        parquet.write_table(frame.toArrow(), folder)
+        parquet.write_table(to_arrow(frame), folder)
     elif is_in_process(frame.sparkSession) or not isinstance(folder, LocalPlace):
         frame.write.options(**options).parquet(folder.uri)
     else:
@@ -66,8 +61,23 @@ def read_frame(spark: SparkSession, parts: Sequence[Place]) -> DataFrame:
 def frozen(frame: DataFrame) -> DataFrame:
     """Compute a frame now, and cut it off from its sources. Spark frees it when Python lets go of it.
 
-    It outlives the loss of an executor only if the session has a checkpoint folder.
+    It outlives the loss of an executor only if the session has a checkpoint folder. A Connect client cannot remove
+    files there, so it writes them only if the server does.
     """
     spark = frame.sparkSession
-    folder = spark.conf.get("spark.checkpoint.dir", None) if is_remote(spark) else spark.sparkContext.getCheckpointDir()
-    return frame.checkpoint() if folder else frame.localCheckpoint()
+    if is_remote(spark):
+        cleaned = spark.conf.get("spark.checkpoint.dir", None) and spark.conf.get(_CLEANS, None) == "true"
+        return frame.checkpoint() if cleaned else frame.localCheckpoint()
+    if not spark.sparkContext.getCheckpointDir():
+        return frame.localCheckpoint()
+    _remove_after_use(saved := frame.checkpoint())
+    return saved
+
+
+def _remove_after_use(saved: Any) -> None:
+    """By default Spark keeps a checkpoint's files for ever. Have these go once no frame reads them, or with the JVM."""
+    context, rdd = saved.sparkSession.sparkContext, saved._jdf.queryExecution().logical().rdd()
+    if (cleaner := context._jsc.sc().cleaner()).isDefined():
+        cleaner.get().registerRDDCheckpointDataForCleanup(rdd, rdd.id())
+    path = context._jvm.org.apache.hadoop.fs.Path(rdd.getCheckpointFile().get())
+    path.getFileSystem(context._jsc.hadoopConfiguration()).deleteOnExit(path)
