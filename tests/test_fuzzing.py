@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swmd_spark.errors import InputError
-from swmd_spark.files import delimited
-from swmd_spark.files.decoding import decode
+from swmd_spark.files import delimited, json_records, json_types
+from swmd_spark.files.decoding import TextFile, decode
 from swmd_spark.learning.sparse import brown
 from swmd_spark.learning.sparse.phrases import constituents
 from swmd_spark.progress import Progress
@@ -144,7 +144,9 @@ def test_cluster_paths(data):
 def test_delimited_files(data):
     with reading():
         text = decode(data)
-        if dialect := delimited.detect(text, "file", {"id", "text"}):
+        if found := delimited.detect(text, "file", ["text", "id"]):
+            backslashes, _ = delimited.survey(io.StringIO(text, newline=""), "file", found[0])
+            dialect = found[0]._replace(backslashes=backslashes)
             rows = delimited.rows(io.StringIO(text, newline=""), "file", dialect)
             assert all(len(row.fields) <= len(dialect.columns) for row in rows)
 
@@ -190,11 +192,24 @@ def test_sound_cluster_paths_are_read_back_with_frequent_words_first(clusters, g
 )
 def test_a_sound_delimited_file_is_read_back(rows, separator, quoting, title, encoding):
     columns, written = ("id", "text", "label"), io.StringIO()
+    if separator == "\t" and quoting == csv.QUOTE_MINIMAL:  # lines that are rows as they stand would be read as such
+        rows = [[field.replace("\t", "a") for field in row] for row in rows]
     csv.writer(written, delimiter=separator, quoting=quoting).writerows([columns, *rows])
     text = decode((title + written.getvalue()).encode(encoding))
-    dialect = delimited.detect(text, "file", {"id", "text"})
+    dialect, _ = delimited.detect(text, "file", ["text", "id"])
     assert (dialect.separator, dialect.columns) == (separator, columns)
-    assert list(delimited.rows(io.StringIO(text, newline=""), "file", dialect)) == list(map(delimited.Row, rows))
+    found = delimited.rows(io.StringIO(text, newline=""), "file", dialect)
+    assert [(row.fields, row.problem) for row in found] == [(row, None) for row in rows]
+
+
+@MANY
+@given(
+    mutations([b'{"id":1,"text":"a"}\n{"id":2}\n', b'{"data": [\n{"text": "a"}]}', b'{"text":{"0":"a"},"id":{"0":1}}'])
+)
+def test_json_files(data):
+    with reading():
+        found = json_records.records(TextFile(io.StringIO(decode(data), newline=""), "file", None), ["text", "id"], "_")
+        json_types.field_types(found)
 
 
 def test_the_stated_limits(tmp_path):

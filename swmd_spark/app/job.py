@@ -7,17 +7,25 @@ from typing import Any
 
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError, Skipped
-from swmd_spark.files.discovery import is_vacant
 from swmd_spark.files.output import Draft, Target, standing
 from swmd_spark.files.places import Place
 from swmd_spark.options import options_of
 from swmd_spark.settings.commands import InputOptions, JobOptions, SkipOption
 from swmd_spark.steps.inputs import Input, read_documents
+from swmd_spark.steps.reading import is_vacant
 from swmd_spark.steps.tally import Tally, summary_of, write_rejects
 
 # What stands for an option's value in help, if that value is a path. A table's folder is read with all that is in it.
 _TABLES = {"DOCS", "PAIRS"}
 _PATHS = _TABLES | {"DIR", "FILE", "INDEX", "LIST", "MODEL", "SPEC"}
+
+
+def _is_path(kind: str | None, place: Place) -> bool:
+    """A LIST may be a name, such as `english`, unless it is a file. A SPEC may be an installed package."""
+    if kind not in ("LIST", "SPEC"):
+        return True
+    entry = place.entry()
+    return entry is not None and not (kind == "LIST" and entry.is_folder)
 
 
 class Job:
@@ -29,16 +37,24 @@ class Job:
         """Read --input. `how` is as for `as_documents`."""
         return read_documents(self.engine, "input", options.input, options.where, options, **how)
 
-    def _inputs(self, kinds: set[str]) -> list[Place]:
-        declared = (each for each in options_of(type(self.options)) if each.metavar in kinds and each.name != "output")
-        named = (getattr(self.options, each.name) for each in declared)
-        return [self.engine.locate(path) for path in named if path and not path.startswith(("table:", "hf:"))]
+    def _inputs(self, kinds: set[str]) -> dict[str, Place]:
+        """Return the paths that some kinds of option give, by flag."""
+        places = {}
+        for each in options_of(type(self.options)):
+            path = getattr(self.options, each.name) if each.metavar in kinds and each.name != "output" else None
+            if (
+                path
+                and not path.startswith(("table:", "hf:"))
+                and _is_path(each.metavar, place := self.engine.locate(path))
+            ):
+                places[each.flag] = place
+        return places
 
     def target(self) -> Target:
         """Check that the output may be written. Call this before any work."""
         place = self.engine.locate(self.options.output)
-        target = Target(place, overwrite=self.options.overwrite, inputs=self._inputs(_PATHS))
-        if around := next((table for table in self._inputs(_TABLES) if table.holds(target.place)), None):
+        target = Target(place, overwrite=self.options.overwrite, inputs=self._inputs(_PATHS).values())
+        if around := next((table for table in self._inputs(_TABLES).values() if table.holds(target.place)), None):
             raise InputError(
                 f"The output {target.place} is inside the input {around}, and would be read as a part of it. "
                 "Choose another --output."
@@ -47,9 +63,10 @@ class Job:
 
     def skip_if_vacant(self) -> None:
         """Under --skip-if-empty, end the job if one of its inputs has no data."""
-        skip = isinstance(self.options, SkipOption) and self.options.skip_if_empty
-        if skip and (vacant := next(filter(is_vacant, map(standing, self._inputs({"DOCS", "INDEX"}))), None)):
-            raise Skipped(f"{vacant} has no data")
+        if isinstance(self.options, SkipOption) and self.options.skip_if_empty:
+            for flag, place in self._inputs({"DOCS", "INDEX"}).items():
+                if is_vacant(self.engine, flag, standing(place)):
+                    raise Skipped(f"{place} has no data")
 
     @contextmanager
     def draft(self, beside: Place) -> Iterator[Draft]:

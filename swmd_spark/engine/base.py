@@ -129,7 +129,7 @@ class Engine(ABC):
 
     @abstractmethod
     def read_parquet(self, found: Found) -> Source:
-        """Read a user's files, with their `column=value` folders as columns."""
+        """Read a user's files, with their `column=value` folders as columns. For Delta, it may raise NoConnector."""
 
     @abstractmethod
     def read_saved(self, parts: Sequence[Place]) -> Rows:

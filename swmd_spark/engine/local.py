@@ -17,13 +17,14 @@ import pyarrow.compute as pc
 
 from swmd_spark.columns import LONG, Batch, Columns, Types, as_mask, types_of
 from swmd_spark.engine.base import Engine, Held, MeetingWork, Parse, Shared, one_blas_thread
-from swmd_spark.engine.local_parquet import ParquetFiles
 from swmd_spark.engine.local_rows import BATCH_ROWS, LocalRows, Part, cut
 from swmd_spark.engine.rows import PROBLEM, Blocks, Rows, Source, conformed
 from swmd_spark.errors import InputError, NeedsSpark
 from swmd_spark.files import parquet
 from swmd_spark.files.decoding import parse_file
+from swmd_spark.files.delta import NoConnector
 from swmd_spark.files.discovery import DataFile, Found
+from swmd_spark.files.parquet_input import ParquetInput
 from swmd_spark.files.places import LocalPlace, Place, scheme_of
 from swmd_spark.progress import Progress, Update, no_update
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES
@@ -80,10 +81,15 @@ class LocalEngine(Engine):
         raise self.needs_spark(f"The catalog table {name}")
 
     def read_parquet(self, found: Found) -> Source:
-        files = found.files
-        self._admit(file.place for file in files)
-        opened = ParquetFiles(files)
-        return _Source(self, opened.types, sum(file.size for file in files), opened.parts)
+        if found.delta:
+            raise NoConnector
+        self._admit(file.place for file in found.files)
+        table = ParquetInput(found.files)
+
+        def parts(names: Collection[str]) -> list[Part]:
+            return [partial(table.read, file, table.wanted(names)) for file in table.files]
+
+        return _Source(self, table.types, sum(file.size for file in found.files), parts)
 
     def read_saved(self, parts: Sequence[Place]) -> Rows:
         self._admit(parts)
@@ -100,6 +106,7 @@ class LocalEngine(Engine):
 
     def as_source(self, rows: Rows, size: int) -> Source:
         assert isinstance(rows, LocalRows)
+        self._admit((), size)
         return _Source(self, rows.types, size, lambda _: rows.parts)
 
     def table(self, table: pa.Table | Batch) -> Rows:
@@ -132,10 +139,10 @@ class LocalEngine(Engine):
         )
         return run(delayed(_numbered)(number, task) for number, task in enumerate(tasks))
 
-    def _admit(self, files: Iterable[Place]) -> None:
+    def _admit(self, files: Iterable[Place], size: int = 0) -> None:
         if self._on_trial:
             self._sizes |= {file.uri: entry.size for file in files if (entry := file.entry())}
-            if sum(self._sizes.values()) > MOST_LOCAL_BYTES:
+            if max(size, sum(self._sizes.values())) > MOST_LOCAL_BYTES:
                 raise NeedsSpark(f"An input of more than {MOST_LOCAL_BYTES >> 20} MiB")
 
     def _run(self, finish: Callable[[int, Iterator[Batch]], T], parts: Sequence[Part]) -> list[T]:

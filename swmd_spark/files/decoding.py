@@ -1,8 +1,9 @@
-"""Decode text files as people save them: gzipped or not, in UTF-8, UTF-16 or Windows-1252."""
+"""Turn a file's bytes into text. Every parser and every option that names a text file comes through here."""
 
 import codecs
 import gzip
 import io
+import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -13,7 +14,6 @@ from swmd_spark.files.places import Place
 
 GZIP_MAGIC = b"\x1f\x8b"
 READ_ERRORS = (OSError, EOFError, zlib.error, UnicodeError)
-_FALLBACK = "swmd-windows-1252"
 
 T = TypeVar("T")
 
@@ -26,34 +26,27 @@ class TextFile(NamedTuple):
     detail: Any  # what the caller knows of this file
     whole: bool = True  # if not, it is some of the lines, whose numbers are unknown
 
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    failure = cast(UnicodeDecodeError, error)
-    return failure.object[failure.start : failure.end].decode("cp1252", "replace"), failure.end
-
-
-codecs.register_error(_FALLBACK, _as_windows_1252)
+    def line(self, number: int) -> str:
+        """Name a line in a message."""
+        return f"{self.name}, line {number}" if self.whole else self.name
 
 
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = head[0:64:2].count(0), head[1:64:2].count(0)
-    if max(even, odd) > min(len(head), 64) / 4:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8-sig"
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    stray = error.object[error.start : error.end]
+    return stray.decode("cp1252", "replace") if error.encoding == "utf-8" else "\ufffd", error.end
+
+
+codecs.register_error("swmd-windows-1252", _as_windows_1252)
 
 
 def open_text(raw: IO[bytes]) -> IO[str]:
-    """Read a seekable stream as text, keeping its line ends. Bytes that are not UTF-8 are read as Windows-1252."""
+    """Read a seekable stream as text, keeping its line ends. In UTF-8, a byte that does not fit is Windows-1252."""
     compressed = raw.read(2) == GZIP_MAGIC
     raw.seek(0)
     stream = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if compressed else raw
-    encoding = _encoding(stream.read(64))
+    encoding = json.detect_encoding(stream.read(4))  # any of UTF-8, 16 and 32, with or without a byte-order mark
     stream.seek(0)
-    return io.TextIOWrapper(stream, encoding, errors=_FALLBACK if encoding == "utf-8-sig" else "replace", newline="")
+    return io.TextIOWrapper(stream, encoding, errors="swmd-windows-1252", newline="")
 
 
 def decode(data: bytes) -> str:

@@ -33,6 +33,10 @@ def spark_type(kind: pa.DataType) -> pa.DataType:
         return spark_type(kind.value_type)
     if kinds.is_list(kind) or kinds.is_large_list(kind) or kinds.is_fixed_size_list(kind):
         return pa.list_(spark_type(kind.value_type))
+    if kinds.is_struct(kind):
+        return pa.struct([field.with_type(spark_type(field.type)) for field in kind])
+    if kinds.is_map(kind):
+        return pa.map_(spark_type(kind.key_type), spark_type(kind.item_type))
     if kinds.is_timestamp(kind):
         return _INSTANT if kind.tz else pa.timestamp("us")
     if isinstance(kind, pa.BaseExtensionType):

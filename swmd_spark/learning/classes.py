@@ -1,9 +1,11 @@
 """The check on a training set's classes."""
 
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from swmd_spark.errors import InputError
+from swmd_spark.learning.scores import meaning
 from swmd_spark.progress import Progress
 from swmd_spark.settings.limits import MOST_CLASSES
 
@@ -23,11 +25,26 @@ def check_classes(rows: Mapping[Any, int], progress: Progress, flag: str = "--in
             f"The labels look like measurements, such as {fractions[0]!r}, and each of the {len(rows):,} values is "
             "taken as a class of its own. If they are, put them into a few bands first."
         )
+    if alike := _spelt_twice(rows):
+        progress.warn(
+            f"The labels {alike[0]!r} and {alike[1]!r} are taken as two classes. If they are one, spell them alike."
+        )
     if lone := [label for label, count in rows.items() if count == 1]:
         progress.warn(
             f"Little can be learned about the classes that have only one training document ({len(lone):,} in all): "
             f"{', '.join(map(repr, lone[:10]))}."
         )
+
+
+def _spelt_twice(labels: Iterable[Any]) -> tuple[Any, Any] | None:
+    """Return two labels that differ only as `1` and `1.0` do, or in letter case, spaces or a full stop."""
+    seen: dict[Any, Any] = {}
+    for label in labels:
+        key = meaning(label)
+        key = unicodedata.normalize("NFKC", key).casefold().removesuffix(".") if isinstance(key, str) else key
+        if seen.setdefault(key, label) is not label:
+            return seen[key], label
+    return None
 
 
 def _is_number(label: Any) -> bool:

@@ -1,12 +1,17 @@
 """Classification scores."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from swmd_spark.arrays import F64, I64
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
 
 
 def brier_score(probabilities: F64, truth: I64) -> float:
@@ -14,21 +19,20 @@ def brier_score(probabilities: F64, truth: I64) -> float:
     return float(np.square(probabilities - (truth[:, None] == np.arange(probabilities.shape[1]))).sum(axis=1).mean())
 
 
-def _spelling(label: Any) -> str | float:
-    """Return a form in which a label from CSV equals the number or boolean that it spells."""
-    if isinstance(label, str) and label.lower() in ("true", "false"):
-        return label.lower() == "true"
-    try:
-        return float(label)
-    except (TypeError, ValueError):
-        return str(label)
+def meaning(label: Any) -> str | Decimal:
+    """Return what the spellings of one label have in common: `1`, `1.0` and `true`; or a text, however it is padded."""
+    text = unicodedata.normalize("NFC", label.decode(errors="replace") if isinstance(label, bytes) else str(label))
+    text = {"true": "1", "false": "0"}.get(text.strip().lower(), text.strip())
+    return Decimal(text) if _NUMBER.fullmatch(text) else text
 
 
 def as_class(label: Any, classes: Sequence[Any]) -> Any:
-    """Return the class that a label of another type spells, or else the label."""
-    if label is None or type(label) is type(classes[0]):
+    """Return the class that a label is, or else the only one that it means, or else the label."""
+    if label is None or (type(label) is type(classes[0]) and label in classes):
         return label
-    return next((known for known in classes if _spelling(known) == _spelling(label)), label)
+    wanted = meaning(label)
+    alike = [known for known in classes if meaning(known) == wanted]
+    return alike[0] if len(alike) == 1 else next((known for known in alike if str(known) == str(label)), label)
 
 
 def classification_scores(counts: Iterable[tuple[Any, Any, int]], classes: Sequence[Any]) -> dict[str, Any]:

@@ -11,3 +11,4 @@ MOST_WEIGHTS = 200_000_000  # words × classes of a sparse model, of which train
 DEEPEST_TREE = 1000  # a parse tree or a Brown hierarchy; a word is in one group for each level above it
 MOST_PHRASE_WORDS = 50_000_000  # summed over the nodes of one document's trees
 MOST_LOCAL_BYTES = 128 << 20  # of a job's input files, past which --engine auto is Spark
+LARGEST_UNCUT = 32 << 20  # bytes of a file of lines, past which several of Spark's tasks read it

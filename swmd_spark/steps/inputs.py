@@ -14,6 +14,7 @@ from swmd_spark.columns import LONG, TEXT, TEXTS, Batch, Columns, as_mask, colum
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import PROBLEM, Rows, Source
 from swmd_spark.errors import InputError, suggest
+from swmd_spark.files import delimited, headers
 from swmd_spark.settings.inputs import ColumnSettings
 from swmd_spark.settings.limits import LONGEST_TEXT, MOST_TOKENS
 from swmd_spark.steps.reading import open_table
@@ -38,14 +39,14 @@ class Input:
 
 
 class ColumnFinder:
-    """Finds an input's columns in any letter case. An empty file has no rows, and so lacks none."""
+    """Finds an input's columns, however their names are written. An empty file has no rows, and so lacks none."""
 
     def __init__(self, source: Source, name: str) -> None:
         self._source, self._flag = source, f"--{name}"
         self._types = {name: kind for name, kind in source.types.items() if name != PROBLEM}
 
     def has(self, name: str) -> bool:
-        return any(own.lower() == name.lower() for own in self._types)
+        return headers.match(name, self._types) is not None
 
     def single(self, name: str, remedy: str) -> str:
         """Find a column of single values, such as ids or labels."""
@@ -69,7 +70,7 @@ class ColumnFinder:
         return found
 
     def rows(self, columns: dict[str, str], where: str | None = None, *, spread: bool = True) -> Rows:
-        """Read columns that were found, and `problem`. Blanks and NaN are NULL, in all but `content`."""
+        """Read columns that were found, and `problem`. Blanks, NaN and infinities are NULL, in all but `content`."""
         problem = {"problem": PROBLEM} if PROBLEM in self._source.types else {}
         rows = self._source.rows(columns | problem, where, spread=spread)
         singles = {name: TEXT if pa.types.is_null(rows.types[name]) else rows.types[name] for name in columns}
@@ -77,9 +78,8 @@ class ColumnFinder:
         return rows.add(lambda batch: {name: _without_blanks(batch[name]) for name in singles}, **singles, problem=TEXT)
 
     def _find(self, name: str, remedy: str) -> tuple[str, pa.DataType]:
-        for own, kind in self._types.items():
-            if own.lower() == name.lower():
-                return own, kind
+        if (own := headers.match(name, self._types)) is not None:
+            return own, self._types[own]
         if not self._types and PROBLEM in self._source.types:
             return PROBLEM, TEXT
         listed = ", ".join(known[:40] for known in list(self._types)[:20])
@@ -98,7 +98,7 @@ def _as_text(values: pa.Array) -> pa.Array:
 def _without_blanks(values: pa.Array) -> pa.Array:
     if values.type in (TEXT, pa.null()):
         return pc.if_else(pc.equal(pc.ascii_trim(text := _as_text(values), " "), ""), None, text)
-    return pc.if_else(pc.is_nan(values), None, values) if pa.types.is_floating(values.type) else values
+    return pc.if_else(pc.is_finite(values), values, None) if pa.types.is_floating(values.type) else values
 
 
 def _in_one_text(content: Content) -> str:
@@ -133,11 +133,12 @@ def _judged(needs_labels: bool, batch: Batch) -> Columns:
     else:  # counting bytes is free, and rules out nearly every batch
         too_long = as_mask(pc.greater(pc.binary_length(content), LONGEST_TEXT))
         too_long = as_mask(pc.greater(pc.utf8_length(content), LONGEST_TEXT)) if too_long.any() else too_long
+    unfinished = as_mask(pc.match_substring(batch["problem"], f": {delimited.TOO_LONG}: "))
     faults = {
-        "malformed": as_mask(batch["problem"].is_valid()),
+        "malformed": as_mask(batch["problem"].is_valid()) & ~unfinished,
         "no_id": as_mask(batch["id"].is_null()),
         "no_label": as_mask(batch["label"].is_null()) & needs_labels,
-        "too_long": too_long,
+        "too_long": too_long | unfinished,
     }
     reasons: list[str | None] = [None] * len(batch)
     details = batch["problem"].to_pylist()
@@ -192,8 +193,8 @@ def read_documents(
     engine: Engine, name: str, location: str, where: str | None, settings: ColumnSettings, **how: Any
 ) -> Input:
     """Read the documents of option `name`. `how` is as for `as_documents`."""
-    names = settings.id_column or "id", settings.tokens_column or settings.text_column, settings.label_column or "label"
-    source = open_table(engine, name, location, {each.lower() for each in names})
+    names = settings.tokens_column or settings.text_column, settings.id_column or "id", settings.label_column or "label"
+    source = open_table(engine, name, location, [each.lower() for each in names])
     return as_documents(engine, source, name, settings, where, **how)
 
 

@@ -114,3 +114,15 @@ def test_any_other_failure_is_status_1_with_its_root_cause():
     )
     assert explain_failure(error) == (1, "java.io.IOException: Broken (--verbose shows more)")
     assert explain_failure(OSError(28, "No space left on device"))[1].startswith("A disk is full")
+
+
+def test_an_output_may_have_the_name_of_a_stop_list(locally, tmp_path, sky, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = {"input": write_parquet(tmp_path / "d.parquet", id=[1, 2], text=["sun", "moon"]), "vectors": sky}
+    for _ in range(2):
+        result = locally(
+            "distances", stop_words="english", output="english", overwrite=True, no_normalize=True, **options
+        )
+        assert result.rows("distances", "distance") == [(5,)]
+    own = result.folder / "summary.json"
+    assert "would replace" in locally.refusal("distances", stop_words=own, output="english", overwrite=True, **options)

@@ -13,13 +13,13 @@ from pyspark.sql import functions as sf
 from swmd_spark.columns import TEXT, Batch, Columns
 from swmd_spark.engine.base import Parse
 from swmd_spark.engine.spark.tables import as_frame
+from swmd_spark.engine.spark.user_parquet import read_parquet as read_parquet
 from swmd_spark.errors import InputError
 from swmd_spark.files.decoding import parse_file
-from swmd_spark.files.discovery import DataFile, Found
+from swmd_spark.files.discovery import DataFile
 from swmd_spark.files.places import LocalPlace
 
 LARGEST_REMOTE_TEXT = 1 << 29  # bytes; such a file passes through an executor's heap whole
-LARGEST_UNCUT = 32 << 20  # bytes of a file of lines, past which several tasks read it
 
 
 def visible(files: Sequence[DataFile]) -> list[str]:
@@ -29,21 +29,14 @@ def visible(files: Sequence[DataFile]) -> list[str]:
     return [file.place.pattern for file in files]
 
 
-def read_parquet(spark: SparkSession, found: Found) -> DataFrame:
-    reader = spark.read.option("mergeSchema", len(found.files) > 1)
-    if any(file.partitions for file in found.files) and found.root.exists():
-        reader = reader.option("basePath", found.root.uri)
-    return reader.parquet(*visible(found.files))
-
-
 def contents(spark: SparkSession, details: Mapping[DataFile, Any], *, by_lines: bool) -> DataFrame:
     """Return a row for each file, or for each line of one that is cut: `name`, `detail`, `content` and `whole`."""
-    cut = [file for file in details if by_lines and file.size > LARGEST_UNCUT and b"\0" not in file.head()[:1024]]
+    cut = [file for file in details if by_lines and file.may_be_cut]
     whole = _whole(
         spark, {file: details[file] for file in sorted(details.keys() - {*cut}, key=lambda file: file.place.uri)}
     )
     lines = (
-        spark.read.text(visible([file])).select(
+        spark.read.text(file.place.pattern).select(
             sf.lit(str(file.place)), sf.lit(json.dumps(details[file])), sf.col("value").cast("binary"), sf.lit(False)
         )
         for file in cut

@@ -1,42 +1,19 @@
-"""JSON Lines, and the types of their columns."""
+"""The types of the columns of JSON records."""
 
-import ast
 import functools
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import types as kinds
 
 from swmd_spark.columns import DOUBLE, LONG, TEXT, Types
-from swmd_spark.errors import InputError
-from swmd_spark.files.decoding import TextFile
 
 _HUGE = pa.decimal128(38)
 _NUMBERS = [LONG, _HUGE, DOUBLE]  # each holds those before it
 _DEEPEST = 30  # below this many levels of lists and objects, a value is JSON text
 _SIMPLE = {str: TEXT, bool: pa.bool_(), float: DOUBLE}
-
-
-def _record(line: str) -> dict[str, Any] | None:
-    for read in (json.loads, ast.literal_eval):  # the second takes single quotes, as Spark's reader does
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return record if isinstance(record := read(line.strip()), dict) else None
-    return None
-
-
-def records(file: TextFile, problem_key: str) -> Iterator[dict[str, Any]]:
-    """Yield each line's object, with keys in lower case, or one that says under `problem_key` why there is none."""
-    for number, line in enumerate(file.stream, 1):
-        if number == 1 and file.whole and line.lstrip().startswith("["):
-            raise InputError(f"{file.name} is a JSON array, not JSON Lines. Write it with one object on each line.")
-        if (record := _record(line)) is not None:
-            yield {str(key).lower(): value for key, value in record.items()}
-        elif line.strip():
-            place = f"{file.name}, line {number}" if file.whole else file.name
-            yield {problem_key: f"{place}: not a JSON object: {line.strip()[:200]}"}
 
 
 def field_types(objects: Iterable[dict[str, Any]], depth: int = 0) -> Types:
