@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 from swmd_spark.learning.sparse.corpus import Document
 from swmd_spark.learning.sparse.parser import parse
 from swmd_spark.learning.sparse.phrases import constituents
-from swmd_spark.text.words import count_words, tokenize
+from swmd_spark.text.lexicon import EVERY_WORD
 
 PAIRS = {
     "science": ("sci.med", "sci.space"),
@@ -24,7 +24,7 @@ def read_documents(folder: Path, corpus: str, split: str, parser: str | None = N
     """
     filters = [("split", "=", split), *([("label", "in", PAIRS[corpus])] if corpus in PAIRS else [])]
     rows = pq.read_table(folder / f"{'20news' if corpus in PAIRS else corpus}.parquet", filters=filters).to_pylist()
-    documents = [Document(row["label"], *count_words(tokenize(row["text"]), frozenset()), row["text"]) for row in rows]
+    documents = [Document(row["label"], *EVERY_WORD.bag(row["text"]), row["text"]) for row in rows]
     if parser is None:
         return documents
     if "tree" in rows[0]:

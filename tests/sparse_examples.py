@@ -15,7 +15,7 @@ from swmd_spark.learning.sparse.phrases import constituents
 from swmd_spark.learning.sparse.training import Supplied, train
 from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings
-from swmd_spark.text.words import count_words, tokenize
+from swmd_spark.text.lexicon import EVERY_WORD
 
 
 def first_state(features, labels, groups, shards=1):
@@ -82,7 +82,7 @@ def reviews(rows, classes=("bad", "good"), seed=0):
 def documents(rows):
     """Turn (text, label) or (text, label, tree) rows into documents."""
     return [
-        Document(label, *count_words(tokenize(text), frozenset()), text, constituents(tree[0], text) if tree else None)
+        Document(label, *EVERY_WORD.bag(text), text, constituents(tree[0], text) if tree else None)
         for text, label, *tree in rows
     ]
 
@@ -106,7 +106,7 @@ def trained(rows, shards=1, supplied=None, progress=None, checkpoint=NO_CHECKPOI
 
 
 def class_probabilities(model, texts):
-    return model.probabilities(model.count(count_words(tokenize(text), frozenset()) for text in texts))
+    return model.probabilities(model.count(map(EVERY_WORD.bag, texts)))
 
 
 def accuracy(model, rows):

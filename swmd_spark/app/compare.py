@@ -80,9 +80,8 @@ def _splits(gathered: Gathered, options: CompareOptions) -> list[Split]:
 def _run_key(gathered: Gathered, splits: list[Split], options: CompareOptions) -> str:
     """Hash all that decides an outcome. A resumed run may list other methods, since each is kept by name."""
     material = gathered.material
-    rules = sorted(material.rules.stop_words), material.rules.max_words, material.rules.normalize
     sources = material.lexicon and material.lexicon.fingerprint, options.encoder, options.tree_column
-    digest = hashlib.sha256(repr((__version__, material.settings, rules, sources)).encode())
+    digest = hashlib.sha256(repr((__version__, material.settings, material.rules.stored(), sources)).encode())
     for part in (material.rows.labels, gathered.text_hashes, *(rows for split in splits for rows in split)):
         digest.update(part.tobytes() + b"|")
     return digest.hexdigest()[:24]

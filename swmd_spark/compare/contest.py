@@ -32,8 +32,8 @@ class Material:
     @cached_property
     def content_words(self) -> Mask:
         """Which words are not stop words. Tokens are used as they are."""
-        stop_words = self.rules.stop_words if isinstance(self.rows.contents[0], str) else ()
-        return np.array([word not in stop_words for word in self.words])
+        are_texts = isinstance(self.rows.contents[0], str)
+        return np.array([not (are_texts and self.rules.is_stop_word(word)) for word in self.words])
 
 
 class Predictor(NamedTuple):

@@ -27,7 +27,8 @@ from swmd_spark.steps.encoding import encode_on
 from swmd_spark.steps.inputs import Input, read_documents
 from swmd_spark.steps.tally import Tally
 from swmd_spark.text.contents import without_blanks
-from swmd_spark.text.lexicon import EVERY_WORD, Lexicon
+from swmd_spark.text.language import SAMPLE_CHARACTERS, SAMPLE_TEXTS, check_language
+from swmd_spark.text.lexicon import Lexicon, TextRules
 from swmd_spark.text.vectors.encoder import find_files
 
 _ENCODED_TOKENS = 256  # of a document, as sentence-transformers reads for the default encoder
@@ -59,7 +60,7 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
     named = [("train", options.train, options.train_where), ("test", options.test, options.test_where)]
     how: dict[str, Any] = {"needs_labels": True, "tree_column": options.tree_column if "parser" in needs else None}
     sources = [read_documents(engine, name, place, where, options, **how) for name, place, where in named if place]
-    sides = [_read(engine, source) for source in sources]
+    sides = [_read(engine, source, rules.every_word()) for source in sources]
     labels, rejected_labels, classes = _number_labels(engine, sides, options)
 
     def joined(column: str) -> list[Any]:
@@ -73,8 +74,9 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
     with clock.timed("encoder"):
         encodings = _encodings(engine, options.encoder, contents) if "encoder" in needs else None
     with clock.timed("parser"):
-        trees = _constituents(engine, options.parser, sides) if "parser" in needs else None
+        trees = _constituents(engine, options.parser, rules.every_word(), sides) if "parser" in needs else None
     rows = Examples(contents, labels, np.array(joined("key")), counts, encodings, trees)
+    engine.progress.in_force |= rules.in_force()
     return Gathered(
         Material(rows, words, len(classes), rules, options.only(ContestSettings), lexicon),
         [side.bags.tally for side in sides],
@@ -86,8 +88,8 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
     )
 
 
-def _read(engine: Engine, source: Input) -> _Side:
-    name, bags = source.name, read_bags(engine, source, EVERY_WORD, f"Reading --{source.name}")
+def _read(engine: Engine, source: Input, rules: TextRules) -> _Side:
+    name, bags = source.name, read_bags(engine, source, rules, f"Reading --{source.name}")
     if not bags.tally.used:
         raise InputError(f"--{name} has no row with a label and a word. Check the columns and --{name}-where.")
     if bags.tally.used > MOST_COMPARED:
@@ -144,12 +146,15 @@ def _encodings(engine: Engine, encoder: str, contents: Sequence[Content]) -> F32
         for found in encode_on(engine, files, distinct, _ENCODED_TOKENS):
             vectors.update(zip(found.words, found.vectors, strict=True))
             update(len(vectors), len(distinct))
+    sample = [text[:SAMPLE_CHARACTERS] for text in distinct[:: 1 + len(distinct) // SAMPLE_TEXTS]]
+    check_language(sample, encoder, files, "--encoder", engine.progress)
     return normalize(np.array([vectors[text] for text in texts]))
 
 
-def _constituents(engine: Engine, parser: str, sides: Sequence[_Side]) -> list[bytes]:
+def _constituents(engine: Engine, parser: str, rules: TextRules, sides: Sequence[_Side]) -> list[bytes]:
     with engine.stage("Parsing"):
         parsed = (
-            with_constituents(side.bags.used, parser, engine.cores).select("id", "constituents") for side in sides
+            with_constituents(side.bags.used, parser, rules, engine.cores).select("id", "constituents")
+            for side in sides
         )
         return [each for rows in parsed for each in in_order(rows.collect(), ["id"])["constituents"].to_pylist()]

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -20,7 +21,7 @@ from swmd_spark.compare.contest import Contest, Predictor
 from swmd_spark.compare.examples import Content, Examples, folds
 from swmd_spark.learning.scores import brier_score
 from swmd_spark.learning.tuning import Range, Space
-from swmd_spark.text.words import tokenize
+from swmd_spark.text.lexicon import TextRules
 
 HELD_OUT_ROWS = 3000  # folds are added until they hold this many
 _SVM: Space = {"C": Range(1.0, 0.03, 30.0), "log_counts": [True, False]}
@@ -40,7 +41,8 @@ def svm(contest: Contest) -> Predictor:
 
 
 def svm_with_bigrams(contest: Contest) -> Predictor:
-    counter = CountVectorizer(analyzer=_words_and_pairs, dtype=np.float32).fit(contest.train.contents)
+    analyzer = partial(_words_and_pairs, contest.material.rules.every_word())
+    counter = CountVectorizer(analyzer=analyzer, dtype=np.float32).fit(contest.train.contents)
     allowed = np.ones(len(counter.vocabulary_), bool)
 
     def make(settings: dict[str, Any]) -> Pipeline:
@@ -60,8 +62,8 @@ def _svm_on_counts(contest: Contest, settings: dict[str, Any]) -> tuple[TfidfTra
     return TfidfTransformer(sublinear_tf=settings["log_counts"]), LinearSVC(C=settings["C"], random_state=contest.seed)
 
 
-def _words_and_pairs(content: Content) -> Sequence[str]:
-    words = tokenize(content) if isinstance(content, str) else content
+def _words_and_pairs(rules: TextRules, content: Content) -> Sequence[str]:
+    words = rules.split(content) if isinstance(content, str) else content
     return [*words, *map(" ".join, pairwise(words))]
 
 

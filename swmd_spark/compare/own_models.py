@@ -128,8 +128,7 @@ def by_centroids(contest: Contest, *, learned: bool) -> Predictor:
 def by_word_weights(contest: Contest, name: str) -> Predictor:
     engine, settings = _engine(), SparseSettings.of(vars(contest.material.settings) | SPARSE_METHODS[name])
     source = _training_input(engine, contest.train, parsed="parse" in settings.group_kinds)
-    model, _ = Model.fit(
-        engine, source, LinearRecipe(settings, contest.seed, shards=1), Run(lambda _: _SharedWork(contest))
-    )
+    recipe = LinearRecipe(settings, contest.seed, contest.material.rules.every_word(), shards=1)
+    model, _ = Model.fit(engine, source, recipe, Run(lambda _: _SharedWork(contest)))
     chosen = {key: float(f"{value:.3g}") for key, value in engine.progress.facts["strengths"].items()}
     return _as_method(model, chosen | {"words_kept": round(engine.progress.facts["words"]["share_kept"], 4)})

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F64
-from swmd_spark.columns import TEXT, lists_to_matrix, matrix_to_lists
+from swmd_spark.columns import TEXT, TEXTS, lists_to_matrix, matrix_to_lists
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
@@ -25,12 +26,13 @@ from swmd_spark.settings.distance import (
     TextSettings,
 )
 from swmd_spark.steps import pairs, search
-from swmd_spark.steps.bags import count_words, report_truncated, stop_words_of
+from swmd_spark.steps.bags import count_words, note_contents, report_truncated, rules_of, sample_openings, stop_words_of
 from swmd_spark.steps.corpus import Corpus, Prepared, number_words
 from swmd_spark.steps.inputs import Input, of_contents
 from swmd_spark.steps.tally import with_unique_ids
 from swmd_spark.steps.vectors import look_up_on, open_vectors, reopen_vectors
 from swmd_spark.text.coverage import check_coverage, coverage_of
+from swmd_spark.text.language import check_language
 from swmd_spark.text.lexicon import Lexicon, Numbering, TextRules
 from swmd_spark.text.vectors.source import Found, VectorSource
 from swmd_spark.transport import solving
@@ -39,8 +41,9 @@ from swmd_spark.transport.metric import Metric, Parameters
 
 
 def text_rules(engine: Engine, settings: TextSettings, stop_words: Iterable[str] | None = None) -> TextRules:
-    words = stop_words_of(engine, (settings.stop_words or "english") if stop_words is None else stop_words)
-    return TextRules(words, settings.max_words or DEFAULT_MAX_WORDS, not settings.no_normalize)
+    dropped = (settings.stop_words or "english") if stop_words is None else stop_words
+    rules = rules_of(engine, settings, dropped, settings.max_words or DEFAULT_MAX_WORDS)
+    return replace(rules, normalize=not settings.no_normalize)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,8 @@ class Distance:
             text_rules(engine, settings, stop_words),
             open_vectors(engine, settings.vectors or DEFAULT_VECTORS),
         )
+        if source.knows_every_word and rules.version > 1:
+            rules = replace(rules, joined="likely")
         return cls(Lexicon(rules, source.spec, source.fingerprint()), source=source)
 
     @classmethod
@@ -115,9 +120,11 @@ class Distance:
         return digest.hexdigest()
 
     def refuse_other_rules(self, engine: Engine, settings: TextSettings, owner: str) -> None:
-        rules = self.lexicon.rules
+        rules, dropped = self.lexicon.rules, settings.stop_words
         differences = {
-            "--stop-words": settings.stop_words and stop_words_of(engine, settings.stop_words) != rules.stop_words,
+            "--text-rules": settings.text_rules and settings.text_rules != rules.version,
+            "--keep-case": settings.keep_case and not rules.keep_case,
+            "--stop-words": dropped and stop_words_of(engine, dropped, rules.version) != rules.stop_words,
             "--max-words": settings.max_words and settings.max_words != rules.max_words,
             "--no-normalize": settings.no_normalize and rules.normalize,
         }
@@ -160,35 +167,53 @@ class Distance:
 
         `check` may refuse the first input's usable rows before any vector is looked up.
         """
-        rules, cap = self.lexicon.rules, self.source is not None and self.source.knows_every_word
+        rules, reported = self.lexicon.rules, not all(source.casual for source in sources)
+        encoder = self.source if self.source and self.source.knows_every_word else None
+        has_texts = any(source.rows.types["content"] != TEXTS for source in sources)
         with engine.stage("Reading documents"):
-            bags = [count_words(source.rows, rules, cap=cap) for source in sources]
+            bags = [count_words(source.rows, rules, cap=bool(encoder)) for source in sources]
+            bags = [note_contents(rows, sampled=bool(encoder) and reported) for rows in bags]
             bags = [(rows if keep_content else rows.drop("content")).keep() for rows in bags]
             sources = list(map(with_unique_ids, sources, bags))
             if check:
                 check(bags[0].where("reason", None))
             used = {word for rows in bags for word in rows.entries("words").to_pylist()}
-        distance = self._extended(engine, used)
+        distance, fall_backs = self._extended(engine, used, has_texts)
         with engine.stage("Numbering words"):
-            numbering = distance.numbering(used)
+            used.update(*fall_backs.values())
+            numbering = Numbering.make(distance._numbers(used), fall_backs)
             shared = engine.share(numbering)
             prepared = [number_words(source, shared, rules.max_words) for source in sources]
-        if not all(source.casual for source in sources):
-            self._report(engine.progress, used, numbering, prepared)
+            if encoder and reported:
+                for texts in map(sample_openings, bags):
+                    check_language(texts, self.lexicon.spec, encoder.files, "--vectors", engine.progress)
+        if reported:
+            self._report(engine.progress, used.difference(fall_backs), numbering, prepared)
         return distance, prepared
 
-    def numbering(self, words: Iterable[str]) -> Numbering:
+    def _numbers(self, words: Iterable[str]) -> dict[str, int]:
         stored, added = (
             self.lexicon.numbers,
             {word: at for at, word in enumerate(self.added.words, len(self.lexicon.words))},
         )
-        numbers = {word: number for word in sorted(words) if (number := stored.get(word, added.get(word))) is not None}
-        return Numbering(pa.array(numbers, TEXT), np.fromiter(numbers.values(), np.int32, len(numbers)))
+        return {word: number for word in words if (number := stored.get(word, added.get(word))) is not None}
 
-    def _extended(self, engine: Engine, words: set[str]) -> "Distance":
+    def _extended(self, engine: Engine, words: set[str], has_texts: bool) -> tuple["Distance", dict[str, list[str]]]:
+        """Look up new words, and say what stands for each joined form that has no vector.
+
+        Parts are asked for together with their forms, since a look-up may be a pass over a large file.
+        """
         stored = self.whole()
-        found = look_up_on(engine, stored.lexicon, self.source, sorted(words.difference(stored.lexicon.numbers)))
-        return replace(stored, added=found, origin=stored) if found and found.words else stored
+        rules, new = stored.lexicon.rules, words.difference(stored.lexicon.numbers)
+        may_lack = has_texts and not (self.source and self.source.knows_every_word)
+        cuts = rules.fall_backs(new if may_lack else (), stored.lexicon.numbers)
+        asked = new.union(cuts, *cuts.values()).difference(stored.lexicon.numbers)
+        if not (found := look_up_on(engine, stored.lexicon, self.source, sorted(asked))) or not found.words:
+            return stored, cuts
+        if cuts:
+            cuts = rules.fall_backs(new, ChainMap(dict.fromkeys(found.words, 0), stored.lexicon.numbers))
+            found = found.among(new.union(*cuts.values()))
+        return replace(stored, added=found, origin=stored), cuts
 
     def _report(self, progress: Progress, used: set[str], numbering: Numbering, prepared: Sequence[Prepared]) -> None:
         sums = {name: sum(each.sums[name] for each in prepared) for name in ("have_words", "coverage", "truncated")}
@@ -196,7 +221,7 @@ class Distance:
         lexicon, rules = self.lexicon, self.lexicon.rules
         check_coverage(coverage, lexicon.spec, progress, proven=bool(lexicon.words))
         report_truncated(progress, sums["truncated"], rules)
-        progress.in_force |= {
+        progress.in_force |= rules.in_force() | {
             "vectors": lexicon.spec,
             "max_words": rules.max_words,
             "no_normalize": not rules.normalize,

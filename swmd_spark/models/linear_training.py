@@ -21,7 +21,7 @@ from swmd_spark.models.part import Run, Trained
 from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings, SparseTraining
 from swmd_spark.steps.analysing import form_shards, shard_count
-from swmd_spark.steps.bags import count_classes, read_bags, report_truncated, stop_words_of
+from swmd_spark.steps.bags import count_classes, read_bags, report_truncated, rules_of
 from swmd_spark.steps.checkpoints import run_key
 from swmd_spark.steps.inputs import ColumnFinder, Input
 from swmd_spark.steps.reading import open_table
@@ -72,10 +72,8 @@ class LinearRecipe:
             engine.progress.warn(f"{flag} has no effect with --groups {settings.groups}.")
         if options.groups_table and not groups:
             groups = _read_groups(engine, options.groups_table)
-        rules = TextRules(
-            stop_words_of(engine, options.stop_words if stop_words is None else stop_words), options.max_words
-        )
-        return cls(settings, seed, rules, Supplied(paths, groups), options.shards)
+        rules = rules_of(engine, options, options.stop_words if stop_words is None else stop_words, options.max_words)
+        return cls(settings, seed, replace(rules, joined=EVERY_WORD.joined), Supplied(paths, groups), options.shards)
 
     def fit(self, engine: Engine, source: Input, run: Run) -> Trained:
         bags, progress, settings = read_bags(engine, source, self.rules), engine.progress, self.settings
@@ -86,15 +84,16 @@ class LinearRecipe:
             *(name for name in ("id", "label", "key", "text_hash", "tree") if name in bags.rows.types)
         )
         checkpoint = run.checkpoint_for(
-            lambda: run_key(keyed, settings, self.supplied, self.seed, self.shards, run.budget)
+            lambda: run_key(keyed, settings, self.rules.stored(), self.supplied, self.seed, self.shards, run.budget)
         )
         wanted = self.shards or shard_count(engine, bags.words, len(classes))
         shards = checkpoint.once("shards", lambda: min(wanted, bags.tally.used))  # a rerun may have other cores
         with one_blas_thread():
             with engine.stage("Forming shards"):
-                corpora = form_shards(engine, bags.used, shards, settings, self.seed)
+                corpora = form_shards(engine, bags.used, shards, settings, self.rules, self.seed)
             training = train(corpora, settings, self.supplied, self.seed, progress, checkpoint, run.budget)
 
+        progress.in_force |= self.rules.in_force()
         progress.facts |= {"group_kinds": sorted(settings.group_kinds), "shards": shards}
         progress.facts |= training.summary() | {"resumed": checkpoint.resumed}
         return Trained(LinearPart(training.model, self.rules, classes, shares, settings.language), bags.tally)
@@ -122,12 +121,13 @@ def fit_to_blend(engine: Engine, source: Input, vote: Trained, seed: int) -> tup
     It also learns from rows that have no word with a vector, so it may have more classes.
     """
     warming.prepare("sparse")
-    bags, choice, held_out = read_bags(engine, replace(source, unique=True), EVERY_WORD), blend.Choice(), vote.held_out
+    rules = vote.part.rules.every_word()
+    bags, choice, held_out = read_bags(engine, replace(source, unique=True), rules), blend.Choice(), vote.held_out
     classes, shares = count_classes(bags.used)
     count = shard_count(engine, bags.words, len(classes))
 
     def fitter(documents: Rows) -> Callable[[SparseSettings], SparseModel]:
-        corpora = form_shards(engine, documents, count, choice.sparse, seed)
+        corpora = form_shards(engine, documents, count, choice.sparse, rules, seed)
         return lambda settings: train(corpora, settings, Supplied(), seed, Progress()).model
 
     with one_blas_thread():
@@ -148,4 +148,4 @@ def fit_to_blend(engine: Engine, source: Input, vote: Trained, seed: int) -> tup
                     )
         with engine.stage("Fitting the sparse part"):
             weights = fitter(bags.used)(choice.sparse)
-    return Trained(LinearPart(weights, EVERY_WORD, classes, shares), bags.tally), choice
+    return Trained(LinearPart(weights, rules, classes, shares), bags.tally), choice

@@ -2,15 +2,38 @@
 
 from dataclasses import dataclass
 
+from swmd_spark.errors import InputError
 from swmd_spark.options import Settings, option
 from swmd_spark.settings.limits import MOST_WORDS
 
 DEFAULT_VECTORS = "hf:sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_MAX_WORDS = 1000
+TEXT_RULES = 2  # the current version
+STOP_WORDS_HELP = "Words to drop: none, a language such as english or de, or a file of them."
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextSettings(Settings):
+class WordSettings(Settings):
+    """How text is split into words."""
+
+    keep_case: bool = option("Tell capitals from small letters, for cased vectors.", default=False)
+    text_rules: int | None = option(
+        "The version of the rules that split text into words. 1 splits at all punctuation and drops negations, as "
+        f"folders of format 1 do. Default: {TEXT_RULES}.",
+        default=None,
+        metavar="VERSION",
+        at_least=1,
+        at_most=TEXT_RULES,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.keep_case and self.text_rules == 1:
+            raise InputError("--text-rules 1 always folds case. Leave out either it or --keep-case.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextSettings(WordSettings):
     """Text and word vectors. A model or index stores these and applies them itself."""
 
     vectors: str | None = option(
@@ -19,9 +42,7 @@ class TextSettings(Settings):
         default=None,
         metavar="SPEC",
     )
-    stop_words: str | None = option(
-        "Words to drop: english, none, or a file of them. Default: english.", default=None, metavar="LIST"
-    )
+    stop_words: str | None = option(f"{STOP_WORDS_HELP} Default: english.", default=None, metavar="LIST")
     max_words: int | None = option(
         f"Keep at most this many distinct words of a document, the most frequent. Default: {DEFAULT_MAX_WORDS}.",
         default=None,

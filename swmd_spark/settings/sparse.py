@@ -6,6 +6,7 @@ from swmd_spark.errors import InputError, suggest
 from swmd_spark.options import Settings, option
 from swmd_spark.settings.budget import TuneOptions
 from swmd_spark.settings.commands import InputOptions, JobOptions, ResumeOptions
+from swmd_spark.settings.distance import STOP_WORDS_HELP, WordSettings
 from swmd_spark.settings.limits import MOST_WORDS
 
 GROUP_KINDS = ("sentence", "parse", "brown", "lda")
@@ -75,7 +76,7 @@ class SparseSettings(FeatureSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SparseTraining(SparseSettings):
+class SparseTraining(SparseSettings, WordSettings):
     """The same, with where the words and the groups come from."""
 
     tree_column: str | None = option("Bracketed parse trees, for parse groups.", default=None, metavar="NAME")
@@ -83,7 +84,7 @@ class SparseTraining(SparseSettings):
         "A Brown hierarchy: lines of bit string, word and count. Default: learned.", default=None, metavar="FILE"
     )
     groups_table: str | None = option("Your own groups: a table of group and word.", default=None, metavar="FILE")
-    stop_words: str = option("Words to drop: english, none, or a file of them.", default="none", metavar="LIST")
+    stop_words: str = option(STOP_WORDS_HELP, default="none", metavar="LIST")
     max_words: int = option(
         "Keep at most this many distinct words of a document, the most frequent.", default=MOST_WORDS, at_least=1
     )

@@ -15,6 +15,7 @@ from swmd_spark.learning.sparse.parser import parse
 from swmd_spark.learning.sparse.phrases import constituents
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.text.contents import contents_of, without_blanks
+from swmd_spark.text.lexicon import TextRules
 
 SHARD_WORDS = 3_000_000  # distinct words of each document, summed
 LOCAL_SHARDS = 3  # on one machine, this many shards' worth stays in one
@@ -28,35 +29,39 @@ def shard_count(engine: Engine, words: int, classes: int) -> int:
     return engine.cores * math.ceil(needed / engine.cores)
 
 
-def form_shards(engine: Engine, documents: Rows, count: int, settings: SparseSettings, seed: int) -> Shards[Corpus]:
+def form_shards(
+    engine: Engine, documents: Rows, count: int, settings: SparseSettings, rules: TextRules, seed: int
+) -> Shards[Corpus]:
     """Analyse the documents of `read_bags`."""
     if "parse" in settings.group_kinds and "constituents" not in documents.types:
-        documents = with_constituents(documents, settings.parser, engine.cores * math.ceil(count / engine.cores))
+        documents = with_constituents(documents, settings.parser, rules, engine.cores * math.ceil(count / engine.cores))
     wanted = ("id", "key", "label", "words", "counts", "content", "constituents")
     documents = documents.select(*(name for name in wanted if name in documents.types))
-    return engine.shards(documents, count, partial(_analyse, settings, seed))
+    return engine.shards(documents, count, partial(_analyse, settings, rules, seed))
 
 
-def with_constituents(documents: Rows, parser: str, tasks: int) -> Rows:
+def with_constituents(documents: Rows, parser: str, rules: TextRules, tasks: int) -> Rows:
     """Add each document's pickled `constituents`, from the column `tree` if there is one, or else from the parser."""
 
     def work(batch: Batch) -> Columns:
         contents = list(map(without_blanks, contents_of(batch["content"])))
         if "tree" in batch.schema.names:
             rows = zip(batch["tree"].to_pylist(), batch["id"].to_pylist(), contents, strict=True)
-            found = [constituents(tree or "", row, are_tokens=not isinstance(own, str)) for tree, row, own in rows]
+            found = [
+                constituents(tree or "", row, rules, are_tokens=not isinstance(own, str)) for tree, row, own in rows
+            ]
         else:
-            found = parse(contents, parser)
+            found = parse(contents, parser, rules)
         return {"constituents": list(map(pickle.dumps, found))}
 
     dealt = documents.group("key", tasks, lambda _, batch: [batch], documents.types)
     return dealt.add(work, constituents=pa.binary())
 
 
-def _analyse(settings: SparseSettings, seed: int, batch: Batch) -> Corpus:
+def _analyse(settings: SparseSettings, rules: TextRules, seed: int, batch: Batch) -> Corpus:
     batch = in_order(batch, ["id"])  # sums then do not depend on the order of the input
     fields = [batch[name].to_pylist() for name in ("label", "words", "counts")]
     fields.append(map(without_blanks, contents_of(batch["content"])))
     if "constituents" in batch.schema.names:
         fields.append(map(pickle.loads, batch["constituents"].to_pylist()))
-    return Corpus.analyse([Document(*row) for row in zip(*fields, strict=True)], settings, seed)
+    return Corpus.analyse([Document(*row) for row in zip(*fields, strict=True)], settings, seed, rules)

@@ -1,22 +1,26 @@
 """Count the words of each document."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.columns import INT, INTS, LONG, TEXTS, Batch, Columns, as_array
+from swmd_spark.columns import INT, INTS, LONG, TEXT, TEXTS, Batch, Columns, as_array
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
+from swmd_spark.errors import InputError
 from swmd_spark.learning.classes import check_classes
 from swmd_spark.progress import Progress
+from swmd_spark.settings.distance import TEXT_RULES, WordSettings
 from swmd_spark.settings.limits import MOST_CLASSES
 from swmd_spark.steps.inputs import Input
 from swmd_spark.steps.tally import Tally, tally_rows, with_unique_ids
-from swmd_spark.text.contents import contents_of, text_hash
+from swmd_spark.text import stop_words
+from swmd_spark.text.contents import are_texts, as_text, contents_of, text_hash
+from swmd_spark.text.language import SAMPLE_CHARACTERS, SAMPLE_TEXTS
 from swmd_spark.text.lexicon import TextRules, content_key
-from swmd_spark.text.words import stop_word_list, tokenize
 
 _BAG_TYPES = {"words": TEXTS, "counts": INTS, "length": INT, "key": LONG, "text_hash": LONG, "truncated": INT}
 
@@ -34,11 +38,27 @@ class Counted(NamedTuple):
         return self.rows.where("reason", None)
 
 
-def stop_words_of(engine: Engine, choice: str | Iterable[str]) -> frozenset[str]:
-    """Return the list that --stop-words names, or a caller's own."""
-    if isinstance(choice, str):
-        return stop_word_list(choice, lambda path: engine.read_text(path, "--stop-words"))
-    return frozenset(tokenize(" ".join(choice)))
+def stop_words_of(engine: Engine, choice: str | Iterable[str], version: int) -> frozenset[str]:
+    """Return the list that --stop-words names, or a caller's own. A file called `german` wins over the language."""
+    if not isinstance(choice, str):
+        return stop_words.of_entries(choice, version)
+    if choice in ("english", "none"):
+        return stop_words.of_language(choice, version) if choice == "english" else frozenset()
+    if (language := stop_words.languages().get(choice.lower())) and not Path(choice).is_file():
+        return stop_words.of_language(language, version)
+    try:
+        return stop_words.of_file(engine.read_text(choice, "--stop-words"), version)
+    except InputError as error:
+        if not choice.isalpha() or Path(choice).is_file():
+            raise
+        names = ", ".join(sorted(set(stop_words.languages().values())))
+        raise InputError(f"{error} These languages have a list: {names}.") from None
+
+
+def rules_of(engine: Engine, settings: WordSettings, dropped: str | Iterable[str], max_words: int) -> TextRules:
+    """Return the rules for new work."""
+    version = settings.text_rules or TEXT_RULES
+    return TextRules(stop_words_of(engine, dropped, version), max_words, version=version, keep_case=settings.keep_case)
 
 
 def bags_of(batch: Batch, rules: TextRules, *, cap: bool) -> dict[str, Any]:
@@ -79,6 +99,23 @@ def count_words(rows: Rows, rules: TextRules, *, cap: bool) -> Rows:
         }
 
     return rows.add(work, **_BAG_TYPES)
+
+
+def note_contents(rows: Rows, *, sampled: bool) -> Rows:
+    """Add what is needed of each content once it is dropped: whether it `is_text`, and its `opening` if `sampled`."""
+
+    def work(batch: Batch) -> Columns:
+        content = batch["content"]
+        openings = [as_text(each)[:SAMPLE_CHARACTERS] for each in contents_of(content)] if sampled else None
+        return {"is_text": are_texts(content), "opening": openings or pa.nulls(len(batch), TEXT)}
+
+    return rows.add(work, is_text=pa.bool_(), opening=TEXT)
+
+
+def sample_openings(rows: Rows) -> list[str]:
+    """Return the starts of some texts, which are the same on every engine."""
+    sample = rows.where("reason", None).select("text_hash", "opening").first(SAMPLE_TEXTS, ["text_hash"])
+    return sample["opening"].to_pylist()
 
 
 def read_bags(engine: Engine, source: Input, rules: TextRules, stage: str = "Reading documents") -> Counted:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.columns import DOUBLE, INT, INTS, Batch, Columns, as_batch, in_order, lengths_of, types_of
+from swmd_spark.columns import DOUBLE, INT, INTS, Batch, Columns, as_batch, as_mask, in_order, lengths_of, types_of
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows, by_remainder
 from swmd_spark.files.output import Draft
@@ -131,10 +131,11 @@ class Prepared(NamedTuple):
 
 
 def number_words(source: Input, numbering: Shared[Numbering], most: int) -> Prepared:
-    """Number the words of an input that has been through `count_words`, keeping the `most` frequent of each row."""
+    """Number the words of an input that has been through `count_words` and `note_contents`. Rows keep the `most`."""
 
     def work(batch: Batch) -> Columns:
-        done, words = numbering.get().of(batch["words"], batch["counts"], most), batch["words"]
+        words = batch["words"]
+        done = numbering.get().of(words, batch["counts"], as_mask(batch["is_text"]), most)
         lengths, columns = lengths_of(done.words), {name: batch[name].to_pylist() for name in ("reason", "detail")}
         reject_unknown(columns, np.flatnonzero(lengths == 0), "no vector for", lambda row: words[row].as_py())
         return columns | {
@@ -146,7 +147,8 @@ def number_words(source: Input, numbering: Shared[Numbering], most: int) -> Prep
             "truncated": np.asarray(batch["truncated"]) | done.truncated,
         }
 
-    rows = source.rows.add(work, word_ids=INTS, coverage=DOUBLE, have_words=INT).drop("words").keep()
+    rows = source.rows.add(work, word_ids=INTS, coverage=DOUBLE, have_words=INT)
+    rows = rows.drop("words", "is_text", "opening").keep()
     tally, sums = tally_rows(source.name, rows, "length", "truncated", "coverage", "have_words")
     rows = rows.drop("length", "coverage", "have_words")
     corpus = Corpus(rows.where("reason", None).select(*DOCUMENT_COLUMNS), tally.used, sums["length"], source.labelled)

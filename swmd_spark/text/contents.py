@@ -24,15 +24,20 @@ def excess(content: Content) -> str | None:
 
 
 def content_column(contents: Sequence[Content]) -> pa.Array:
-    are_texts = {isinstance(content, str) for content in contents}
-    if len(are_texts) < 2:
-        return as_array(contents, TEXTS if are_texts == {False} else TEXT)
+    kinds = {isinstance(content, str) for content in contents}
+    if len(kinds) < 2:
+        return as_array(contents, TEXTS if kinds == {False} else TEXT)
     return as_array([{"text" if isinstance(each, str) else "tokens": each} for each in contents], _EITHER)
 
 
 def contents_of(column: pa.Array | pa.ChunkedArray) -> list[Content]:
     values = column.to_pylist()
     return [each["tokens"] or each["text"] for each in values] if column.type == _EITHER else values
+
+
+def are_texts(column: pa.Array) -> pa.Array:
+    """Tell which contents are not tokens."""
+    return column.field("text").is_valid() if column.type == _EITHER else pa.repeat(column.type != TEXTS, len(column))
 
 
 def without_blanks(content: Content) -> str | list[str]:

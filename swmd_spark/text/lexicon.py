@@ -1,44 +1,91 @@
 """The rules that turn text into numbered words, and the vector of each number."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F32, F64, I32, Mask
-from swmd_spark.columns import as_lists, lengths_of, positions
+from swmd_spark.arrays import F32, F64, I32, I64, Mask
+from swmd_spark.columns import TEXT, TEXTS, as_lists, lengths_of, positions
 from swmd_spark.errors import InputError
 from swmd_spark.progress import Progress
+from swmd_spark.settings.distance import TEXT_RULES
 from swmd_spark.settings.limits import MOST_DIMENSIONS, MOST_WORDS
+from swmd_spark.text import first_rules, spelling
 from swmd_spark.text.vectors.source import Found, VectorSource
-from swmd_spark.text.words import count_words, most_frequent, tokenize
+from swmd_spark.text.words import Joined, count_words, most_frequent, tokenizer
 
 _LARGEST_VALUE = 1e9  # in a raw vector; sums of squares must stay well inside float32
 
 
 @dataclass(frozen=True)
 class TextRules:
-    stop_words: frozenset[str]
+    stop_words: frozenset[str]  # in lower case
     max_words: int
     normalize: bool = False
+    version: int = TEXT_RULES
+    keep_case: bool = False
+    joined: Joined = "whole"
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> "TextRules":
-        return cls(**{**stored, "stop_words": frozenset(stored["stop_words"])})
+        """Rules that were saved without a version are the first."""
+        if stored.get("version", 1) > TEXT_RULES:
+            raise InputError(f"The folder was saved with text rules {stored['version']}. Upgrade swmd-spark.")
+        return cls(**{"version": 1, **stored, "stop_words": frozenset(stored["stop_words"])})
 
     def stored(self) -> dict[str, Any]:
         """Return the rules in the types of a manifest."""
-        return vars(self) | {"stop_words": sorted(self.stop_words)}
+        return self.__getstate__() | {"stop_words": sorted(self.stop_words)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def every_word(self) -> "TextRules":
+        """Return the same spelling, as a linear model reads by default."""
+        return replace(EVERY_WORD, version=self.version, keep_case=self.keep_case)
+
+    def in_force(self) -> dict[str, Any]:
+        """Return the options that give this spelling, for a summary."""
+        return {"text_rules": self.version, "keep_case": self.keep_case}
+
+    @cached_property
+    def split(self) -> Callable[[str], list[str]]:
+        """From a text to its words in order, stop words included."""
+        if self.version == 1:
+            return first_rules.tokenize
+        return tokenizer(self.keep_case, self.joined, self.stop_words).split
+
+    def is_stop_word(self, word: str) -> bool:
+        return (spelling.fold(word) if self.keep_case else word) in self.stop_words
 
     def bag(self, content: str | Sequence[str | None] | None) -> tuple[list[str], list[int]]:
         """Count the words of a text, or of tokens, which are used as they are."""
-        if isinstance(content, str):
-            return count_words(tokenize(content), self.stop_words)
-        return count_words(filter(None, content or ()), frozenset())
+        if not isinstance(content, str):
+            return count_words(filter(None, content or ()), frozenset())
+        words = self.split(content)
+        if self.keep_case and self.stop_words:
+            words = [word for word in words if word.islower() or not self.is_stop_word(word)]
+        return count_words(words, self.stop_words)
+
+    def fall_backs(self, words: Iterable[str], known: Container[str] = ()) -> dict[str, list[str]]:
+        """Return the words that stand for each joined form that is not `known`, and for such forms among its parts."""
+        found: dict[str, list[str]] = {}
+
+        def resolved(word: str) -> list[str]:
+            if word in known or not (parts := spelling.parts_of(word)):
+                return [word]
+            found[word] = [each for part in filterfalse(self.is_stop_word, parts) for each in resolved(part)]
+            return found[word]
+
+        for word in filterfalse(str.isalnum, words if self.version > 1 else ()):
+            resolved(word)
+        return found
 
     def capped_bag(self, content: str | Sequence[str | None] | None) -> tuple[list[str], list[int]]:
         return self.cap(*self.bag(content))
@@ -50,7 +97,7 @@ class TextRules:
         return [words[at] for at in kept], [counts[at] for at in kept]
 
 
-EVERY_WORD = TextRules(frozenset(), MOST_WORDS)  # as a sparse model reads by default
+EVERY_WORD = TextRules(frozenset(), MOST_WORDS, joined="both")  # as a sparse model reads by default
 
 
 def content_key(words: Sequence[str], counts: Sequence[int]) -> int:
@@ -75,7 +122,7 @@ class Lexicon:
 
     def look_up(self, words: Sequence[str], source: VectorSource, progress: Progress) -> Found:
         """Return the vectors that words would have here. When lengths are normalised, one of zeros is unknown."""
-        found, vectors = source.lookup(words, progress)
+        found, vectors = self._entries(words, source, progress)
         if vectors.shape[1] > MOST_DIMENSIONS:
             raise InputError(
                 f"The vectors in {source.spec} have {vectors.shape[1]} dimensions, and the limit is {MOST_DIMENSIONS}. "
@@ -90,6 +137,18 @@ class Lexicon:
                 vectors, lengths = vectors[lengths > 0], lengths[lengths > 0]
             vectors /= lengths[:, None]
         return Found(found, vectors)
+
+    def _entries(self, words: Sequence[str], source: VectorSource, progress: Progress) -> Found:
+        """An encoder reads an emoji by its name, since few have seen one."""
+        if self.rules.version == 1:
+            return source.lookup(words, progress)
+        if not source.knows_every_word:
+            return source.matching_by(spelling.entry_form).lookup(words, progress)
+        if (names := list(map(spelling.emoji_in_words, words))) == words:
+            return source.lookup(words, progress)
+        found, vectors = source.lookup(list(dict.fromkeys(names)), progress)
+        rows = positions(pa.array(names, TEXT), pa.array(found, TEXT))
+        return Found([word for word, row in zip(words, rows, strict=True) if row >= 0], vectors[rows[rows >= 0]])
 
     def extended(self, found: Found) -> "Lexicon":
         vectors = np.concatenate([self.vectors, found.vectors]) if len(self.words) else found.vectors
@@ -106,21 +165,46 @@ class Numbered(NamedTuple):
 
 
 class Numbering(NamedTuple):
-    """The words of some documents that have a vector, and their numbers."""
+    """The words of some documents that have a vector, in alphabetical order, and their numbers."""
 
     words: pa.Array
     numbers: I32
+    lacking: pa.Array  # joined forms that have none
+    parts: pa.ListArray  # that stand for each of those
 
-    def of(self, words: pa.ListArray, counts: pa.ListArray, most: int) -> Numbered:
-        """Drop the words of each bag that have no number, and keep the `most` frequent of the rest."""
-        flat, uses, lengths = words.flatten(), np.asarray(counts.flatten()), lengths_of(words)
-        owners, found = np.repeat(np.arange(len(words)), lengths), positions(flat, self.words)
-        kept, ends = found >= 0, np.cumsum(lengths)
-        coverage = np.bincount(owners, uses * kept, len(words)) / np.bincount(owners, uses, len(words)).clip(1)
-        known = np.bincount(owners[kept], minlength=len(words))
+    @classmethod
+    def make(cls, numbers: Mapping[str, int], fall_backs: Mapping[str, list[str]]) -> "Numbering":
+        words = sorted(numbers)
+        in_order = np.fromiter(map(numbers.__getitem__, words), np.int32, len(words))
+        return cls(pa.array(words, TEXT), in_order, pa.array(fall_backs, TEXT), pa.array(fall_backs.values(), TEXTS))
+
+    def of(self, words: pa.ListArray, counts: pa.ListArray, are_texts: Mask, most: int) -> Numbered:
+        """Drop the words of each bag that have no number, and keep the `most` frequent of the rest.
+
+        A joined form with no number gives way to its parts, except among tokens.
+        """
+        flat, uses, size = words.flatten(), np.asarray(counts.flatten()), len(words)
+        owners, found = np.repeat(np.arange(size), lengths_of(words)), positions(flat, self.words)
+        if len(self.lacking):
+            owners, found, uses = self._with_parts(flat, are_texts[owners], owners, found, uses)
+        kept = found >= 0
+        coverage = np.bincount(owners, uses * kept, size) / np.bincount(owners, uses, size).clip(1)
+        known = np.bincount(owners[kept], minlength=size)
         for row in np.flatnonzero(known > most):
-            own = np.arange(ends[row] - lengths[row], ends[row])
+            own = np.arange(*np.searchsorted(owners, [row, row + 1]))
             own = own[kept[own]]
-            kept[np.delete(own, most_frequent(flat.take(own).to_pylist(), uses[own].tolist(), most))] = False
+            spelt = self.words.take(found[own]).to_pylist()
+            kept[np.delete(own, most_frequent(spelt, uses[own].tolist(), most))] = False
         sizes = known.clip(max=most)
         return Numbered(as_lists(self.numbers[found[kept]], sizes), as_lists(uses[kept], sizes), coverage, known > most)
+
+    def _with_parts(self, flat: pa.Array, in_text: Mask, owners: I64, found: I64, uses: I32) -> tuple[I64, I64, I32]:
+        """Put parts in the place of their forms, and leave each bag's words distinct and in alphabetical order."""
+        unknown = np.flatnonzero(in_text & (found < 0))
+        forms = positions(flat.take(unknown), self.lacking)
+        replaced, parts = unknown[forms >= 0], self.parts.take(forms[forms >= 0])
+        stay = np.delete(np.arange(len(found)), replaced)
+        origins = np.append(stay, np.repeat(replaced, lengths_of(parts)))
+        found, width = np.append(found[stay], positions(parts.flatten(), self.words)), len(self.words) + 1
+        cells, into = np.unique(owners[origins] * width + found + 1, return_inverse=True)
+        return cells // width, cells % width - 1, np.bincount(into, uses[origins], len(cells)).astype(np.int32)

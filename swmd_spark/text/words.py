@@ -1,44 +1,88 @@
 """Turn text into words, and words into a bag of distinct words with counts."""
 
-import unicodedata
+import functools
+import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from importlib import resources
+from collections.abc import Iterable, Sequence
+from typing import Literal
 
-import regex
+from swmd_spark.text.spelling import fold, parts_of, runs_on, words_in
 
-# Letters, digits and combining marks (the vowel signs of Indic scripts are marks). An underscore or a zero-width
-# joiner continues a word, so `new_york` is one word, as in phrase vectors.
-_WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:[_\u200c\u200d]+[\p{L}\p{M}\p{N}]+)*")
-# For ASCII text, blanking separators and splitting gives the same words several times faster.
-_ASCII_WORDS = bytes(ord(chr(code).lower()) if code < 128 and chr(code).isalnum() else 32 for code in range(256))
+# What a joined form such as `t-shirt` gives.
+#   whole: itself. A distance falls back to its parts if the vectors lack it.
+#   likely: itself, unless it runs on. This is for an encoder, which lacks nothing.
+#   both: itself and its parts, so that a linear model learns from each. A number is only itself.
+Joined = Literal["whole", "likely", "both"]
+
+_ASCII = [chr(code) if code < 128 else " " for code in range(256)]
+_BLANKED = "".join(each if each.isalnum() else " " for each in _ASCII).encode()
+_SHAPES = "".join(
+    "a" if each.isalnum() else "." if each in "-./&'`_,:" else "+" if each in "+#" else " " for each in _ASCII
+).encode()
+_JOINT = re.compile(rb"\.a[^ ]*")  # in a text's shape, with the rest of its chunk
+_NUMBER = re.compile(r"-?[\d.,:]+")
+_MOST_CHUNKS, _LONGEST_CHUNK = 100_000, 32  # that are remembered
 
 
-def fold(word: str) -> str:
-    """Return the form under which spellings count as one word: NFKC, in lower case."""
-    if word.isascii():
-        return word.lower()
-    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", word.replace("\u00ad", "")).lower())
+class Tokenizer(dict[str, str]):
+    """Splits text into folded words, in order. It maps each chunk between spaces to its words, joined by spaces.
+
+    Most chunks of ASCII text need only their punctuation blanked, which is many times faster.
+    """
+
+    def __init__(self, keep_case: bool, joined: Joined, kept_whole: frozenset[str]) -> None:
+        self._keep_case, self._joined, self._kept_whole = keep_case, joined, kept_whole
+        self._blanked = _BLANKED if keep_case else _BLANKED.lower()
+
+    def split(self, text: str) -> list[str]:
+        if "'" in text:
+            text = text.replace(" n't", "n't")  # treebanks write `wo n't`
+        if not text.isascii():
+            return " ".join(map(self.__getitem__, text.split())).split()
+        data = text.encode()
+        plain, shape = data.translate(self._blanked).decode(), data.translate(_SHAPES)
+        if "+" in text or "#" in text:
+            shape = shape.replace(b"a+", b".a")
+        if not (joint := _JOINT.search(shape)):
+            return plain.split()
+        pieces, done = list[str](), 0
+        while joint:
+            at, end = joint.span()
+            start = shape.rfind(32, 0, at) + 1
+            pieces += plain[done:start], self[text[start:end]]
+            joint, done = _JOINT.search(shape, end), end
+        pieces.append(plain[done:])
+        return "".join(pieces).split()
+
+    def __missing__(self, chunk: str) -> str:
+        folded = fold(chunk, keep_case=self._keep_case)
+        if not (folded.isascii() and (found := folded.rstrip(".,")).isalnum()):
+            words = words_in(folded)
+            found = " ".join(words if self._joined == "whole" or "".join(words).isalnum() else map(self._given, words))
+        if len(chunk) <= _LONGEST_CHUNK:
+            if len(self) >= _MOST_CHUNKS:
+                self.clear()
+            self[chunk] = found
+        return found
+
+    def _given(self, word: str) -> str:
+        if not (parts := parts_of(word)) or word.lower() in self._kept_whole:
+            return word
+        if self._joined == "likely":
+            return " ".join(map(self._given, parts)) if runs_on(word) else word
+        return word if _NUMBER.fullmatch(word) else " ".join([word, *map(self._given, parts)])
+
+
+@functools.lru_cache(maxsize=8)
+def tokenizer(keep_case: bool = False, joined: Joined = "whole", stop_words: frozenset[str] = frozenset()) -> Tokenizer:
+    """A joined form among the `stop_words` gives no parts, which would outlast it."""
+    return Tokenizer(keep_case, joined, stop_words)
 
 
 def tokenize(text: str) -> list[str]:
-    """Split text into folded words, in order. Punctuation, apostrophes and symbols separate words."""
-    if text.isascii() and "_" not in text:
-        return text.encode().translate(_ASCII_WORDS).decode().split()
-    return _WORD.findall(fold(text))
-
-
-def english_stop_words() -> frozenset[str]:
-    """Return the built-in list of English function words."""
-    return frozenset(resources.files(__package__).joinpath("english_stop_words.txt").read_text("utf-8").split())
-
-
-def stop_word_list(choice: str, read_file: Callable[[str], str]) -> frozenset[str]:
-    """Return the list that --stop-words names. A file's words are split as text is, and # starts a comment line."""
-    if choice in ("english", "none"):
-        return english_stop_words() if choice == "english" else frozenset()
-    return frozenset(tokenize(" ".join(line for line in read_file(choice).splitlines() if line.lstrip()[:1] != "#")))
+    """Split text into words in lower case, with each joined form whole."""
+    return tokenizer().split(text)
 
 
 def count_words(tokens: Iterable[str], stop_words: frozenset[str]) -> tuple[list[str], list[int]]:

@@ -15,7 +15,7 @@ from swmd_spark.arrays import I32, I64
 from swmd_spark.learning.sparse.groups import Groups
 from swmd_spark.learning.sparse.phrases import Phrases, sentences
 from swmd_spark.settings.sparse import SparseSettings
-from swmd_spark.text.words import tokenize
+from swmd_spark.text.lexicon import EVERY_WORD, TextRules
 
 KEY_LIMIT = 1 << 56
 
@@ -77,15 +77,17 @@ class Corpus:
     texts: Runs  # each document's words in order, if Brown clusters need them
 
     @classmethod
-    def analyse(cls, documents: Sequence[Document], settings: SparseSettings, seed: int) -> "Corpus":
-        """Index the bags, and the phrases that the settings' groups need."""
+    def analyse(
+        cls, documents: Sequence[Document], settings: SparseSettings, seed: int, rules: TextRules = EVERY_WORD
+    ) -> "Corpus":
+        """Index the bags, and the phrases that the settings' groups need. The bags were made under the `rules`."""
         numbers: dict[str, int] = defaultdict(count().__next__)
         columns = np.fromiter((numbers[word] for document in documents for word in document.words), np.int32)
         counts = np.fromiter((n for document in documents for n in document.counts), np.float32)
         starts = np.cumsum([0, *(len(document.words) for document in documents)])
-        phrases = Runs.collect(_phrases(documents, settings), numbers)
+        phrases = Runs.collect(_phrases(documents, settings, rules), numbers)
         texts = Runs.collect(
-            _texts(documents if "brown" in settings.group_kinds | settings.pool_kinds else []), numbers
+            _texts(documents if "brown" in settings.group_kinds | settings.pool_kinds else [], rules), numbers
         )
         matrix = csr_array((counts, columns, starts.astype(np.int32)), shape=(len(documents), len(numbers)))
         keys = np.array([_key(document, seed) for document in documents], np.int64)
@@ -102,16 +104,18 @@ def _key(document: Document, seed: int) -> int:
     return int.from_bytes(hashlib.blake2b(bag, digest_size=8).digest()) % KEY_LIMIT
 
 
-def _texts(documents: Sequence[Document]) -> Iterator[tuple[int, Phrases]]:
+def _texts(documents: Sequence[Document], rules: TextRules) -> Iterator[tuple[int, Phrases]]:
     for number, document in enumerate(documents):
-        words = tokenize(document.content) if isinstance(document.content, str) else list(document.content)
+        words = rules.split(document.content) if isinstance(document.content, str) else list(document.content)
         yield number, Phrases(words, [(0, len(words))])
 
 
-def _phrases(documents: Sequence[Document], settings: SparseSettings) -> Iterator[tuple[int, Phrases]]:
+def _phrases(
+    documents: Sequence[Document], settings: SparseSettings, rules: TextRules
+) -> Iterator[tuple[int, Phrases]]:
     split = "sentence" in settings.group_kinds
     for number, document in enumerate(documents):
         if split:
-            yield number, sentences(document.content, settings.language)
+            yield number, sentences(document.content, settings.language, rules)
         if document.constituents:
             yield number, document.constituents

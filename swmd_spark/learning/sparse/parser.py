@@ -7,7 +7,8 @@ from typing import Any
 
 from swmd_spark.errors import InputError
 from swmd_spark.learning.sparse.phrases import Phrases
-from swmd_spark.text.words import tokenize
+from swmd_spark.text.lexicon import EVERY_WORD, TextRules
+from swmd_spark.text.spelling import inside_words
 
 # The parser's memory grows with the text that it holds at once, so longer documents are parsed in pieces.
 PIECE_TOKENS = 5000
@@ -39,7 +40,7 @@ def load_parser(name: str) -> Any:
     return pipeline
 
 
-def parse(contents: Sequence[str | Sequence[str]], name: str) -> list[Phrases]:
+def parse(contents: Sequence[str | Sequence[str]], name: str, rules: TextRules = EVERY_WORD) -> list[Phrases]:
     """Return the constituents of each text, or list of tokens."""
     pipeline = load_parser(name)
     from spacy.tokens import Doc
@@ -54,19 +55,20 @@ def parse(contents: Sequence[str | Sequence[str]], name: str) -> list[Phrases]:
     numbered = ((piece, number) for number, content in enumerate(contents) for piece in pieces(content))
     found = [Phrases([], []) for _ in contents]
     for piece, number in pipeline.pipe(numbered, as_tuples=True, batch_size=BATCH_PIECES):
-        leaves = _leaves(piece) if isinstance(contents[number], str) else [[token.text] for token in piece]
+        leaves = _leaves(piece, rules) if isinstance(contents[number], str) else [[token.text] for token in piece]
         _add_subtrees(found[number], piece, leaves)
     return found
 
 
-def _leaves(piece: Any) -> list[list[str]]:
+def _leaves(piece: Any, rules: TextRules) -> list[list[str]]:
     """Give each of spaCy's tokens our words. A word that spaCy cuts, as in `do|n't`, goes to its first part."""
     text = piece.text
+    joined = inside_words(text) if rules.version > 1 else ()
     cuts = [token.idx for token in piece] + [len(text)]
     for at in range(len(cuts) - 2, 0, -1):
-        if text[cuts[at] - 1].isalnum() and text[cuts[at]].isalnum():
+        if cuts[at] in joined or text[cuts[at] - 1 : cuts[at] + 1].isalnum():
             cuts[at] = cuts[at + 1]
-    return [tokenize(text[begin:end]) for begin, end in pairwise(cuts)]
+    return [rules.split(text[begin:end]) for begin, end in pairwise(cuts)]
 
 
 def _add_subtrees(phrases: Phrases, piece: Any, leaves: list[list[str]]) -> None:

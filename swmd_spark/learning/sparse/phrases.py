@@ -11,7 +11,7 @@ import sentencex
 
 from swmd_spark.errors import InputError
 from swmd_spark.settings.limits import DEEPEST_TREE, LONGEST_TEXT, MOST_PHRASE_WORDS
-from swmd_spark.text.words import tokenize
+from swmd_spark.text.lexicon import EVERY_WORD, TextRules
 
 _TREE_PART = re.compile(r"[()]|[^()\s]+", re.ASCII)
 
@@ -30,14 +30,14 @@ class _Node:
     children: int = 0
 
 
-def sentences(content: str | Sequence[str], language: str) -> Phrases:
+def sentences(content: str | Sequence[str], language: str, rules: TextRules = EVERY_WORD) -> Phrases:
     """Split text or tokens with sentencex, which knows each language's abbreviations, quotations and paragraphs."""
     if not isinstance(content, str):
         return _token_sentences(content, language)
     words: list[str] = []
     edges = [0]
     for sentence in sentencex.segment(language, content):
-        words += tokenize(sentence)
+        words += rules.split(sentence)
         edges.append(len(words))
     return Phrases(words, list(pairwise(edges)))
 
@@ -58,13 +58,13 @@ def _token_sentences(tokens: Sequence[str], language: str) -> Phrases:
     return Phrases(list(tokens), list(pairwise(edges)))
 
 
-def constituents(tree: str, row: object, *, are_tokens: bool = False) -> Phrases:
+def constituents(tree: str, row: object, rules: TextRules = EVERY_WORD, *, are_tokens: bool = False) -> Phrases:
     """Read bracketed trees such as `(S (NP the dog) (VP barks))`, one after another. `row` names them in errors.
 
     Every node is a phrase, and its label is ignored. Leaves are split as text is, unless they `are_tokens`.
     """
     try:
-        return _read_trees(tree, (lambda leaf: [leaf]) if are_tokens else tokenize)
+        return _read_trees(tree, (lambda leaf: [leaf]) if are_tokens else rules.split)
     except ValueError as error:
         raise InputError(
             f"The tree of row {row!r} is malformed: {error}. --tree-column takes bracketed trees such as "
@@ -75,6 +75,7 @@ def constituents(tree: str, row: object, *, are_tokens: bool = False) -> Phrases
 def _read_trees(tree: str, split: Callable[[str], list[str]]) -> Phrases:
     phrases = Phrases([], [])
     open_nodes: list[_Node] = []
+    previous = ""
     for part in _parts(tree):
         if part == "(":
             open_nodes.append(_Node(len(phrases.words)))
@@ -85,7 +86,8 @@ def _read_trees(tree: str, split: Callable[[str], list[str]]) -> Phrases:
         elif part == ")":
             _close(open_nodes, phrases)
         elif open_nodes[-1].labelled or open_nodes[-1].children:
-            phrases.words.extend(split(part))
+            _add_leaf(phrases.words, previous, part, split)
+            previous = part
             open_nodes[-1].children += 1
         else:
             open_nodes[-1].labelled = True
@@ -96,6 +98,14 @@ def _read_trees(tree: str, split: Callable[[str], list[str]]) -> Phrases:
     if sum(end - begin for begin, end in phrases.spans) > MOST_PHRASE_WORDS:
         raise ValueError(f"its nodes span more than {MOST_PHRASE_WORDS:,} words in all, which is the limit")
     return phrases
+
+
+def _add_leaf(words: list[str], previous: str, leaf: str, split: Callable[[str], list[str]]) -> None:
+    """Treebanks cut `won't` into `wo` and `n't`, so the second leaf says what the first is."""
+    own = split(leaf)
+    if leaf == "n't" and own == ["not"] and previous.isalpha() and len(both := split(previous + leaf)) == 2:
+        words[-1] = both[0]
+    words.extend(own)
 
 
 def _parts(tree: str) -> list[str]:

@@ -11,7 +11,7 @@ from swmd_spark.errors import InputError
 from swmd_spark.learning.sparse.corpus import KEY_LIMIT
 from swmd_spark.learning.sparse.problem import Numbered, Problem
 from swmd_spark.progress import Update, no_update
-from swmd_spark.text.words import english_stop_words
+from swmd_spark.text.stop_words import function_words
 
 TOP_WORDS = 10
 SWEEPS = 100
@@ -30,8 +30,7 @@ def load_sampler() -> Any:
 
 def learn_topics(problem: Problem, topics: int, seed: int, update: Update = no_update) -> list[list[int]]:
     """Return the numbers of each topic's most frequent words: ten, or as many as the topic has."""
-    stop_words = english_stop_words()  # they would head every topic
-    usable = np.array([word not in stop_words for word in problem.words])
+    usable = np.array([word.lower() not in function_words() for word in problem.words])  # they would head every topic
     share = min(1.0, SAMPLE_ENTRIES / max(problem.counts.words[:, usable].sum(), 1))
     sample = problem.shards.total(partial(_sample, usable, int(share * KEY_LIMIT)))
     if not sample:

@@ -23,7 +23,7 @@ from swmd_spark.learning.sparse.topics import learn_topics
 from swmd_spark.progress import Progress
 from swmd_spark.settings.budget import Budget
 from swmd_spark.settings.sparse import SparseSettings
-from swmd_spark.text.words import fold
+from swmd_spark.text import first_rules, spelling
 
 # A corpus with no more entries than this (12 MB) is tuned in this process: its many small fits would be all overhead.
 SMALL_CORPUS = 1_500_000
@@ -144,7 +144,8 @@ def _with_word_groups(
 def _finder(problem: Problem, words: Collection[str], flag: str, progress: Progress) -> Callable[[str], int | None]:
     """Return a look-up of the user's words, as they are spelt or else folded. Say how many are unknown."""
     numbers = {word: number for number, word in enumerate(problem.words)}
-    found = {word: numbers.get(word, numbers.get(fold(word))) for word in words}
+    forms = {word: (word, first_rules.fold(word), spelling.entry_form(word)) for word in words}
+    found = {word: next((numbers[form] for form in own if form in numbers), None) for word, own in forms.items()}
     unknown = sorted(word for word, number in found.items() if number is None)
     if len(unknown) == len(found):
         raise InputError(f"No word of {flag}, such as {unknown[0]!r}, is in the training documents. Check the file.")

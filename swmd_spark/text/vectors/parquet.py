@@ -17,7 +17,7 @@ from swmd_spark.text.vectors.source import Found, Matcher, VectorSource
 
 class ParquetVectors(VectorSource):
     def lookup(self, words: Sequence[str], progress: Progress) -> Found:
-        matcher, rows = Matcher(words), self._catalogued(words)
+        matcher, rows = Matcher(words, self.fold), self._catalogued(words)
         try:
             if rows is None:
                 self.kept["dimensions"] = self._match_all(matcher)

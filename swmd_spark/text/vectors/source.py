@@ -5,7 +5,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -15,7 +15,7 @@ import numpy as np
 from swmd_spark.arrays import F32, I64
 from swmd_spark.cache import cache_folder
 from swmd_spark.progress import Progress
-from swmd_spark.text.words import fold
+from swmd_spark.text import first_rules
 
 _SLOW_TO_HASH = 16 << 20  # bytes; a smaller file could be rewritten within one tick of its timestamp
 _FEW_WORDS = 1000  # or a tenth of the source; more are found sooner by a pass over it than one by one
@@ -27,6 +27,10 @@ class Found(NamedTuple):
     words: list[str]
     vectors: F32
 
+    def among(self, wanted: Container[str]) -> "Found":
+        rows = [row for row, word in enumerate(self.words) if word in wanted]
+        return Found([self.words[row] for row in rows], self.vectors[rows])
+
 
 class VectorSource(ABC):
     knows_every_word = False
@@ -34,6 +38,7 @@ class VectorSource(ABC):
     def __init__(self, spec: str, files: Iterable[Path]) -> None:
         self.spec = spec  # what opens this source again, from any folder
         self.files = tuple(files)
+        self.fold: Callable[[str], str] = first_rules.fold  # an entry serves the words that fold to the same
         self.kept: dict[str, Any] = {}  # what spares later look-ups their work; it stays in this process
         self._opened = self._stamps()
 
@@ -58,6 +63,12 @@ class VectorSource(ABC):
         moved._opened = self._opened if moved.files == self.files else moved._stamps()
         return moved
 
+    def matching_by(self, fold: Callable[[str], str]) -> Self:
+        """Return the same source, with another `fold`. What it keeps is shared, so a source is matched in one way."""
+        other = copy.copy(self)
+        other.fold, other.kept = fold, self.kept
+        return other
+
     @abstractmethod
     def lookup(self, words: Sequence[str], progress: Progress) -> Found: ...
 
@@ -69,7 +80,8 @@ class VectorSource(ABC):
         catalogue = self.kept.get("catalogue")
         if catalogue is None or len(words) > max(_FEW_WORDS, len(catalogue) // 10):
             return None
-        return np.flatnonzero(np.isin(np.frombuffer(catalogue, np.int64), [hash(fold(word)) for word in words]))
+        wanted = [hash(self.fold(word)) for word in words]
+        return np.flatnonzero(np.isin(np.frombuffer(catalogue, np.int64), wanted))
 
 
 def stamp_of(path: Path) -> tuple[int, ...]:
@@ -101,8 +113,8 @@ def _digest(path: Path) -> bytes:
 class Matcher:
     """Gives each wanted word the first entry spelled exactly so, or else the first that folds to the same."""
 
-    def __init__(self, words: Sequence[str]) -> None:
-        self._words = words
+    def __init__(self, words: Sequence[str], fold: Callable[[str], str]) -> None:
+        self._words, self._fold = words, fold
         self._by_fold: dict[str, list[str]] = defaultdict(list)
         for word in words:
             self._by_fold[fold(word)].append(word)
@@ -112,7 +124,7 @@ class Matcher:
 
     def takers(self, entry: str) -> list[str]:
         """Return the wanted words for which an entry is the best so far."""
-        self.catalogue.append(hash(folded := fold(entry)))
+        self.catalogue.append(hash(folded := self._fold(entry)))
         if words := self._by_fold.get(folded):
             return [word for word in words if word not in (self._exact if word == entry else self._vectors)]
         return []

@@ -53,7 +53,7 @@ class SpacyVectors(VectorSource):
         return hash_files(self.files[:2])
 
     def lookup(self, words: Sequence[str], progress: Progress) -> Found:
-        matcher, numbers = Matcher(words), self._catalogued(words)
+        matcher, numbers = Matcher(words, self.fold), self._catalogued(words)
         try:
             rows, table, entries = self._tables()
             for entry in chain(words, entries if numbers is None else (entries[at] for at in numbers)):

@@ -65,7 +65,8 @@ class VectorFile(VectorSource):
             raise self._damaged(f"cannot be read: {error}") from None
 
     def lookup(self, words: Sequence[str], progress: Progress) -> Found:
-        matcher, numbers, places, undecodable = Matcher(words), self._catalogued(words), array("q"), 0
+        matcher, numbers = Matcher(words, self.fold), self._catalogued(words)
+        places, undecodable = array("q"), 0
         for entry in self._entries() if numbers is None else self._entries_at(numbers):
             word = entry.spelling
             places.extend(entry[:2])

@@ -1,13 +1,16 @@
+from dataclasses import replace
+
 import pytest
 import spacy
 from spacy.training import Example
 
 from swmd_spark.errors import InputError
 from swmd_spark.learning.sparse import parser
+from swmd_spark.text.lexicon import EVERY_WORD
 
 TEXT = "The old dog doesn't chase red cars"
 HEADS = [2, 2, 5, 5, 5, 5, 7, 5]  # spaCy cuts "doesn't" in two
-WORDS = ["the", "old", "dog", "doesn t", "chase", "red", "cars"]
+WORDS = ["the", "old", "dog", "does not", "chase", "red", "cars"]
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +38,12 @@ def test_constituents_are_words_and_their_subtrees(pipeline):
     assert spelt(first) == sorted([*WORDS, "the old dog", "red cars", " ".join(WORDS)])
     assert spelt(nothing) == []
     assert wrapped == first
+
+
+@pytest.mark.parametrize(("version", "words"), [(2, "c# c t-shirt t shirt will not 2.5"), (1, "c t shirt won t 2 5")])
+def test_a_word_that_spacy_cuts_is_the_word_of_the_bag(pipeline, version, words):
+    (phrases,) = parser.parse(["(C#) T-shirt won’t 2.5"], pipeline, replace(EVERY_WORD, version=version))
+    assert phrases.words == words.split()
 
 
 def test_tokens_are_parsed_as_they_are(pipeline):
