@@ -147,7 +147,7 @@ def _encodings(engine: Engine, encoder: str, contents: Sequence[Content]) -> F32
             vectors.update(zip(found.words, found.vectors, strict=True))
             update(len(vectors), len(distinct))
     sample = [text[:SAMPLE_CHARACTERS] for text in distinct[:: 1 + len(distinct) // SAMPLE_TEXTS]]
-    check_language(sample, encoder, files, "--encoder", engine.progress)
+    check_language(sample, encoder, files.paths, "--encoder", engine.progress)
     return normalize(np.array([vectors[text] for text in texts]))
 
 

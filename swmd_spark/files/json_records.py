@@ -57,7 +57,8 @@ def _entries(file: TextFile, expected: headers.Expected) -> Iterator[tuple[int, 
         yield from ((0, row) for row in _rows(found[0], expected, file.name))
     else:
         for number, line in itertools.chain(first, lines):
-            yield from ((number, entry) for entry in _objects(line) or [line])
+            entries: list[Any] = _objects(line) or [line]
+            yield from ((number, entry) for entry in entries)
 
 
 def _values(text: str) -> list[Any]:

@@ -65,7 +65,7 @@ class ParquetInput:
 
     def _add(self, file: DataFile, opened: pq.ParquetFile) -> Types:
         """Take in a file's columns. Return the types of those that have no value."""
-        own, blank, types = {}, {}, parquet.column_types(opened)
+        own, blank, types = {}, Types(), parquet.column_types(opened)
         names, empty = [name.lower() for name in opened.schema_arrow.names], _without_values(opened.metadata)
         for field in opened.schema_arrow:
             key, kind = field.name.lower(), LONG if kinds.is_duration(field.type) else types[field.name]

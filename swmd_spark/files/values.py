@@ -87,7 +87,7 @@ class _Writer:
         if key := self._save_apart(value):
             return {"apart": key}
         _class_named(name := f"{type(value).__module__}:{type(value).__qualname__}")
-        return {name: self._pairs(value._asdict() if isinstance(value, tuple) else vars(value))}
+        return {name: self._pairs(value._asdict() if hasattr(value, "_fields") else vars(value))}
 
 
 def _sparse(parts: list[Any]) -> Any:

@@ -125,7 +125,9 @@ def test_the_default_encoder_tells_texts_apart_and_warns_of_other_languages(swmd
     assert min(distances) > 0.2
     assert not result.summary["warnings"]
 
-    german = write_parquet(tmp_path / "de.parquet", id=[1, 2], text=["Das ist nicht meine Karte", "Ich bin hier im Haus"])
+    german = write_parquet(
+        tmp_path / "de.parquet", id=[1, 2], text=["Das ist nicht meine Karte", "Ich bin hier im Haus"]
+    )
     (warning,) = swmd("distances", input=german, stop_words="de", output=tmp_path / "de").summary["warnings"]
     assert "German" in warning
     assert "--vectors hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2" in warning

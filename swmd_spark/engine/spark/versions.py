@@ -92,7 +92,7 @@ def _spark_hash(number: int) -> int:
 def to_arrow(frame: DataFrame) -> pa.Table:
     if _PYSPARK >= (4, 0):
         return frame.toArrow()
-    schema, batches = to_arrow_schema(frame.schema), frame._collect_as_arrow()  # type: ignore[attr-defined]
+    schema, batches = to_arrow_schema(frame.schema), frame._collect_as_arrow()  # type: ignore[operator]
     return pa.Table.from_batches(batches).cast(schema) if batches else schema.empty_table()
 
 
