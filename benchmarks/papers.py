@@ -13,30 +13,16 @@ from typing import Any, NamedTuple
 import pyarrow.parquet as pq
 
 from benchmarks.harness import TEST, TRAIN, arguments, print_header, print_row, run_command
+from benchmarks.published import HUANG_ERRORS, KNN_CORPORA, PAIR_ACCURACIES, SATO_ERRORS
 from benchmarks.sparse_data import PAIRS
 from swmd_spark.settings.compare import METHOD_NAMES, METHOD_SETS, REPRESENTATIONS
+from swmd_spark.settings.distance import TEXT_RULES
 
-KNN_CORPORA = ["bbcsport", "twitter", "classic4", "r8", "amazon4", "ohsumed10", "20news"]
 KNN_METHODS = [*METHOD_SETS["knn"], "encoder-knn", "encoder-logistic", "svm", "blend"]
 BASELINES = [name for name in KNN_METHODS if name.partition("-")[0] in REPRESENTATIONS]  # nearly all of the tuning
 SPARSE_CORPORA = [*PAIRS, "sst2", "polarity2"]
 SPARSE_METHODS = list(METHOD_SETS["sparse"])
 RANDOMLY_SPLIT = {"bbcsport", "twitter", "classic4", "amazon4", "polarity2"}  # they have no official split
-
-# Percent errors, in the order of KNN_CORPORA. Sato et al.'s are from their table in github.com/joisino/reeval-wmd.
-PUBLISHED_ERRORS = {
-    "bow": {
-        "Sato et al.": [3.9, 30.0, 4.1, 5.7, 10.4, 44.1, 29.1],
-        "Sato et al., not normalised": [19.4, 34.2, 35.0, 11.8, 28.2, 61.6, 57.7],
-    },
-    "tfidf": {
-        "Sato et al.": [2.8, 28.9, 3.3, 5.5, 8.0, 37.8, 25.9],
-        "Sato et al., not normalised": [24.5, 38.2, 38.8, 28.0, 41.2, 65.3, 60.0],
-    },
-    "wmd": {"Sato et al.": [5.1, 29.6, 2.9, 4.0, 7.4, 44.5, 26.8]},
-    "swmd": {"Huang et al.": [2.1, 27.5, 3.2, 3.2, 5.8, 34.3, 26.8]},
-}
-PUBLISHED_PAIR_ACCURACIES = {"ridge": 91.1, "sentence-groups": 93.7}  # Yogatama and Smith's, averaged over PAIRS
 
 Scores = dict[str, list[dict[str, Any]]]  # each method's rows of `splits/`
 
@@ -76,6 +62,7 @@ def compare(options: Namespace, corpus: str, methods: Sequence[str], **more: obj
         methods=",".join(missing),
         vectors=options.vectors,
         parser=options.parser,
+        text_rules=options.text_rules,
         resume=True,
         **{"splits": splits} if corpus in RANDOMLY_SPLIT else official,
         **more,
@@ -106,9 +93,11 @@ def print_errors(options: Namespace) -> None:
         pairs = zip(cells, (own.get("wmd") for own in columns.values()), strict=True)
         ratios = [fmean(cell.errors) / fmean(wmd.errors) for cell, wmd in pairs if cell and wmd]
         relative = f"{fmean(ratios):.2f}" + f" (of {len(ratios)})" * (len(ratios) < len(cells)) if ratios else ""
-        print_row(f"`{method}`", *(cell.text() if cell else "" for cell in cells), relative)
-        for source, errors in PUBLISHED_ERRORS.get(method, {}).items():
-            print_row(f"*{source}*", *(f"*{error}*" for error in errors), "")
+        published = [f" *({error})*" for error in HUANG_ERRORS.get(method, ())] or [""] * len(cells)
+        texts = ((cell.text() if cell else "") + theirs for cell, theirs in zip(cells, published, strict=True))
+        print_row(f"`{method}`", *texts, relative)
+        if method in SATO_ERRORS:
+            print_row("*Sato et al.*", *(f"*{error}*" for error in SATO_ERRORS[method]), "")
 
 
 def print_accuracies(options: Namespace) -> None:
@@ -118,7 +107,7 @@ def print_accuracies(options: Namespace) -> None:
         pairs = [fmean(cell.errors) for cell in cells[: len(PAIRS)] if cell]
         mean = f"{100 - fmean(pairs):.1f}" if len(pairs) == len(PAIRS) else ""
         texts = (cell.text(accuracy=True) if cell else "" for cell in cells)
-        print_row(f"`{method}`", *texts, mean, PUBLISHED_PAIR_ACCURACIES.get(method, ""))
+        print_row(f"`{method}`", *texts, mean, PAIR_ACCURACIES.get(method, ""))
 
 
 def main() -> None:
@@ -128,6 +117,7 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=5, help="of a corpus that has no official split")
     parser.add_argument("--tables-only", action="store_true", help="print what is kept, and run nothing")
     parser.add_argument("--parser", default="en_core_web_sm", help="as in swmd compare")
+    parser.add_argument("--text-rules", type=int, default=TEXT_RULES, help="as in swmd compare")
     parser.add_argument("--tune-seconds", type=float, default=60, help="for each kNN baseline on counts, on each split")
     options = parser.parse_args()
     for corpus in KNN_CORPORA:

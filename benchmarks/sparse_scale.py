@@ -25,8 +25,8 @@ STRENGTHS = {"l1": 0.01, "l2": 0.1, "group_strength": 1e-4}
 
 def train(source: Path, model: Path, shards: int) -> tuple[float, int]:
     """Return the seconds of the whole command, and the peak resident bytes of the driver's Python process."""
-    began, peak = time.perf_counter(), 0
-    with start_command("train-sparse", model, input=source, shards=shards, **STRENGTHS) as process:
+    began, peak, engine = time.perf_counter(), 0, "spark" if shards > 1 else "local"
+    with start_command("train-sparse", model, input=source, shards=shards, engine=engine, **STRENGTHS) as process:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, process.memory_info().rss)

@@ -5,6 +5,7 @@ leave the earlier output intact, and succeed when it is run again. No hidden fol
 """
 
 import io
+import os
 import shutil
 import signal
 import subprocess
@@ -56,6 +57,10 @@ def kill_worker(run):
 def signal_driver(number, run):
     run.descendants()  # notes them, so that they are ended in the end
     run.process.send_signal(number)
+
+
+def stop_group(run):
+    os.killpg(run.process.pid, signal.SIGTERM)
 
 
 def fill(folder):
@@ -171,6 +176,9 @@ def cases(suite):
         ("Python worker killed, embedded", partial(suite.disturb, fault=kill_worker), [search]),
         ("Driver, SIGKILL", partial(suite.disturb, fault=kill), [search, writing, steps, shards, adding]),
         ("Driver, SIGTERM", partial(suite.disturb, fault=stop), [search, writing, shards]),
+        ("Process group, SIGTERM", partial(suite.disturb, fault=stop_group), [search, writing]),
+        ("Local engine, SIGKILL", partial(suite.disturb, fault=kill, engine="local"), [search]),
+        ("Local engine, SIGTERM", partial(suite.disturb, fault=stop, engine="local"), [search]),
         ("spark-submit, SIGTERM", partial(suite.disturb, fault=stop, submit=True), [writing]),
         ("Output's disk full", partial(suite.disturb, fault=fill_output_disk), [reading, writing, steps, adding]),
         ("Spark's disk full too", partial(suite.disturb, fault=fill_output_disk, temporary_disk=True), [search]),

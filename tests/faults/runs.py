@@ -66,7 +66,7 @@ class Run:
             start = [SPARK_HOME / "bin/spark-submit", "--master", "local[2]", ROOT / f"jobs/{job.command}.py"]
         self.output, self._log = output, tempfile.NamedTemporaryFile(mode="w+")  # noqa: SIM115 (closed on leaving)
         self.process = subprocess.Popen(
-            [*start, *flags(**job.options | more, output=output)],
+            [*start, *flags(**{"engine": "spark"} | job.options | more, output=output)],
             stdout=self._log,
             stderr=self._log,
             env=spark_environment(PYSPARK_PYTHON=sys.executable, PYTHONPATH=ROOT),
