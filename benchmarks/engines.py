@@ -17,11 +17,12 @@ QUERIES = 20
 
 
 def write_copies(reviews: pa.Table, copies: int, path: Path) -> Path:
-    with pq.ParquetWriter(path, pa.schema({"id": pa.int64(), "text": pa.string(), "label": reviews["label"].type})) as to:
+    schema = pa.schema({"id": pa.int64(), "text": pa.string(), "label": reviews["label"].type})
+    with pq.ParquetWriter(path, schema) as to:
         for copy in range(copies):
             texts = [f"{text} {copy}" for text in reviews["text"].to_pylist()]
             ids = np.arange(len(texts)) + copy * len(texts)
-            to.write_table(pa.table([ids, texts, reviews["label"]], schema=to.schema), row_group_size=10_000)
+            to.write_table(pa.table([ids, texts, reviews["label"]], schema=schema), row_group_size=10_000)
     return path
 
 

@@ -14,8 +14,9 @@ settings.load_profile("quick")
 
 
 def pytest_collection_modifyitems(items):
-    """Start the slow files first, so that two workers end at about the same time."""
-    items.sort(key=lambda item: item.get_closest_marker("cluster") is None)
+    """Start the files with slow tests first, so that two workers end at about the same time."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture(scope="session", autouse=True)

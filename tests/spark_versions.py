@@ -2,16 +2,19 @@
 
 import datetime
 import os
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from swmd_spark import SupervisedWMDModel, local
 from swmd_spark.steps import corpus
-from tests.commands import in_new_process, write_parquet
+from tests.commands import flags, in_new_process, write_parquet
 from tests.outputs import assert_same_output
-from tests.servers import spark_environment
+from tests.servers import ROOT, SPARK_HOME, spark_environment
 from tests.toy import topic_documents, write_topics
 
 STEPS = {"steps": 2, "patience": 0, "temperature": 3}
@@ -91,3 +94,53 @@ def test_a_command_starts_its_own_spark(locally, vectors, documents, tmp_path):
     there = in_new_process("distances", env=env, engine="spark", output=tmp_path / "own", **options).checked()
     assert there.summary["versions"]["spark"].startswith(os.environ.get("SWMD_TEST_SPARK", ""))
     assert_same_output(locally("distances", **options).folder, there.folder)
+
+
+CONNECTORS = (
+    "io.delta:delta-spark_2.12:3.3.2",
+    "io.delta:delta-storage:3.3.2",
+    "org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.9.2",
+)
+LAKEHOUSE = """
+import sys
+from pyspark.sql import SparkSession
+from swmd_spark.app.cli import run
+
+sys.modules["deltalake"] = None
+folder, vectors = sys.argv[1:]
+spark = SparkSession.builder.getOrCreate()
+rows = "SELECT * FROM VALUES (1, 'art1', 1), (2, 'art2', 1), (3, 'law1', 1), (4, 'sea1', 2) AS rows(id, text, day)"
+for table, kind in ((f"delta.`{folder}/table`", "delta"), ("ice.db.tickets", "iceberg")):
+    spark.sql(f"CREATE TABLE {table} USING {kind} PARTITIONED BY (day) AS {rows}")
+    spark.sql(f"DELETE FROM {table} WHERE id = 2")
+inputs = {"delta": f"{folder}/table/day=1", "iceberg": "table:ice.db.tickets", "path": f"{folder}/ice/db/tickets/data"}
+for name, given in inputs.items():
+    run(["index", "--engine", "spark", "--input", given, "--vectors", vectors, "--output", f"{folder}/{name}"])
+"""
+
+
+@pytest.mark.skipif(not os.environ.get("SWMD_TEST_SPARK", "").startswith("3.5"), reason="these connectors are for 3.5")
+def test_deleted_rows_stay_deleted_through_sparks_connectors(vectors, tmp_path):
+    jars = ROOT / "build/connectors"
+    for artifact in CONNECTORS:
+        fetch = ["mvn", "-B", "-q", "dependency:copy", f"-Dartifact={artifact}", f"-DoutputDirectory={jars}"]
+        subprocess.run(fetch, cwd=tmp_path, check=True)
+    conf = {
+        "spark.driver.extraClassPath": jars / "*",
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.databricks.delta.properties.defaults.enableDeletionVectors": "true",
+        "spark.databricks.delta.snapshotPartitions": 1,
+        "spark.sql.catalog.ice": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.ice.type": "hadoop",
+        "spark.sql.catalog.ice.warehouse": tmp_path / "ice",
+        "spark.sql.shuffle.partitions": 2,
+        "spark.ui.enabled": "false",
+    }
+    (program := tmp_path / "job.py").write_text(LAKEHOUSE)
+    line = [SPARK_HOME / "bin/spark-submit", *flags(conf=[f"{key}={value}" for key, value in conf.items()]), program]
+    env = spark_environment(PYSPARK_PYTHON=sys.executable)
+    done = subprocess.run([*line, tmp_path, vectors], cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert "an Iceberg table" in done.stdout + done.stderr, done.stdout[-4000:] + done.stderr[-4000:]
+    for name, ids in (("delta", [1, 3]), ("iceberg", [1, 3, 4])):
+        assert sorted(pq.read_table(tmp_path / name / "documents")["id"].to_pylist()) == ids

@@ -12,6 +12,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from deltalake import DeltaTable, write_deltalake
 
 from swmd_spark.engine.spark.session import LIGHT_JVM
 from tests.servers import ROOT, SPARK_HOME, spark_environment
@@ -19,7 +20,7 @@ from tests.toy import topic_documents, topic_vectors, write_vectors
 
 AIRFLOW = ROOT / ".venv-airflow/bin/airflow"
 pytestmark = [
-    pytest.mark.cluster,
+    pytest.mark.slow,
     pytest.mark.skipif(not AIRFLOW.exists(), reason="Airflow is not installed; run scripts/airflow"),
 ]
 
@@ -35,9 +36,10 @@ def data(tmp_path_factory):
         (folder / "labelled").mkdir(exist_ok=True)
         rows = tickets(count, seed).append_column("split", pa.array([split] * count))
         pq.write_table(rows, folder / f"labelled/{name}.parquet")
-    for day in (1, 3):
-        (folder / f"incoming/day=2026-03-0{day}").mkdir(parents=True)
-        pq.write_table(tickets(6, 10 + day).drop_columns("queue"), folder / f"incoming/day=2026-03-0{day}/a.parquet")
+    for day, seed in ((1, 11), (2, 12), (3, 13), (3, 14)):
+        rows = tickets(6, seed).drop_columns("queue").append_column("day", pa.array([f"2026-03-0{day}"] * 6))
+        write_deltalake(folder / "incoming", rows, partition_by=["day"], mode="append")
+    DeltaTable(folder / "incoming").delete("id LIKE 'd12%' OR id LIKE 'd14%'")  # their files stay
     return folder
 
 
@@ -63,7 +65,7 @@ def run(tmp_path_factory, data, vectors):
         AIRFLOW__CORE__DAGS_FOLDER=ROOT / "dags",
         AIRFLOW__CORE__LOAD_EXAMPLES=False,
         AIRFLOW_CONN_SPARK_DEFAULT=json.dumps({"conn_type": "spark", "host": "local[1]"}),
-        AIRFLOW_VAR_SWMD_DATA=f"file://{data}",  # with a scheme, an empty day needs no Spark session
+        AIRFLOW_VAR_SWMD_DATA=f"file://{data}",
         AIRFLOW_VAR_SWMD_CONF=conf,
     )
     subprocess.run([AIRFLOW, "db", "migrate"], env=env, check=True, capture_output=True)

@@ -52,7 +52,8 @@ PIECES = [
 ]
 WORDS = st.text("abzéж月", min_size=1, max_size=6)
 LINE_ENDS = st.sampled_from(["\n", "\r\n"])
-TREES = st.lists(st.recursive(WORDS, lambda node: st.lists(node, min_size=1, max_size=3)), min_size=1, max_size=3)
+LEAVES = st.text("abzéж", min_size=1, max_size=6) | st.just("月")  # each is one word
+TREES = st.lists(st.recursive(LEAVES, lambda node: st.lists(node, min_size=1, max_size=3)), min_size=1, max_size=3)
 FIELDS = st.text('aé月07 ,;|\t"\r\n', max_size=8).map(str.strip)
 
 

@@ -14,7 +14,7 @@ from tests.commands import flags, in_new_process
 from tests.servers import ROOT, SPARK_HOME, can_mount, spark_environment, standalone
 from tests.toy import topic_documents, topic_vectors, write_topics, write_vectors
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.slow
 LEARNING = {"steps": 8, "patience": 0, "temperature": 3, "seed": 5}
 SPARSE = {"l1": 0.01, "l2": 1, "group_strength": 0.01, "shards": 2, "max_iterations": 9}
 LAKE = "viewfs://lake/data"

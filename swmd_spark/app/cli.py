@@ -59,6 +59,8 @@ def _stop(number: int, _: object) -> NoReturn:
     """Unwind, so that drafts are removed. py4j gives up a call that is under way only for KeyboardInterrupt."""
     signal.signal(number, signal.SIG_DFL)  # a second signal does not wait for the clean-up
     logging.disable()  # py4j would log a traceback
+    if servers := sys.modules.get("socketserver"):  # and so would pyspark's server, once the JVM has hung up
+        servers.BaseServer.handle_error = lambda *_: None
     _received.append(number)
     raise KeyboardInterrupt
 

@@ -15,6 +15,7 @@ def probabilities(result):
     }
 
 
+@pytest.mark.slow
 def test_a_tuned_blend_pools_its_parts_and_answers_when_either_can(swmd, vectors, tmp_path):
     """`zzz` has no vector, and is all that the class `ZZ` has. `seanew` has one, and is in no training row."""
     unplaced = pa.table({"id": ["z1", "z2"], "text": ["zzz", "zzz yyy"], "label": ["ZZ", "ZZ"]})

@@ -78,6 +78,7 @@ def test_the_blend_in_a_comparison_is_the_one_that_train_builds(locally, compare
         assert json.loads(row["settings"])[name] == pytest.approx(trained["blend"][name], rel=0.01)
 
 
+@pytest.mark.slow
 def test_an_interrupted_comparison_of_random_splits_resumes(on_each, monkeypatch, tmp_path):
     rows = topic_documents(60).to_pydict()
     numbered = {"id": range(60), "label": [row % 3 for row in range(60)]}

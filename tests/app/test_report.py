@@ -156,6 +156,7 @@ def test_a_sparse_report_shades_sentences_and_lists_words_groups_and_the_path(sp
         assert page.locator("#training svg").count() == 3
 
 
+@pytest.mark.slow
 def test_a_large_input_is_sampled_and_every_row_is_still_counted(swmd, vectors, tmp_path):
     """The model is plain WMD with whole numbers for classes, and the input is CSV, whose labels are text."""
     texts, labels = (

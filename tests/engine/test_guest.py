@@ -68,26 +68,28 @@ def test_a_failure_cancels_the_engines_jobs_and_no_others(spark, tmp_path):
     assert not spark.sparkContext.getJobTags()
 
 
-def test_reliable_checkpoints_are_removed(spark, tmp_path):
-    context = spark.sparkContext
-    context.setCheckpointDir(str(tmp_path))
-    try:
-        with SparkEngine(Progress(), spark) as engine:
-            assert engine.shards(engine.numbers(2).select(key="number"), 2, len).total(int) == 2
-            assert list(tmp_path.rglob("*.parquet"))
-            derived = engine.frozen(engine.numbers(2)).where("number = 1")
-    finally:
-        context._jsc.sc().setCheckpointDir(None)
-    context._jvm.System.gc()
+@pytest.fixture
+def checkpoints(spark, tmp_path):
+    spark.sparkContext.setCheckpointDir(str(tmp_path))
+    yield tmp_path
+    spark.sparkContext._jsc.sc().setCheckpointDir(None)
+
+
+def test_reliable_checkpoints_are_removed(spark, checkpoints):
+    with SparkEngine(Progress(), spark) as engine:
+        assert engine.shards(engine.numbers(2).select(key="number"), 2, len).total(int) == 2
+        assert list(checkpoints.rglob("*.parquet"))
+        derived = engine.frozen(engine.numbers(2)).where("number = 1")
+    spark._jvm.System.gc()
     assert derived.count() == 1
-    assert [path.name[:4] for path in tmp_path.glob("*/*")] == ["rdd-"]
+    assert [path.name[:4] for path in checkpoints.glob("*/*")] == ["rdd-"]
     del derived
 
     def is_removed():
         gc.collect()
-        context._jvm.System.gc()
+        spark._jvm.System.gc()
         time.sleep(0.2)
-        return not list(tmp_path.glob("*/*"))
+        return not list(checkpoints.glob("*/*"))
 
     wait_for(is_removed, "the cleaner", 60)
 

@@ -16,6 +16,7 @@ def remote(spark, tmp_path):
         yield uri
 
 
+@pytest.mark.slow
 def test_over_sftp(on_spark, remote, tmp_path):
     write_vectors(tmp_path / "sky.vec", SKY)
     (tmp_path / "day 1.csv").write_text("id,text,label\n1,sun,hot\n2,moon,cold\n")

@@ -67,6 +67,7 @@ def test_centroids_are_the_mean_of_the_words():
 
 
 @pytest.mark.skipif("NUMBA_CPU_NAME" in os.environ, reason="this is already the run for a plain processor")
+@pytest.mark.slow
 def test_kernels_are_right_on_a_processor_without_wide_vectors():
     plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     tests = (

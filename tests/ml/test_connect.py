@@ -9,7 +9,7 @@ from tests.outputs import assert_same_output
 from tests.servers import ROOT, connect_server, spark_environment
 from tests.toy import write_topics
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

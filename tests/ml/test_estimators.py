@@ -65,6 +65,7 @@ def test_the_sparse_model_on_shards_is_the_local_one(session, tmp_path):
 
 
 @pytest.mark.parametrize("kind", [SupervisedWMD, GroupLassoClassifier])
+@pytest.mark.slow
 def test_a_cross_validated_pipeline_survives_saving(session, vectors, kind, tmp_path):
     if kind is SupervisedWMD:
         estimator = SupervisedWMD(vectors=vectors, method="swcd", heldOut=0, textCol="body")

@@ -41,7 +41,7 @@ def test_made_ids_and_stored_hashes(swmd, tmp_path, flag, used, rejected):
     documents = write_parquet(tmp_path / "d.parquet", body=contents[::-1], label=labels[::-1])
     vectors = write_vectors(tmp_path / "v.vec", SKY | {"étoile": (2, 2), "月": (1, 1)})
 
-    index = swmd("index", input=documents, vectors=vectors, **{flag: "body"}, **RAW)
+    index = swmd("index", input=documents, vectors=vectors, text_rules=1, **{flag: "body"}, **RAW)
 
     stored = index.rows("documents", "label", "id", "text_hash", "key")
     assert [row[1:] for row in stored] == [row[1:] for row in used]

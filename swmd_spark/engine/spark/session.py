@@ -103,6 +103,7 @@ def start_session(name: str, master: str | None, conf: Mapping[str, str], *, ver
     require_supported()
     settings = {
         "spark.ui.showConsoleProgress": "false",
+        "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",  # other readers take INT96 for a local time
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }
     master = master or conf.get("spark.master")

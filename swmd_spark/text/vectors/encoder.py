@@ -7,6 +7,7 @@ own vocabulary. So it does not depend on the job's other words.
 import copy
 import functools
 import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -32,7 +33,7 @@ WORD_TOKENS = 24  # the most that are read of one word
 _BATCH_TOKENS = 512
 _REFERENCE_WORDS = 2000
 _MEAN = " mean of the reference words "  # its key in the cache of words
-_NOT_WORTH_CACHING = 8  # so few words are encoded sooner than written to disk, once the network is loaded
+_NOT_WORTH_CACHING = 8  # so few words are encoded sooner than written to disk, in a process that goes on
 _PROBES = ("water", "Water", "unbelievably", "naïve", "2026", "北京", "मानव", "qzxj")
 
 # Encodes words, and yields them a part at a time, in any order.
@@ -134,8 +135,10 @@ class Encoder(VectorSource):
     def fingerprint(self) -> str:
         """Hash the signs of a few vectors, which are the same in every form of the same weights."""
         with WordCache(self._content()) as cache:
+            mean = self._mean(cache)
             vectors = self._raw_vectors(list(_PROBES), cache, Progress(), encode)
-        return hashlib.sha256(np.packbits([vectors[word] > 0 for word in _PROBES]).tobytes()).hexdigest()
+        signs = np.array([mean, *(vectors[word] for word in _PROBES)]) > 0
+        return hashlib.sha256(np.packbits(signs).tobytes()).hexdigest()
 
     def run_by(self, run: Encode) -> Self:
         """Return the same encoder, whose words `run` encodes."""
@@ -151,16 +154,21 @@ class Encoder(VectorSource):
 
     def lookup(self, words: Sequence[str], progress: Progress) -> Found:
         with WordCache(self._content()) as cache:
-            saved = cache.read([_MEAN])
-            reference = [] if saved else self._reference_words()
-            vectors = self._raw_vectors(list(dict.fromkeys([*reference, *words])), cache, progress, self._run)
-            if not saved:
-                saved[_MEAN] = np.asarray(np.mean([vectors[word] for word in reference], 0, np.float64), np.float32)
-                cache.write(Found([_MEAN], saved[_MEAN][None]))
-        known, mean = [word for word in words if vectors[word].any()], saved[_MEAN]
+            mean, few = self._mean(cache), self.kept.get("few", 0)
+            vectors = self._raw_vectors(list(dict.fromkeys(words)), cache, progress, self._run, few)
+        self.kept["few"] = _NOT_WORTH_CACHING
+        known = [word for word in words if vectors[word].any()]
         matrix = np.array([vectors[word] for word in known], np.float32).reshape(-1, mean.size)
         matrix -= mean
         return Found(known, matrix)
+
+    def _mean(self, cache: WordCache) -> F32:
+        if _MEAN not in (saved := cache.read([_MEAN])):
+            reference, here = self._reference_words(), functools.partial(encode, threads=os.cpu_count() or 1)
+            vectors = self._raw_vectors(reference, cache, Progress(), here)
+            saved[_MEAN] = np.asarray(np.mean([vectors[word] for word in reference], 0, np.float64), np.float32)
+            cache.write(Found([_MEAN], saved[_MEAN][None]))
+        return saved[_MEAN]
 
     def _content(self) -> str:
         """Return a hash of the files and of how they are used."""
@@ -174,14 +182,16 @@ class Encoder(VectorSource):
         words = sorted({word for piece in pieces if (word := piece.lstrip("▁Ġ")).isalpha() and len(word) > 2} or pieces)
         return words[:: -(-len(words) // _REFERENCE_WORDS)]
 
-    def _raw_vectors(self, words: list[str], cache: WordCache, progress: Progress, run: Encode) -> dict[str, F32]:
+    def _raw_vectors(
+        self, words: list[str], cache: WordCache, progress: Progress, run: Encode, few: int = 0
+    ) -> dict[str, F32]:
+        """Encode the words that the cache lacks, and add them to it unless they are so `few`."""
         vectors = cache.read(words)
         if missing := [word for word in words if word not in vectors]:
             with progress.stage("Encoding words") as update:
                 for found in run(self._files.at(self.files), missing):
                     vectors.update(zip(found.words, found.vectors, strict=True))
-                    if len(missing) > _NOT_WORTH_CACHING or "loaded" not in self.kept:
+                    if len(missing) > few:
                         cache.write(found)
                     update(len(vectors) - len(words) + len(missing), len(missing))
-            self.kept["loaded"] = True
         return vectors

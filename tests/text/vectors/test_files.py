@@ -161,8 +161,10 @@ def test_public_samples_equal_gensim(sample_data):
 def test_a_large_file_is_hashed_again_only_when_it_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "_SLOW_TO_HASH", 0)
     (path := tmp_path / "vectors").write_bytes(b"one")
-    first, hits = source.hash_files([path]), source._remembered_digest.cache_info().hits
-    assert (source.hash_files([path]), source._remembered_digest.cache_info().hits) == (first, hits + 1)
+    first = source.hash_files([path])
+    with monkeypatch.context() as patch:
+        patch.delattr(hashlib, "file_digest")
+        assert source.hash_files([path]) == first
     path.write_bytes(b"two")
     os.utime(path, ns=(0, 0))
     assert source.hash_files([path]) == hashlib.sha256(hashlib.sha256(b"two").digest()).hexdigest() != first
