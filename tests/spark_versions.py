@@ -53,9 +53,10 @@ def test_a_blend_scores_and_explains_text_files(swmd, vectors, documents, tmp_pa
     swmd("explain", model=model, input=tmp_path / "new.csv")
 
 
-def test_gradients_on_the_executors(on_spark, locally, vectors, documents):
+def test_gradients_on_the_executors(on_spark, locally, vectors, documents, tmp_path):
     options = {"input": documents, "vectors": vectors, **STEPS}
-    assert_same_output(locally("train", **options).folder, on_spark("train", gradients="executors", **options).folder)
+    there = on_spark("train", gradients="executors", output=tmp_path / "there", **options)
+    assert_same_output(locally("train", **options).folder, there.folder)
 
 
 def test_an_index_is_searched_in_blocks(swmd, monkeypatch, vectors, documents, tmp_path):

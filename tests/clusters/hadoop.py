@@ -30,6 +30,10 @@ def jars():
     return folder
 
 
+def is_for_servers(jar):
+    return jar.name.startswith(("hadoop-client-minicluster", "bc"))
+
+
 def _address():
     return f"127.0.0.1:{free_port()}"
 
@@ -84,7 +88,7 @@ class Hadoop:
         self.env = spark_environment(HADOOP_CONF_DIR=conf, JAVA_HOME=java_home, AWS_EC2_METADATA_DISABLED="true")
 
     def _java(self, name, *arguments):
-        path = [self.folder / "conf", SPARK_HOME / "jars/*", *jars().glob("hadoop-client-minicluster-*")]
+        path = [self.folder / "conf", SPARK_HOME / "jars/*", *filter(is_for_servers, jars().iterdir())]
         options = [*LIGHT_JVM.split(), "-Xmx512m", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
         options += [f"-Dlog4j2.configurationFile={self.folder}/log4j2.properties", f"-Djava.io.tmpdir={self.folder}"]
         java = Path(self.env["JAVA_HOME"], "bin/java")

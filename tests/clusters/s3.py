@@ -11,7 +11,7 @@ from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
-from tests.clusters.hadoop import jars
+from tests.clusters.hadoop import is_for_servers, jars
 from tests.faults.stores import DOWN, REFUSED, Gate, files_of
 
 BUCKET, _KEY, _REGION = "lake", "testing", "us-east-1"
@@ -68,7 +68,7 @@ class S3:
             "access.key": _KEY,
             "secret.key": _KEY,
         }
-        path = os.pathsep.join(str(jar) for jar in sorted(jars().iterdir()) if "minicluster" not in jar.name)
+        path = os.pathsep.join(str(jar) for jar in sorted(jars().iterdir()) if not is_for_servers(jar))
         return {f"spark.hadoop.fs.s3a.{key}": value for key, value in hadoop.items()} | {
             f"spark.{process}.extraClassPath": path for process in ("driver", "executor")
         }
