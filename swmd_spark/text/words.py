@@ -22,6 +22,7 @@ _SHAPES = "".join(
 ).encode()
 _JOINT = re.compile(rb"\.a[^ ]*")  # in a text's shape, with the rest of its chunk
 _NUMBER = re.compile(r"-?[\d.,:]+")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")  # a terminal's code, as in a pasted log
 _MOST_CHUNKS, _LONGEST_CHUNK = 100_000, 32  # that are remembered
 
 
@@ -36,6 +37,8 @@ class Tokenizer(dict[str, str]):
         self._blanked = _BLANKED if keep_case else _BLANKED.lower()
 
     def split(self, text: str) -> list[str]:
+        if "\x1b" in text:
+            text = _COLOUR.sub("", text)
         if "'" in text:
             text = text.replace(" n't", "n't")  # treebanks write `wo n't`
         if not text.isascii():

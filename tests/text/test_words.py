@@ -142,3 +142,7 @@ def test_falling_back_is_writing_the_parts_out(rows):
         written = Counter(part for word in words for part in (parts.get(word, [word]) if is_text else [word]))
         known = sorted(written.keys() & numbers)
         assert bag == [[numbers[word] for word in known], [written[word] for word in known]]
+
+
+def test_a_terminals_colour_codes_are_dropped():
+    assert tokenize("\x1b[1;31mdisk\x1b[0m full: \x1b[32mcafé\x1b[m") == ["disk", "full", "café"]
