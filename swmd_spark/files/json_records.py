@@ -36,9 +36,9 @@ def has_lines(head: str) -> bool:
 
 def _opens_a_document(first: str, second: str = "") -> bool:
     first = first.strip()
-    if not first.startswith("{") or _objects(first):
-        return first.startswith("[")
-    return first.endswith(("{", "[")) or second[:1].isspace() or second.startswith('"')
+    if not first.startswith("{"):
+        return first.startswith("[") or second.strip() in ("[", "{")
+    return not _objects(first) and (first.endswith(("{", "[")) or second[:1].isspace() or second.startswith('"'))
 
 
 def _entries(file: TextFile, expected: headers.Expected) -> Iterator[tuple[int, Any]]:

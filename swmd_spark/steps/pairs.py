@@ -102,12 +102,27 @@ def all_pairs(
     return engine.numbers(tasks).map(work, _result_types(corpus.table["id"].type, others.table["id"].type, settings))
 
 
+def _has_points(documents: Rows) -> bool:
+    marked = documents.select("id").map(
+        lambda batch: [{"point": pc.ends_with(batch["id"], ".0")}], {"point": pa.bool_()}
+    )
+    return True in marked.totals(["point"])["point"].to_pylist()
+
+
+def _as_ids(given: pa.Array, kind: pa.DataType, whole: bool) -> pa.Array:
+    """pandas writes 7 as `7.0` in a column that has a blank. That is 7, among documents whose ids are `whole`."""
+    if whole and given.type == TEXT:
+        given = pc.replace_substring_regex(given, r"^(-?\d+)\.0$", r"\1")
+    return converted(given, kind)
+
+
 def resolve_pairs(engine: Engine, pairs: Rows, documents: Input) -> tuple[Pairs, Tally]:
     """Join listed pairs to a prepared input. Return those that can be solved, and the account of all."""
     kind, known = documents.rows.types["id"], with_ids(documents.rows)
     given = kind if {pairs.types[name] for name in PAIR_COLUMNS} == {kind} else TEXT
+    whole = pa.types.is_integer(kind) or (kind == TEXT and not _has_points(known))
     rows = pairs.select("problem", left_given="left_id", right_given="right_id").add(
-        lambda batch: {f"{side}_id": converted(batch[f"{side}_given"], kind) for side in _SIDES},
+        lambda batch: {f"{side}_id": _as_ids(batch[f"{side}_given"], kind, whole) for side in _SIDES},
         **dict.fromkeys(PAIR_COLUMNS, kind),
     )
 

@@ -8,7 +8,7 @@ import pytest
 from swmd_spark.steps import pairs
 from tests.app.formulas import distance_function, texts_of
 from tests.commands import write_parquet
-from tests.toy import RAW, write_vectors
+from tests.toy import RAW, SKY, write_vectors
 
 COLUMNS = ("left_id", "right_id", "distance")
 
@@ -138,3 +138,11 @@ def test_too_many_pairs_are_refused_and_a_dry_run_writes_nothing(swmd, test_set,
     result = swmd("distances", input=test_set, vectors=vectors, max_pairs=100, dry_run=True)
     assert "435 rows" in result.out
     assert not result.folder.exists()
+
+
+@pytest.mark.parametrize(("ids", "found"), [([1, 2], 1), (["1", "2"], 1), (["1", "2.0"], 0)])
+def test_a_pair_that_pandas_wrote_as_floats_is_found_unless_ids_have_points(on_each, tmp_path, ids, found):
+    documents = write_parquet(tmp_path / "d.parquet", id=ids, text=["sun", "moon"])
+    (listed := tmp_path / "pairs.csv").write_text("left_id,right_id\n1.0,2.0\n,2.0\n")
+    result = on_each("distances", input=documents, pairs=listed, vectors=write_vectors(tmp_path / "v", SKY), **RAW)
+    assert result.rows("distances", "left_id", "right_id", "distance") == [(*ids, 5)] * found

@@ -333,3 +333,10 @@ def test_text_files_in_splits(read, engine, tmp_path):
 def test_a_glob_of_tables_without_suffixes_is_not_text_files(read, tmp_path):
     lay_out(tmp_path, {"a/part-0": CSV.rpartition("8,")[0], "b/part-0": "id,label,text\n8,b,plain"})
     assert read(tmp_path / "*/part-*") == ROWS
+
+
+@local_only
+@pytest.mark.parametrize("above", ["```json", "// exported today"])
+def test_a_json_document_under_another_line_is_refused_with_that_line(read, tmp_path, above):
+    (path := tmp_path / "d.json").write_text(f'{above}\n[\n {{"id": 1,\n  "text": "a"}}\n]\n')
+    assert "line 1 column 1" in refusal(read, path)

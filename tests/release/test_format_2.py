@@ -29,4 +29,6 @@ def test_the_blend_and_its_sparse_part(shop):
     sparse = local.GroupLassoClassifier.load(SAMPLES / "blend-model/sparse")
     assert list(sparse.words_) == ["lunch", "shirt", "t", "t-shirt"]
     assert blend.distance("t-shirt", "shirt") == pytest.approx(0.0679656, rel=1e-5)
-    assert list(blend.predict_proba(["a t-shirt for 2.5", "lunch 😍"])[:, 0]) == pytest.approx([0.990316, 0.0145209], rel=1e-4)
+    assert list(blend.predict_proba(["a t-shirt for 2.5", "lunch 😍"])[:, 0]) == pytest.approx(
+        [0.990316, 0.0145209], rel=1e-4
+    )

@@ -18,7 +18,7 @@ from swmd_spark.columns import INT, Batch, Columns, Types
 from swmd_spark.engine.base import Engine, MeetingWork, Parse, Shared, one_blas_thread
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.rows import Blocks, Rows, Source
-from swmd_spark.engine.spark import connect, sharing, user_files
+from swmd_spark.engine.spark import connect, sharing, user_files, user_parquet
 from swmd_spark.engine.spark.capacity import awaited_cores
 from swmd_spark.engine.spark.hadoop import HadoopPlace
 from swmd_spark.engine.spark.jobs import Jobs
@@ -153,7 +153,7 @@ class SparkEngine(Engine):
             connect.refuse_large(found.files)
             here = LocalEngine(self.progress).read_parquet(found)
             return connect.ClientSource(here, lambda table: self.as_source(self.table(table), here.size))
-        return self.source(user_files.read_parquet(self.spark, found), sum(file.size for file in found.files))
+        return self.source(user_parquet.read_parquet(self.spark, found), sum(file.size for file in found.files))
 
     def read_saved(self, parts: Sequence[Place]) -> Rows:
         return self.rows(read_frame(self.spark, parts))

@@ -1,4 +1,4 @@
-"""A user's files on Spark: Parquet, and text for the executors to parse."""
+"""A user's text files on Spark, for the executors to parse."""
 
 import functools
 import itertools
@@ -13,7 +13,6 @@ from pyspark.sql import functions as sf
 from swmd_spark.columns import TEXT, Batch, Columns
 from swmd_spark.engine.base import Parse
 from swmd_spark.engine.spark.tables import as_frame
-from swmd_spark.engine.spark.user_parquet import read_parquet as read_parquet
 from swmd_spark.errors import InputError
 from swmd_spark.files.decoding import parse_file
 from swmd_spark.files.discovery import DataFile
