@@ -75,7 +75,7 @@ def _opened(path: str, version: int | None = None) -> Iterator[Any]:
         from deltalake import DeltaTable
     except ImportError:
         raise InputError(
-            f"{path} is a Delta table. Install swmd-spark[delta], or run on a Spark that has Delta's connector."
+            f"{path} is a Delta table. Run `pip install '.[delta]'`, or use a Spark that has Delta's connector."
         ) from None
     try:
         yield DeltaTable(path, version=version)

@@ -39,7 +39,7 @@ def _sheets(place: Place) -> Iterator[tuple[str, Cells]]:
     try:
         from python_calamine import CalamineError, CalamineWorkbook
     except ImportError:
-        raise InputError(f"{place} is a workbook. Install swmd-spark[excel] to read it, or save it as CSV.") from None
+        raise InputError(f"{place} is a workbook. Run `pip install '.[excel]'`, or save it as CSV.") from None
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(place.read())) as book:
             for name in book.sheet_names:

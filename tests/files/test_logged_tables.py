@@ -105,7 +105,7 @@ def test_what_keeps_a_delta_table_from_the_local_engine(read, tmp_path, monkeypa
     with pytest.raises(NeedsSpark):
         open_table(LocalEngine(Progress(), on_trial=True), "input", str(tmp_path), ["text"]).rows({"id": "id"})
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    assert "Install swmd-spark[delta]" in refusal(read, tmp_path)
+    assert "pip install '.[delta]'" in refusal(read, tmp_path)
 
 
 @local_only
