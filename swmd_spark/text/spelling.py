@@ -1,5 +1,6 @@
 """What counts as a word under the current text rules: folding, contractions, joined forms and unspaced scripts."""
 
+import re
 import unicodedata
 from itertools import pairwise
 
@@ -17,7 +18,7 @@ _NOT_FOLDED = regex.compile(r"(?V1)([[\p{S}\p{P}\p{No}ªº]--[\x00-\x7f！-＋�
 
 # An older picture, such as ™ or ↔, is an emoji only if it is always drawn as one.
 _PICTURE = r"[[\p{Extended_Pictographic}--[\x00-\u25ff〰〽]][\p{Emoji_Presentation}--\p{Regional_Indicator}]]"
-_STYLE = r"[\p{Emoji_Modifier}\U000e0020-\U000e007f]"  # a skin tone, or the region of a flag
+_STYLE = r"[\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"  # a skin tone, or the region of a flag
 _EMOJI = rf"\p{{Regional_Indicator}}{{2}}|{_PICTURE}{_STYLE}*(?:\u200d{_PICTURE}{_STYLE}*)*"
 _INNER = r"\p{L}\p{M}\p{Nd}\p{Nl}"  # the vowel signs of Indic scripts are marks
 _SIGN = rf"(?<![{_INNER}.+#-])(?:-\.?(?=\d)|\.)"  # -5, .5, .NET
@@ -25,6 +26,11 @@ _PART = rf"[\p{{L}}\p{{Nd}}\p{{Nl}}][{_INNER}]*(?:(?<=\p{{L}})(?:\+\+\d*|[+#])(?
 _JOINER = r"[-./&']|[_\u200c\u200d]+\p{M}*|(?<=\d)[,:](?=\d)"
 _WORD = regex.compile(
     rf"(?V1)(?:{_SIGN})?{_PART}(?:(?:{_JOINER}){_PART}|[\u200c\u200d]\p{{M}}[{_INNER}]*)*|\p{{No}}|{_EMOJI}"
+)
+# The same for ASCII, on which the standard library is several times faster.
+_ASCII_PART = r"[^\W_]+(?:(?<=[a-zA-Z])(?:\+\+\d*|[+#])(?![^\W_]|[+#]))?"
+_ASCII_WORD = re.compile(
+    rf"(?a)(?:(?<![a-zA-Z\d.+#-])(?:-\.?(?=\d)|\.))?{_ASCII_PART}(?:(?:[-./&']|_+|(?<=\d)[,:](?=\d)){_ASCII_PART})*"
 )
 _ONE_EMOJI = regex.compile(f"(?V1){_EMOJI}")
 
@@ -43,8 +49,9 @@ _ENDINGS = {"n't": "not", "'s": "is", "'m": "am", "'d": "would", "'re": "are", "
 _ELISION = regex.compile(r"(?i)\b([cdjlmnst]|\p{L}*qu|un|(?:d[ae]|a|ne|su|que)ll|quest)'(?=\p{L})")  # French, Italian
 
 # Where a joined form comes apart, from the loosest joint to the tightest.
-_JOINTS = [regex.compile(joint) for joint in ("/", "-", "[_&'\u200c\u200d]", "[,:]", r"\.", f"[+#]|{_STYLE}")]
-_RUN_ON = regex.compile(r"\p{L}{3}[./]|.[./]\p{L}{3}|^.{30}")
+_JOINTS = [re.compile(joint) for joint in ("/", "-", "[_&'\u200c\u200d]", "[,:]", r"\.", f"[+#]|{_STYLE}")]
+_RUN_ON = re.compile(r"[./](?:(?<=[^\W\d_]{3}.)|(?<=..)[^\W\d_]{3})")
+_LONGEST_LIKELY = 29  # characters
 
 
 def fold(text: str, *, keep_case: bool = False) -> str:
@@ -72,9 +79,11 @@ def entry_form(word: str) -> str:
 def words_in(text: str, *, segment: bool = True) -> list[str]:
     """Split folded text. A script without spaces gives each letter and each pair, or its whole runs."""
     if "'" in text:
-        text = _ELISION.sub(r"\1 ", _CONTRACTION.sub(_written_out, text))
+        text = _CONTRACTION.sub(_written_out, text)
+    if "'" in text:
+        text = _ELISION.sub(r"\1 ", text)
     if text.isascii():
-        return _WORD.findall(text)
+        return _ASCII_WORD.findall(text)
     words: list[str] = []
     for at, piece in enumerate(_UNSPACED_RUN.split(text)):
         if at % 2:
@@ -109,7 +118,7 @@ def parts_of(word: str) -> list[str]:
 
 def runs_on(word: str) -> bool:
     """Tell whether a joined form is more likely several words: an address, `good/bad`, a stop with no space after."""
-    return bool(_RUN_ON.search(word))
+    return len(word) > _LONGEST_LIKELY or bool(_RUN_ON.search(word))
 
 
 def inside_words(text: str) -> set[int]:

@@ -47,16 +47,12 @@ class Tokenizer(dict[str, str]):
         plain, shape = data.translate(self._blanked).decode(), data.translate(_SHAPES)
         if "+" in text or "#" in text:
             shape = shape.replace(b"a+", b".a")
-        if not (joint := _JOINT.search(shape)):
-            return plain.split()
         pieces, done = list[str](), 0
-        while joint:
-            at, end = joint.span()
+        for at, end in map(re.Match.span, _JOINT.finditer(shape)):
             start = shape.rfind(32, 0, at) + 1
             pieces += plain[done:start], self[text[start:end]]
-            joint, done = _JOINT.search(shape, end), end
-        pieces.append(plain[done:])
-        return "".join(pieces).split()
+            done = end
+        return ("".join(pieces) + plain[done:]).split()
 
     def __missing__(self, chunk: str) -> str:
         folded = fold(chunk, keep_case=self._keep_case)
@@ -70,11 +66,13 @@ class Tokenizer(dict[str, str]):
         return found
 
     def _given(self, word: str) -> str:
+        likely = self._joined == "likely"
+        if word.isalnum() or (not runs_on(word) if likely else _NUMBER.fullmatch(word)):
+            return word
         if not (parts := parts_of(word)) or word.lower() in self._kept_whole:
             return word
-        if self._joined == "likely":
-            return " ".join(map(self._given, parts)) if runs_on(word) else word
-        return word if _NUMBER.fullmatch(word) else " ".join([word, *map(self._given, parts)])
+        given = " ".join(parts if "".join(parts).isalnum() else map(self._given, parts))
+        return given if likely else f"{word} {given}"
 
 
 @functools.lru_cache(maxsize=8)
@@ -95,7 +93,7 @@ def count_words(tokens: Iterable[str], stop_words: frozenset[str]) -> tuple[list
     """
     counts = Counter(tokens)
     words = sorted(counts.keys() - stop_words)
-    return words, [counts[word] for word in words]
+    return words, list(map(counts.__getitem__, words))
 
 
 def tie_breaker(word: str) -> int:

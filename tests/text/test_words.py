@@ -146,3 +146,9 @@ def test_falling_back_is_writing_the_parts_out(rows):
 
 def test_a_terminals_colour_codes_are_dropped():
     assert tokenize("\x1b[1;31mdisk\x1b[0m full: \x1b[32mcafé\x1b[m") == ["disk", "full", "café"]
+
+
+@settings(max_examples=500)
+@given(st.text("aZ09 -./&'_,:+#(", max_size=12))
+def test_ascii_is_split_as_any_other_text_is(text):
+    assert spelling.words_in(f"{text} é")[:-1] == spelling.words_in(text)
