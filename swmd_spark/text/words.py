@@ -47,6 +47,8 @@ class Tokenizer(dict[str, str]):
         plain, shape = data.translate(self._blanked).decode(), data.translate(_SHAPES)
         if "+" in text or "#" in text:
             shape = shape.replace(b"a+", b".a")
+        if b".a" not in shape:
+            return plain.split()
         pieces, done = list[str](), 0
         for at, end in map(re.Match.span, _JOINT.finditer(shape)):
             start = shape.rfind(32, 0, at) + 1
