@@ -13,6 +13,10 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--both-engines", action="store_true", help="also run on Spark the tests marked slow_on_spark")
+
+
 def pytest_collection_modifyitems(items):
     """Start the files with slow tests first, so that two workers end at about the same time."""
     slow = {item.path for item in items if item.get_closest_marker("slow")}
@@ -55,10 +59,13 @@ def spark(tmp_path_factory):
 
 
 @pytest.fixture
-def swmd(spark, capsys, tmp_path, tmp_path_factory):
+def swmd(request, capsys, tmp_path, tmp_path_factory):
     """Run a command on both engines, which must agree: `swmd("train", input=path, no_normalize=True)`."""
     from tests.commands import OnBothEngines
 
+    if request.node.get_closest_marker("slow_on_spark") and not request.config.getoption("--both-engines"):
+        return request.getfixturevalue("locally")
+    request.getfixturevalue("spark")
     return OnBothEngines(capsys, tmp_path, tmp_path_factory.mktemp("twins"))
 
 

@@ -36,6 +36,7 @@ def test_without_java_the_packaged_runtime_serves_or_one_line_says_how_to_get_it
     assert in_new_process("distances", env=env, **pair).checked().rows("distances", "distance") == [(5,)]
 
 
+@pytest.mark.slow
 def test_no_thread_outlives_a_refusal(pair, tmp_path):
     """Python aborts, with status 134, if it ends while another thread is inside pyarrow."""
     (documents := tmp_path / "d.csv").write_text("id,body\n1,sun\n")

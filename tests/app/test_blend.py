@@ -56,6 +56,7 @@ def test_a_tuned_blend_pools_its_parts_and_answers_when_either_can(swmd, vectors
         assert "zzz" in sparse._repr_html_()
 
 
+@pytest.mark.slow_on_spark
 def test_the_other_commands_use_a_blends_distance(swmd, blend, test_set, tmp_path):
     everything = {
         frozenset(row[:2]): row[2]

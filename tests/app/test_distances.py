@@ -44,11 +44,13 @@ def test_exact_distances_of_small_cases(swmd, tmp_path, sky):
         (0.001, [("sun moon rain", "star snow", 4.516503)]),
     ],
 )
+@pytest.mark.slow_on_spark
 def test_sinkhorn_distances_of_small_cases(swmd, tmp_path, sky, epsilon, cases):
     found = between(swmd, tmp_path, cases, vectors=sky, solver="sinkhorn", epsilon=epsilon, **RAW)
     assert found == pytest.approx([case[2] for case in cases], rel=1e-3)
 
 
+@pytest.mark.slow_on_spark
 def test_real_text_equals_gensim(swmd, tmp_path, reuters):
     path, vectors, tokens = reuters
     documents = write_parquet(tmp_path / "d.parquet", id=range(12), t=tokens[:12])
@@ -59,6 +61,7 @@ def test_real_text_equals_gensim(swmd, tmp_path, reuters):
 
 
 @pytest.mark.parametrize(("learned", "seconds"), [(False, 1e-9), (True, 1e-3)])
+@pytest.mark.slow_on_spark
 def test_all_pairs_come_once_and_follow_the_formula(swmd, monkeypatch, test_set, vectors, model, learned, seconds):
     monkeypatch.setitem(pairs._SECONDS_A_CELL, "exact", seconds)  # one task, or several
     result = swmd("distances", input=test_set, **({"model": model} if learned else {"vectors": vectors}))
@@ -96,6 +99,7 @@ def test_every_row_and_pair_is_used_or_rejected(swmd, tmp_path, sky):
     assert result.summary["coverage"]["tokens"] == pytest.approx(2 / 3)
 
 
+@pytest.mark.slow_on_spark
 def test_case_and_accents_do_not_hide_a_word(swmd, tmp_path):
     vectors = write_vectors(tmp_path / "v", {"Paris": (1, 0), "cafe\u0301": (0, 1)})
     assert between(
@@ -107,6 +111,7 @@ def test_case_and_accents_do_not_hide_a_word(swmd, tmp_path):
     ]
 
 
+@pytest.mark.slow_on_spark
 def test_a_huge_document_is_capped_and_reported(swmd, tmp_path):
     words = [f"w{number}" for number in range(100_000)]
     vectors = write_parquet(tmp_path / "v.parquet", word=words, vector=[[float(n < 2), 0.0] for n in range(100_000)])
@@ -131,6 +136,7 @@ def test_more_partitions_than_rows_and_a_single_document(on_spark, spark, sky):
     )
 
 
+@pytest.mark.slow_on_spark
 def test_too_many_pairs_are_refused_and_a_dry_run_writes_nothing(swmd, test_set, vectors):
     message = swmd.refusal("distances", input=test_set, vectors=vectors, max_pairs=100)
     assert "--max-pairs 435" in message

@@ -42,6 +42,7 @@ def test_each_prediction_is_explained_by_votes_and_flows(swmd, model, training_s
     assert [shares[row[:2]] for row in predictions] == pytest.approx([row[2] for row in predictions])
 
 
+@pytest.mark.slow_on_spark
 def test_listed_pairs_are_explained_once_and_the_rest_are_rejected(swmd, model, tmp_path):
     texts = {1: "art1 art1 seanew", 2: "law3 filler2", 3: ""}
     documents = write_parquet(tmp_path / "d.parquet", id=list(texts), text=list(texts.values()))
@@ -59,6 +60,7 @@ def test_listed_pairs_are_explained_once_and_the_rest_are_rejected(swmd, model, 
     ]
 
 
+@pytest.mark.slow_on_spark
 def test_ratios_equal_what_predict_gives_without_the_sentence(swmd, sparse_model, tmp_path):
     sentences = ["Art1 art2 filler3.", "Law4 is not sea1!", "Nothing known?", "Art1 art7."]
     documents = write_parquet(tmp_path / "d.parquet", id=[7, 8, 9], text=[" ".join(sentences), "Sea2.", "nothing"])

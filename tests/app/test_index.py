@@ -38,6 +38,7 @@ def test_an_index_built_in_parts_searches_as_the_whole_corpus_does(swmd, tmp_pat
     assert indexed.rows("neighbors", *COLUMNS) == direct.rows("neighbors", *COLUMNS)
 
 
+@pytest.mark.slow_on_spark
 def test_new_words_are_added_and_the_same_rows_change_nothing(swmd, tmp_path, index):
     (tmp_path / "day.csv").write_text("id,text\n2,moon\n3,star\n4,\n")
     swmd("index", input=tmp_path / "day.csv", append=True, output=index)
@@ -48,6 +49,7 @@ def test_new_words_are_added_and_the_same_rows_change_nothing(swmd, tmp_path, in
     assert result.rows("neighbors", "rank", "neighbor_id", "distance") == [(1, 3, 0), (2, 2, 5), (3, 1, 10)]
 
 
+@pytest.mark.slow_on_spark
 def test_what_does_not_match_is_refused_and_changes_nothing(swmd, tmp_path, index, model, vectors):
     before, changed = contents(index), write_parquet(tmp_path / "c.parquet", id=[2, 3], text=["star", "rain"])
     assert "id 2, with another text" in swmd.refusal("index", input=changed, append=True, output=index)

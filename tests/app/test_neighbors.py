@@ -50,6 +50,7 @@ def test_neighbours_equal_brute_force_in_any_blocks(swmd, monkeypatch, test_set,
         assert sum(summary["search"]["fates"].values()) == summary["search"]["pairs"] == 30 * 150
 
 
+@pytest.mark.slow_on_spark
 def test_real_text_equals_brute_force_with_gensim(swmd, tmp_path, reuters):
     path, vectors, tokens = reuters
     documents = write_parquet(tmp_path / "d.parquet", id=range(200), t=tokens)
@@ -61,6 +62,7 @@ def test_real_text_equals_brute_force_with_gensim(swmd, tmp_path, reuters):
 
 
 @pytest.mark.parametrize("portable", [0, 10**6])
+@pytest.mark.slow_on_spark
 def test_ties_duplicates_and_a_large_k_in_a_self_join(swmd, monkeypatch, tmp_path, sky, portable):
     monkeypatch.setattr(corpora, "PORTABLE_WORDS", portable)
     monkeypatch.setattr(corpora, "BLOCK_WORDS", 12)
@@ -80,6 +82,7 @@ def test_ties_duplicates_and_a_large_k_in_a_self_join(swmd, monkeypatch, tmp_pat
     assert lists(swmd("neighbors", max_distance=0, **options)) == {9: [(10, 0)], 10: [(9, 0)]}
 
 
+@pytest.mark.slow_on_spark
 def test_a_shortlist_reports_its_true_recall(swmd, test_set, training_set, vectors):
     options = {"queries": test_set, "corpus": training_set, "vectors": vectors, "k": 5}
     true, rough = swmd("neighbors", **options), swmd("neighbors", shortlist=5, **options)
@@ -89,6 +92,7 @@ def test_a_shortlist_reports_its_true_recall(swmd, test_set, training_set, vecto
     assert wanted != got
 
 
+@pytest.mark.slow_on_spark
 def test_no_queries_succeed_and_a_dry_run_writes_nothing(swmd, test_set, training_set, vectors):
     options = {"queries": test_set, "corpus": training_set, "vectors": vectors}
     assert swmd("neighbors", queries_where="id = 'none'", **options).rows("neighbors", *COLUMNS) == []

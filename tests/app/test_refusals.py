@@ -35,6 +35,7 @@ from tests.toy import RAW
         ("neighbors", {"queries": "q", "input": None}, "either --corpus or --index"),
     ],
 )
+@pytest.mark.slow_on_spark
 def test_refusal(swmd, tmp_path, training_set, vectors, command, options, message):
     given = {"input": training_set, "vectors": vectors, "output": tmp_path / "out"} | options
     assert message in swmd.refusal(command, **given)

@@ -47,6 +47,7 @@ def test_training_resumes_to_the_same_model_and_only_from_its_own_checkpoint(
     assert (other.summary["resumed"], "starts afresh" in other.err) == (False, True)
 
 
+@pytest.mark.slow
 def test_sparse_training_on_shards_resumes_to_the_same_model(on_each, monkeypatch, training_set):
     options = {"input": training_set, "l1": 0.01, "l2": 1, "group_strength": 0.01, "shards": 2, "max_iterations": 4}
     whole = on_each("train-sparse", **options)
@@ -89,6 +90,7 @@ def test_a_day_without_data_is_skipped_but_a_wrong_path_is_not(locally, tmp_path
     assert "does not exist" in locally.refusal("predict", model=model, input=tmp_path / "dais/1", skip_if_empty=True)
 
 
+@pytest.mark.slow_on_spark
 def test_a_search_before_a_batch_does_not_depend_on_later_or_empty_ones(swmd, tmp_path, sky):
     days = {
         day: write_parquet(tmp_path / f"{day}.parquet", id=[day], text=[text])

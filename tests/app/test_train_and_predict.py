@@ -33,6 +33,7 @@ def test_the_learned_distance_beats_plain_wmd(swmd, model, vectors, training_set
         assert row["confidence"] == shares[row["prediction"]] == max(shares.values())
 
 
+@pytest.mark.slow_on_spark
 def test_labels_of_any_type_give_the_same_model_and_keep_their_type(swmd, tmp_path, vectors):
     texts, models = topic_documents(90)["text"], []
     for classes in (["no", "yes"], [1, -1], [False, True]):
@@ -52,6 +53,7 @@ def test_executors_and_driver_agree_over_several_shards(on_spark, monkeypatch, v
     assert [there.summary["convergence"][name] for name in ("gradients", "shards", "steps")] == ["executors", 3, 3]
 
 
+@pytest.mark.slow_on_spark
 def test_missing_lone_and_unseen_labels(swmd, tmp_path, sky):
     texts, labels = ["sun", "sun moon", "hail", "rain", "snow"], ["a", "a", "b", None, " "]
     trained = swmd(

@@ -15,6 +15,7 @@ def written(folder, rows, name="input.parquet", **more):
     return write_parquet(folder / name, id=list(range(len(rows))), text=texts, label=labels, **more)
 
 
+@pytest.mark.slow_on_spark
 def test_a_tuned_model_labels_new_text_and_every_row_is_accounted_for(swmd, tmp_path):
     rows, new = reviews(90, (7, 8, 9)), reviews(30, (7, 8, 9), seed=1)
     model = swmd(
@@ -59,6 +60,7 @@ def test_a_known_optimum_from_tokens_and_a_groups_table_on_four_shards(swmd, tmp
     assert not list(tmp_path.glob(".*"))  # no checkpoint is left
 
 
+@pytest.mark.slow_on_spark
 def test_supplied_trees_and_clusters_choose_the_groups_and_text_rules_are_stored(swmd, tmp_path):
     rows = [("The good, good film", True), ("The bad film", False)]
     source = written(tmp_path, rows, Parse=["(4 (2 The) (4 good film))", "(0 (2 The) (0 bad film))"])
@@ -77,6 +79,7 @@ def test_supplied_trees_and_clusters_choose_the_groups_and_text_rules_are_stored
     assert predicted.summary["truncated_documents"] == 1
 
 
+@pytest.mark.slow_on_spark
 def test_bad_input_is_refused_and_leaves_nothing(swmd, tmp_path):
     source = written(tmp_path, [("good", "a"), ("bad", "b")], tree=["(S good)", "(S (A bad)"])
     (tmp_path / "paths").write_text("0\tgood\t2\nbad\n")

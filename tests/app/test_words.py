@@ -118,6 +118,7 @@ def test_a_linear_part_is_trained_saved_and_explained_under_the_rules(tmp_path, 
 
 
 @pytest.mark.download
+@pytest.mark.slow_on_spark
 def test_the_default_encoder_tells_texts_apart_and_warns_of_other_languages(swmd, locally, tmp_path):
     texts = ["my card is working", "my card is not working", "lunch 😍", "lunch 🤮", "why not?"]
     result = locally("distances", input=write_parquet(tmp_path / "en.parquet", id=range(5), text=texts))

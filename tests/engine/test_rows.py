@@ -96,6 +96,7 @@ MOMENTS = [datetime.datetime(2026, 3, day, 12, 30) for day in (1, 2)]
     ],
     ids=["instants and decimals", "bytes and local times"],
 )
+@pytest.mark.slow_on_spark
 def test_unusual_ids_and_labels_keep_their_values_on_both_engines(swmd, tmp_path, ids, labels):
     documents = write_parquet(tmp_path / "d.parquet", id=ids, text=["sun", "moon"], label=labels)
     model = swmd("train", input=documents, vectors=write_vectors(tmp_path / "v", SKY), method="wmd", k=1, **RAW).folder

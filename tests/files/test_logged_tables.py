@@ -91,6 +91,7 @@ def test_any_partition_value_is_read_once(read, tmp_path, monkeypatch, values):
     assert read(next(tmp_path.glob("Key=[af2]*")), "id") == [(1,)]
 
 
+@pytest.mark.slow_on_spark
 def test_a_daily_job_reads_or_skips_its_day(swmd, tmp_path):
     write_days(tmp_path / "incoming").delete("id IN (1, 5)")
     options = {"vectors": write_vectors(tmp_path / "sky.vec", SKY), "skip_if_empty": True, **RAW}

@@ -68,6 +68,7 @@ def full_cache():
 
 
 @pytest.mark.parametrize("jobs", WORK)
+@pytest.mark.slow
 def test_real_work_needs_only_its_jobs_kernels_and_compiles_none(jobs, full_cache, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     used = dict(map(str.split, output(start(DOCUMENTS + WORK[jobs] + REPORT, full_cache)).splitlines()))

@@ -28,6 +28,7 @@ def documents(tmp_path):
     return written(tmp_path, *TYPED)
 
 
+@pytest.mark.slow_on_spark
 def test_a_distance_model_and_its_report(swmd, tmp_path, vectors):
     documents = written(tmp_path, "string", "string")
     model = swmd("train", input=documents, vectors=vectors, steps=1)
@@ -38,6 +39,7 @@ def test_a_distance_model_and_its_report(swmd, tmp_path, vectors):
     assert ("29",) in report.rows("label_errors", "id")
 
 
+@pytest.mark.slow_on_spark
 def test_a_blend_and_the_commands_that_use_it_keep_the_inputs_types(swmd, tmp_path, vectors, documents):
     model = swmd("train", input=documents, vectors=vectors, method="blend", steps=1).folder
     assert_layout(model, "train, blend", *TYPED)
@@ -67,11 +69,13 @@ def test_a_sparse_model(swmd, tmp_path):
 
 
 @pytest.mark.parametrize(("ids", "labels"), KINDS)
+@pytest.mark.slow_on_spark
 def test_a_comparison(swmd, tmp_path, ids, labels):
     result = swmd("compare", train=written(tmp_path, ids, labels), methods="majority,tfidf", tune_trials=1)
     assert_layout(result.folder, "compare", ids, labels)
 
 
+@pytest.mark.slow_on_spark
 def test_a_search_that_finds_nothing_still_writes_its_columns(swmd, tmp_path, vectors):
     lone = write_parquet(tmp_path / "lone.parquet", id=pa.array([0], pa.int32()), text=["art1"])
     distances = swmd("distances", input=lone, vectors=vectors)

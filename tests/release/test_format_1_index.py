@@ -64,6 +64,7 @@ def test_a_changed_text_is_refused_even_with_the_same_words(swmd, tmp_path, inde
     assert contents(index) == contents(SAMPLE)
 
 
+@pytest.mark.slow_on_spark
 def test_a_new_row_with_a_new_word_is_added_and_found(swmd, tmp_path, index, appending, searching):
     rows = write_parquet(tmp_path / "d.parquet", id=["d", "e"], text=["snow", "hail"], label=["weather", "ice"])
     assert "Added 1 documents" in swmd("index", input=rows, **appending).out
