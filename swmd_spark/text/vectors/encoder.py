@@ -8,29 +8,24 @@ import copy
 import functools
 import hashlib
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from swmd_spark.arrays import F32, I64
-from swmd_spark.errors import InputError
+from swmd_spark.arrays import F32
 from swmd_spark.progress import Progress
-from swmd_spark.text.vectors.bert import Bert
 from swmd_spark.text.vectors.hub import EncoderFiles, find_files
+from swmd_spark.text.vectors.inference import WORD_TOKENS, embed, encode
+from swmd_spark.text.vectors.pieces import read_tokenizer
 from swmd_spark.text.vectors.pooling import Pooling
-from swmd_spark.text.vectors.source import Found, VectorSource, hash_files, stamp_of
+from swmd_spark.text.vectors.source import Found, VectorSource, hash_files
 from swmd_spark.text.vectors.word_cache import WordCache
 
-__all__ = ["WORD_TOKENS", "Encoder", "encode", "find_files"]
+__all__ = ["WORD_TOKENS", "Encoder", "embed", "encode", "find_files"]
 
-WORD_TOKENS = 24  # the most that are read of one word
-_BATCH_TOKENS = 512
 _REFERENCE_WORDS = 2000
 _MEAN = " mean of the reference words "  # its key in the cache of words
 _NOT_WORTH_CACHING = 8  # so few words are encoded sooner than written to disk, in a process that goes on
@@ -38,86 +33,6 @@ _PROBES = ("water", "Water", "unbelievably", "naïve", "2026", "北京", "मा
 
 # Encodes words, and yields them a part at a time, in any order.
 Encode = Callable[[EncoderFiles, Sequence[str]], Iterable[Found]]
-
-
-def _unusable(path: Path, error: Exception) -> InputError:
-    cause = str(error).strip().partition("\n")[0].rstrip(".")
-    return InputError(f"The encoder's {path} cannot be used: {cause}. If it is damaged, delete it and get it again.")
-
-
-def _tokenizer(files: EncoderFiles) -> Any:
-    from tokenizers import Tokenizer
-
-    try:
-        tokenizer = Tokenizer.from_file(str(files.paths[1]))
-    except Exception as error:  # the library raises nothing narrower
-        raise _unusable(files.paths[1], error) from None
-    tokenizer.no_padding()
-    return tokenizer
-
-
-def _onnx(model: Path, weights: Sequence[Path]) -> Callable[[I64], F32]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    held = [np.memmap(path, np.uint8, "c") for path in weights]  # given by content, since a cache or Spark renames them
-    if held:
-        options.add_external_initializers_from_files_in_memory(["model.onnx_data"], held, [len(held[0])])
-    source = model.read_bytes() if held else str(model)
-    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-
-    def run(ids: I64, _: object = held) -> F32:
-        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        return session.run(None, {wanted.name: inputs.get(wanted.name) for wanted in session.get_inputs()})[0]
-
-    return run
-
-
-@functools.lru_cache(maxsize=2)
-def _loaded(files: EncoderFiles, version: object, most_tokens: int) -> tuple[Any, Callable[[I64], F32], int]:
-    """Return the tokenizer, the network, and the number of tokens before a text's own."""
-    tokenizer, (model, _, *more) = _tokenizer(files), files.paths
-    added = tokenizer.encode(files.pooling.prompt.rstrip()).special_tokens_mask
-    prompt_tokens = len(added) - added[::-1].index(0) if 0 in added else 0
-    tokenizer.enable_truncation(most_tokens + added.count(0))
-    try:
-        return tokenizer, _onnx(model, more) if model.suffix == ".onnx" else Bert(model, *more), prompt_tokens
-    except InputError:
-        raise
-    except Exception as error:  # the libraries' errors share no narrower base
-        raise _unusable(model, error) from None
-
-
-def encode(
-    files: EncoderFiles, words: Sequence[str], threads: int = 1, most_tokens: int = WORD_TOKENS
-) -> Iterator[Found]:
-    """Encode words in batches of equal length, which need no padding. A word of only unknown pieces gets zeros."""
-    tokenizer, network, prompt_tokens = _loaded(files, tuple(map(stamp_of, files.paths)), most_tokens)
-    unknown = {tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
-    by_length = defaultdict(list)
-    for word in words:
-        tokens = tokenizer.encode(files.pooling.prompt + word)
-        own = zip(tokens.ids[prompt_tokens:], tokens.special_tokens_mask[prompt_tokens:], strict=True)
-        known = bool({piece for piece, added in own if not added} - unknown)
-        by_length[len(tokens.ids)].append((word, tokens.ids or [0], known))
-
-    def run(entries: list[tuple[str, list[int], bool]]) -> Found:
-        batch, rows, known = zip(*entries, strict=True)
-        pooled = files.pooling.pool(network(np.array(rows, np.int64)), prompt_tokens)
-        return Found(list(batch), (pooled * np.array(known)[:, None]).astype(np.float32))
-
-    sizes = {length: max(1, _BATCH_TOKENS // max(1, length)) for length in by_length}
-    batches = [own[at : at + sizes[n]] for n, own in by_length.items() for at in range(0, len(own), sizes[n])]
-    if len(batches) == 1:
-        yield run(batches[0])
-        return
-    pool = ThreadPoolExecutor(threads)
-    try:
-        with threadpool_limits(1, "blas"):
-            yield from pool.map(run, batches)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 class Encoder(VectorSource):
@@ -131,6 +46,16 @@ class Encoder(VectorSource):
     @property
     def origin(self) -> str | None:
         return self._files.origin and f"hf:{self._files.origin}"
+
+    @property
+    def encoder_files(self) -> EncoderFiles:
+        return self._files.at(self.files)
+
+    @property
+    def dimensions(self) -> int:
+        """The length of a word's vector, and of a text's embedding."""
+        with WordCache(self._content()) as cache:
+            return self._mean(cache).size
 
     def fingerprint(self) -> str:
         """Hash the signs of a few vectors, which are the same in every form of the same weights."""
@@ -178,7 +103,7 @@ class Encoder(VectorSource):
         return files if pooling == Pooling() else hashlib.sha256(repr((files, pooling)).encode()).hexdigest()
 
     def _reference_words(self) -> list[str]:
-        pieces = _tokenizer(self._files.at(self.files)).get_vocab(with_added_tokens=False)
+        pieces = read_tokenizer(self.encoder_files).get_vocab(with_added_tokens=False)
         words = sorted({word for piece in pieces if (word := piece.lstrip("▁Ġ")).isalpha() and len(word) > 2} or pieces)
         return words[:: -(-len(words) // _REFERENCE_WORDS)]
 
@@ -189,7 +114,7 @@ class Encoder(VectorSource):
         vectors = cache.read(words)
         if missing := [word for word in words if word not in vectors]:
             with progress.stage("Encoding words") as update:
-                for found in run(self._files.at(self.files), missing):
+                for found in run(self.encoder_files, missing):
                     vectors.update(zip(found.words, found.vectors, strict=True))
                     if len(missing) > few:
                         cache.write(found)

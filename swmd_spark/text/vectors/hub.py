@@ -22,9 +22,12 @@ _FORMS = (
     ("model.safetensors", "tokenizer.json", "config.json"),
 )
 _POOLING, _PROMPTS = "1_Pooling/config.json", "config_sentence_transformers.json"
+_READING = "sentence_bert_config.json"
+_SETTINGS = (_POOLING, _PROMPTS, _READING)
 _DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 _REVISIONS = {_DEFAULT: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"}
 _COPIES = {_DEFAULT: "Xenova/all-MiniLM-L6-v2"}  # the same weights, which are used if they are all that is cached
+_DEFAULT_TOKENS, _USUAL_TOKENS = 256, 512  # the default's own setting; and for an encoder that has none
 _ANSWER_SECONDS = 8
 _OTHERWISE = "give a folder as hf:FOLDER, or a vector file, with --vectors"
 
@@ -34,9 +37,16 @@ class EncoderFiles:
     paths: tuple[Path, ...]  # in the order of one of the forms, and then any file of an ONNX model's weights
     pooling: Pooling
     origin: str | None = None  # REPOSITORY@REVISION, if they are from huggingface.co
+    most_tokens: int = _USUAL_TOKENS  # that are read of a text at once, with the prompt and the special ones
+    lower_case: bool = False  # whether a text is lowered before it is tokenised
 
     def at(self, paths: Iterable[Path]) -> "EncoderFiles":
         return replace(self, paths=tuple(paths))
+
+
+def unusable(path: Path, error: Exception) -> InputError:
+    cause = str(error).strip().partition("\n")[0].rstrip(".")
+    return InputError(f"The encoder's {path} cannot be used: {cause}. If it is damaged, delete it and get it again.")
 
 
 def find_files(name: str) -> EncoderFiles:
@@ -78,7 +88,14 @@ def _in_folder(folder: Path, origin: str | None = None) -> EncoderFiles | None:
     if not (names := _names(lambda name: (folder / name).is_file())):
         return None
     pooling = Pooling.of(_read_json(folder / _POOLING), _read_json(folder / _PROMPTS))
-    return EncoderFiles(tuple(folder / name for name in names), pooling, origin)
+    reading = _read_json(folder / _READING)
+    most_tokens = reading.get("max_seq_length") or (_DEFAULT_TOKENS if _is_default(origin) else _USUAL_TOKENS)
+    paths = tuple(folder / name for name in names)
+    return EncoderFiles(paths, pooling, origin, most_tokens, bool(reading.get("do_lower_case")))
+
+
+def _is_default(origin: str | None) -> bool:
+    return str(origin).partition("@")[0] in (_DEFAULT, _COPIES[_DEFAULT])
 
 
 def _snapshot(repository: str, revision: str) -> Path:
@@ -93,7 +110,7 @@ def _snapshot(repository: str, revision: str) -> Path:
 
 def _in_cache(repository: str, revision: str) -> EncoderFiles | None:
     folder = _snapshot(repository, revision)
-    names = [*_names(lambda name: (folder / name).is_file()), _POOLING, _PROMPTS]
+    names = [*_names(lambda name: (folder / name).is_file()), *_SETTINGS]
     if any(_is_damaged(folder / name) for name in names):
         return None
     return _in_folder(folder, f"{repository}@{folder.name}")
@@ -110,14 +127,14 @@ def _is_damaged(path: Path) -> bool:
 
 
 def _note(origin: str | None) -> Path:
-    return cache_folder("encoders") / str(origin).replace("/", "--")
+    return cache_folder("encoders") / f"{origin}.settings".replace("/", "--")
 
 
 def _is_complete(cached: EncoderFiles) -> bool:
     """Tell whether the settings were fetched with the weights. Another program may have had no use for them."""
-    repository, _, revision = str(cached.origin).partition("@")
-    plain = repository in (*_COPIES, *_COPIES.values())
-    return plain or (_snapshot(repository, revision) / _POOLING).exists() or _note(cached.origin).exists()
+    folder = _snapshot(*str(cached.origin).split("@"))
+    fetched = (folder / _POOLING).exists() and (folder / _READING).exists()
+    return _is_default(cached.origin) or fetched or _note(cached.origin).exists()
 
 
 def _download(repository: str, revision: str) -> EncoderFiles:
@@ -136,7 +153,7 @@ def _download(repository: str, revision: str) -> EncoderFiles:
         if "config.json" in names:
             check_architecture(_read_json(fetch("config.json")), f"hf:{repository}")
         Pooling.of(*(_read_json(fetch(name)) if name in there else {} for name in (_POOLING, _PROMPTS)))
-        for name in reversed(names):  # the first is what marks a form as there
+        for name in [*there & {_READING}, *reversed(names)]:  # the first name is what marks a form as there
             fetch(name)
     except InputError:
         raise
