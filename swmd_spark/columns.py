@@ -16,6 +16,7 @@ Types = dict[str, pa.DataType]  # of a table's columns, by name
 Columns = Mapping[str, Any]  # lists or arrays of one length, by name
 
 TEXT, INT, LONG, DOUBLE = pa.string(), pa.int32(), pa.int64(), pa.float64()
+BYTES = pa.binary()
 TEXTS, INTS, DOUBLES = pa.list_(TEXT), pa.list_(INT), pa.list_(DOUBLE)
 
 
@@ -99,6 +100,22 @@ def lists_to_matrix(lists: pa.Array | pa.ChunkedArray, kind: type = np.float32) 
     """Return a column of equally long lists as a writable matrix."""
     values: np.ndarray = np.array(pc.list_flatten(lists), kind)
     return values.reshape(len(lists), len(values) // max(1, len(lists)))
+
+
+def matrix_to_bytes(matrix: np.ndarray) -> pa.Array:
+    """Return a matrix's rows as a binary column, which Spark and Parquet move far faster than lists."""
+    kind = pa.binary(matrix.shape[1] * matrix.itemsize)
+    return pa.Array.from_buffers(kind, len(matrix), [None, pa.py_buffer(np.ascontiguousarray(matrix))]).cast(BYTES)
+
+
+def bytes_to_matrix(values: pa.Array | pa.ChunkedArray, kind: type) -> Any:
+    """Return a column of equally long values as a writable matrix. If all are NULL, it has no columns."""
+    if values.null_count == len(values):
+        return np.empty((len(values), 0), kind)
+    values = as_array(values, pa.large_binary())
+    _, offsets, content = values.buffers()
+    first, stop = np.frombuffer(offsets, np.int64)[[values.offset, values.offset + len(values)]]
+    return np.frombuffer(content, np.uint8)[first:stop].copy().view(kind).reshape(len(values), -1)
 
 
 def spelled(values: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -17,6 +17,7 @@ from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
 from swmd_spark.files.output import Draft
 from swmd_spark.files.saved import Saved
+from swmd_spark.models.context import Context
 from swmd_spark.progress import Progress
 from swmd_spark.settings.distance import (
     DEFAULT_MAX_WORDS,
@@ -55,19 +56,26 @@ class Distance:
     source: VectorSource | None = None  # of more words; a stored distance's may be gone
     added: Found = field(default_factory=lambda: Found([], np.empty((0, 0), np.float32)))  # after the lexicon's
     origin: "Distance | None" = None  # without those
+    context: Context | None = None
 
     # Making and storing
 
     @classmethod
-    def plain(cls, engine: Engine, settings: TextSettings, stop_words: Iterable[str] | None = None) -> "Distance":
-        """Return plain WMD, with no words yet. `stop_words` may list them in place of the settings."""
+    def plain(
+        cls, engine: Engine, settings: TextSettings, stop_words: Iterable[str] | None = None, *, learning: bool = False
+    ) -> "Distance":
+        """Return plain WMD, with no words yet. `stop_words` may list them in place of the settings.
+
+        A distance that is the start of `learning` has context unless the settings say otherwise.
+        """
         rules, source = (
             text_rules(engine, settings, stop_words),
             open_vectors(engine, settings.vectors or DEFAULT_VECTORS),
         )
         if source.knows_every_word and rules.version > 1:
             rules = replace(rules, joined="likely")
-        return cls(Lexicon(rules, source.spec, source.fingerprint(), origin=source.origin), source=source)
+        lexicon = Lexicon(rules, source.spec, source.fingerprint(), origin=source.origin)
+        return cls(lexicon, source=source, context=Context.chosen(settings, source, learning=learning))
 
     @classmethod
     def read(cls, saved: Saved, additions: Sequence[Saved] = ()) -> "Distance":
@@ -77,18 +85,22 @@ class Distance:
         words, vectors = table["word"].to_pylist(), lists_to_matrix(table["vector"])
         lexicon = Lexicon(TextRules.read(details["text"]), **details["vectors"], words=words, vectors=vectors)
         if not details["learned"]:
-            return cls(lexicon)
+            return cls(lexicon, context=Context.read(saved))
         projection, weights = (
             lists_to_matrix(saved.table("projection")["vector"]),
             saved.table("word_weights")["weight"],
         )
-        return cls(lexicon, Parameters(projection, np.array(weights, np.float32)))
+        return cls(lexicon, Parameters(projection, np.array(weights, np.float32)), context=Context.read(saved))
 
     def reopened(self, engine: Engine, owner: str, moved: str | None = None) -> "Distance":
         """Open the source again, at the place where it was last found or else where it has `moved` to."""
-        source = reopen_vectors(engine, self.lexicon, owner, moved)
-        lexicon = replace(self.lexicon, spec=source.spec, origin=source.origin) if source and moved else self.lexicon
-        return Distance(lexicon, self.parameters, source)
+        context, lexicon = self.context, self.lexicon
+        apart = context and context.embedder.provenance.fingerprint != lexicon.fingerprint
+        words_moved = None if apart and context and moved and context.embedder.is_at(moved) else moved
+        if (source := reopen_vectors(engine, lexicon, owner, words_moved)) and words_moved:
+            lexicon = replace(lexicon, spec=source.spec, origin=source.origin)
+        context = context and replace(context, embedder=context.embedder.reopened(moved, source))
+        return Distance(lexicon, self.parameters, source, context=context)
 
     def write(self, draft: Draft) -> dict[str, Any]:
         """Write the tables, and return the rest for the manifest."""
@@ -101,14 +113,17 @@ class Distance:
         if parameters is not None:
             rows = np.arange(len(parameters.projection), dtype=np.int32)
             draft.write_table("projection", pa.table({"row": rows, "vector": matrix_to_lists(parameters.projection)}))
-        return {"learned": parameters is not None, "vectors": lexicon.provenance, "text": lexicon.rules.stored()}
+        details = {"learned": parameters is not None, "vectors": lexicon.provenance, "text": lexicon.rules.stored()}
+        return details | ({"context": self.context.write(draft)} if self.context else {})
 
     def write_added(self, draft: Draft) -> None:
         _write_vectors(draft, self.added, len(self.lexicon.words))
 
     def whole(self) -> "Distance":
         """Return the same distance, with the added words as its own."""
-        return Distance(self.lexicon.extended(self.added), self.parameters, self.source) if self.added.words else self
+        if not self.added.words:
+            return self
+        return Distance(self.lexicon.extended(self.added), self.parameters, self.source, context=self.context)
 
     def identity(self) -> str:
         """Return a hash that two distances share only if they agree on all texts."""
@@ -117,6 +132,7 @@ class Distance:
         if self.parameters is not None:
             digest.update(self.parameters.projection.tobytes() + self.parameters.weights.tobytes())
             digest.update("\0".join(self.lexicon.words[: len(self.parameters.weights)]).encode())
+        digest.update(self.context.identity() if self.context else b"")
         return digest.hexdigest()
 
     def refuse_other_rules(self, engine: Engine, settings: TextSettings, owner: str) -> None:
@@ -127,6 +143,8 @@ class Distance:
             "--stop-words": dropped and stop_words_of(engine, dropped, rules.version) != rules.stop_words,
             "--max-words": settings.max_words and settings.max_words != rules.max_words,
             "--no-normalize": settings.no_normalize and rules.normalize,
+            "--context": settings.context != "auto" and not _is_context(settings.context, self.context),
+            "--context-weight": settings.context_weight not in (None, self.context.weight if self.context else 0),
         }
         if flags := [flag for flag, differs in differences.items() if differs]:
             raise InputError(
@@ -153,7 +171,8 @@ class Distance:
         return _JoinedMetric(engine.share(self.origin.metric), engine.share(added))
 
     def _metric_of(self, vectors: np.ndarray, first: int) -> Metric:
-        return Metric(vectors) if self.parameters is None else Metric.learned(vectors, self.parameters, first)
+        words = Metric(vectors) if self.parameters is None else Metric.learned(vectors, self.parameters, first)
+        return replace(words, context_weight=self.context.weight if self.context else 0.0)
 
     def prepare(
         self,
@@ -165,7 +184,8 @@ class Distance:
     ) -> tuple["Distance", list[Prepared]]:
         """Turn inputs into numbered documents. Only their vocabulary comes to this process.
 
-        `check` may refuse the first input's usable rows before any vector is looked up.
+        `check` may refuse the first input's usable rows before any vector is looked up. With `keep_content`, the
+        rows keep their `content`, and their `embedding` if there is context.
         """
         rules, reported = self.lexicon.rules, not all(source.casual for source in sources)
         encoder = self.source if self.source and self.source.knows_every_word else None
@@ -173,12 +193,16 @@ class Distance:
         with engine.stage("Reading documents"):
             bags = [count_words(source.rows, rules, cap=bool(encoder)) for source in sources]
             bags = [note_contents(rows, sampled=bool(encoder) and reported) for rows in bags]
-            bags = [(rows if keep_content else rows.drop("content")).keep() for rows in bags]
+            bags = [(rows if keep_content or self.context else rows.drop("content")).keep() for rows in bags]
             sources = list(map(with_unique_ids, sources, bags))
             if check:
                 check(bags[0].where("reason", None))
             used = {word for rows in bags for word in rows.entries("words").to_pylist()}
         distance, fall_backs = self._extended(engine, used, has_texts)
+        if context := self.context:
+            dropped = () if keep_content else ("content", "embedding")
+            coded = (context.coded(engine, context.embedder.add_to(engine, source.rows)) for source in sources)
+            sources = [replace(one, rows=rows.drop(*dropped)) for one, rows in zip(sources, coded, strict=True)]
         with engine.stage("Numbering words"):
             used.update(*fall_backs.values())
             numbering = Numbering.make(distance._numbers(used), fall_backs)
@@ -225,6 +249,8 @@ class Distance:
             "vectors": lexicon.spec,
             "max_words": rules.max_words,
             "no_normalize": not rules.normalize,
+            "context": self.context.embedder.provenance.spec if self.context else "none",
+            "context_weight": self.context.weight if self.context else 0.0,
         }
         vectors = lexicon.provenance | {"available": self.source is not None}
         progress.facts |= {"vectors": vectors, "coverage": coverage}
@@ -266,6 +292,10 @@ class _JoinedMetric:
     @functools.lru_cache(maxsize=1)  # noqa: B019 (a worker is meant to keep the last one)
     def get(self) -> Metric:
         return self.stored.get().joined(self.added.get())
+
+
+def _is_context(spec: str, context: Context | None) -> bool:
+    return bool(context.embedder.is_at(spec)) if context else spec == "none"
 
 
 def _write_vectors(draft: Draft, found: Found, first: int) -> None:

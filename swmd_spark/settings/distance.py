@@ -8,6 +8,7 @@ from swmd_spark.settings.limits import MOST_WORDS
 
 DEFAULT_VECTORS = "hf:sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_MAX_WORDS = 1000
+DEFAULT_CONTEXT_WEIGHT = 1.0
 TEXT_RULES = 2  # the current version
 STOP_WORDS_HELP = "Words to drop: none, a language such as english or de, or a file of them."
 
@@ -50,6 +51,24 @@ class TextSettings(WordSettings):
         at_most=MOST_WORDS,
     )
     no_normalize: bool = option("Keep the vectors' raw lengths, instead of unit length.", default=False)
+    context: str = option(
+        "The encoder whose embedding of the whole text joins each word's vector: auto, none or hf:NAME. auto is the "
+        "encoder of --vectors, if that is one, in train and dedup, and otherwise none.",
+        default="auto",
+        metavar="SPEC",
+    )
+    context_weight: float | None = option(
+        f"λ, the weight of the context's term. Default: learned in training, and else {DEFAULT_CONTEXT_WEIGHT:g}.",
+        default=None,
+        at_least=0,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.context not in ("auto", "none") and not self.context.startswith("hf:"):
+            raise InputError(
+                f"--context takes auto, none or hf:NAME, not {self.context!r}. Add hf: to a name."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

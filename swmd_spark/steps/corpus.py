@@ -9,7 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.columns import DOUBLE, INT, INTS, Batch, Columns, as_batch, as_mask, in_order, lengths_of, types_of
+from swmd_spark.columns import (
+    BYTES,
+    DOUBLE,
+    INT,
+    INTS,
+    Batch,
+    Columns,
+    as_batch,
+    as_mask,
+    in_order,
+    lengths_of,
+    types_of,
+)
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows, by_remainder
 from swmd_spark.files.output import Draft
@@ -21,7 +33,8 @@ from swmd_spark.steps.tally import Tally, tally_rows
 from swmd_spark.text.lexicon import Numbering
 from swmd_spark.transport.documents import Documents
 
-DOCUMENT_COLUMNS = ("id", "label", "word_ids", "counts", "key", "text_hash")
+BAG_COLUMNS = ("word_ids", "counts", "context")  # all that a distance depends on
+DOCUMENT_COLUMNS = ("id", "label", "word_ids", "counts", "key", "text_hash", "context")
 DOCUMENT_OVERHEAD = 8  # what a document costs beyond its words, in words
 BLOCK_WORDS = 2_000_000  # searched at a time
 PORTABLE_WORDS = 8_000_000  # a corpus up to this weight, about 60 MB, is sent whole to every task
@@ -68,10 +81,11 @@ class Corpus:
     ) -> "Corpus":
         """Open saved documents, whose `sizes` may be known. A few are read here, which spares the engine its jobs."""
         if sizes and not (large := cls(pa.table({}), *sizes, labelled)).portable:
-            return replace(large, documents=engine.read_saved(parts))
+            return replace(large, documents=_with_context(engine.read_saved(parts)))
         if sizes or sum(entry.size for part in parts if (entry := part.entry())) <= _BYTES_A_WORD * PORTABLE_WORDS:
-            return cls.of(read_table(parts), labelled)
-        return cls.measure(engine.read_saved(parts), labelled)
+            table = read_table(parts)
+            return cls.of(pa.table(as_batch(table, types_of(table) | {"context": BYTES})), labelled)
+        return cls.measure(_with_context(engine.read_saved(parts)), labelled)
 
     @property
     def weight(self) -> int:
@@ -121,6 +135,11 @@ class Corpus:
             draft.write_table("documents", self.documents)
 
 
+def _with_context(rows: Rows) -> Rows:
+    """Give the column to documents that have no context, such as those of format 1."""
+    return rows if "context" in rows.types else rows.add(lambda _: {}, context=BYTES)
+
+
 class Prepared(NamedTuple):
     """An input, every row of which is in the corpus or rejected."""
 
@@ -147,7 +166,7 @@ def number_words(source: Input, numbering: Shared[Numbering], most: int) -> Prep
             "truncated": np.asarray(batch["truncated"]) | done.truncated,
         }
 
-    rows = source.rows.add(work, word_ids=INTS, coverage=DOUBLE, have_words=INT)
+    rows = _with_context(source.rows).add(work, word_ids=INTS, coverage=DOUBLE, have_words=INT)
     rows = rows.drop("words", "is_text", "opening").keep()
     tally, sums = tally_rows(source.name, rows, "length", "truncated", "coverage", "have_words")
     rows = rows.drop("length", "coverage", "have_words")

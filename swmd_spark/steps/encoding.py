@@ -1,7 +1,7 @@
-"""Encode words and texts in tasks. They get the encoder from this process, and need no access to huggingface.co."""
+"""Encode words in tasks. They get the encoder from this process, and need no access to huggingface.co."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -15,16 +15,24 @@ from swmd_spark.text.vectors.source import Found
 _WORDS_A_TASK = 2500  # fewer are done here before the encoder could be sent
 
 
+def shared_files(engine: Engine, files: EncoderFiles) -> Callable[[], EncoderFiles]:
+    """Return a function that finds an encoder's files in a task."""
+    if engine.in_process:
+        return lambda: files
+    shared = [engine.share_file(path) for path in files.paths]
+    return lambda: files.at(file.get() for file in shared)
+
+
 def encode_on(
     engine: Engine, files: EncoderFiles, words: Sequence[str], most_tokens: int = WORD_TOKENS
 ) -> Iterator[Found]:
     if engine.in_process or len(words) <= _WORDS_A_TASK:
         yield from encode(files, words, engine.cores if engine.in_process else os.cpu_count() or 1, most_tokens)
         return
-    shared = [engine.share_file(path) for path in files.paths]
+    shared = shared_files(engine, files)
 
     def work(_: int, batch: Batch) -> Iterator[Columns]:
-        for found in encode(files.at(file.get() for file in shared), batch["word"].to_pylist(), 1, most_tokens):
+        for found in encode(shared(), batch["word"].to_pylist(), 1, most_tokens):
             yield {"word": found.words, "vector": matrix_to_lists(found.vectors)}
 
     wave = _WORDS_A_TASK * 4 * engine.cores  # collected at a time, which bounds the driver's heap and shows progress

@@ -13,7 +13,7 @@ from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
 from swmd_spark.settings.distance import SolverSettings
-from swmd_spark.steps.corpus import DOCUMENT_OVERHEAD, Corpus
+from swmd_spark.steps.corpus import BAG_COLUMNS, DOCUMENT_OVERHEAD, Corpus
 from swmd_spark.steps.inputs import PAIR_COLUMNS, Input
 from swmd_spark.steps.tally import Tally, tally_rows, with_ids
 from swmd_spark.transport import solving
@@ -34,18 +34,18 @@ _SIDES = ("left", "right")
 
 @dataclass(frozen=True)
 class Pairs:
-    """Pairs that can be solved: each side's `id`, `word_ids` and `counts`, with `left_` or `right_` before."""
+    """Pairs that can be solved: each side's `id` and BAG_COLUMNS, with `left_` or `right_` before."""
 
     rows: Rows
     count: int  # at most
 
 
 def side_of(documents: Rows, side: str, *more: str) -> Rows:
-    return documents.select(**{f"{side}_{name}": name for name in ("id", "word_ids", "counts", *more)})
+    return documents.select(**{f"{side}_{name}": name for name in ("id", *BAG_COLUMNS, *more)})
 
 
 def sides_of(batch: Batch | pa.Table) -> list[Documents]:
-    return [Documents.from_arrow(batch[f"{side}_word_ids"], batch[f"{side}_counts"]) for side in _SIDES]
+    return [Documents.from_table(batch, f"{side}_") for side in _SIDES]
 
 
 def _result_types(left: pa.DataType, right: pa.DataType, settings: SolverSettings) -> dict[str, pa.DataType]:
@@ -148,7 +148,7 @@ def resolve_pairs(engine: Engine, pairs: Rows, documents: Input) -> tuple[Pairs,
             rows = rows.lookup(side_of(known, side, "reason"), f"{side}_id")
         rows = rows.add(judge, id=given, reason=TEXT, detail=TEXT).keep()
         tally, _ = tally_rows("pairs", rows)
-    solvable = [f"{side}_{name}" for side in _SIDES for name in ("id", "word_ids", "counts")]
+    solvable = [f"{side}_{name}" for side in _SIDES for name in ("id", *BAG_COLUMNS)]
     return Pairs(rows.where("reason", None).select(*solvable), tally.used), tally
 
 
@@ -187,8 +187,9 @@ def flows(engine: Engine, metric: Shared[Metric], words: Sequence[str], pairs: P
                 "right_word": spellings.get().take(found.right_word),
                 "mass": found.mass,
                 "cost": found.cost,
+                "context_cost": found.context_cost,
             }
 
     types = {name: pairs.rows.types[name] for name in PAIR_COLUMNS}
-    types |= {"left_word": TEXT, "right_word": TEXT, "mass": DOUBLE, "cost": DOUBLE}
+    types |= {"left_word": TEXT, "right_word": TEXT, "mass": DOUBLE, "cost": DOUBLE, "context_cost": DOUBLE}
     return _in_tasks(engine, pairs).map_parts(work, types)

@@ -33,7 +33,7 @@ from swmd_spark.columns import (
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Blocks, Rows
 from swmd_spark.settings.distance import SearchSettings
-from swmd_spark.steps.corpus import Block, Corpus
+from swmd_spark.steps.corpus import BAG_COLUMNS, Block, Corpus
 from swmd_spark.steps.sampling import at_random
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
@@ -70,7 +70,7 @@ class _Searcher(NamedTuple):
 
     def find(self, queries: Batch, block: Block, limits: F64 | None, fates: Counter[str]) -> Batch:
         rows = np.flatnonzero(lengths_of(queries["word_ids"]))  # a rejected row has no words
-        asking = queries.select(["id", "word_ids", "counts"]).take(rows)
+        asking = queries.select(["id", *BAG_COLUMNS]).take(rows)
         found = nearest(
             self.metric.get(),
             Documents.from_table(asking),
@@ -164,7 +164,7 @@ def _deal(documents: Documents, share: int, shares: int) -> I64:
 
 def _in_rounds(engine: Engine, searcher: _Searcher, queries: Corpus, corpus: Corpus) -> tuple[Rows, I64]:
     count, asking = queries.block_count(QUERY_BLOCK_WORDS), queries.rows(engine)
-    worded = asking.select("id", "key", "word_ids", "counts").filter(lambda batch: lengths_of(batch["word_ids"]) > 0)
+    worded = asking.select("id", "key", *BAG_COLUMNS).filter(lambda batch: lengths_of(batch["word_ids"]) > 0)
     sides = [worded.blocks("key", count), corpus.rows(engine).drop("text_hash").blocks("key", corpus.block_count())]
     types = searcher.types | {"block": LONG, "id": asking.types["id"], "key": LONG}
     found, fates = None, np.zeros(len(FATES), np.int64)

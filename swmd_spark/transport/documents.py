@@ -1,12 +1,13 @@
 """Documents as counts of numbered words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F32, I32, I64
+from swmd_spark.arrays import F32, I8, I32, I64
+from swmd_spark.columns import bytes_to_matrix, matrix_to_bytes
 from swmd_spark.kernels.pair import Bags
 
 
@@ -17,6 +18,11 @@ class Documents:
     starts: I64
     words: I32
     counts: I32
+    context: I8 = field(default_factory=lambda: np.empty((0, 0), np.int8))  # a code for each; without, no columns
+
+    def __post_init__(self) -> None:
+        if not self.context.shape[1]:
+            object.__setattr__(self, "context", np.empty((len(self), 0), np.int8))
 
     @classmethod
     def from_lists(cls, words: Sequence[Sequence[int]], counts: Sequence[Sequence[int]]) -> "Documents":
@@ -30,9 +36,12 @@ class Documents:
         return cls(starts - starts[0], np.array(words.flatten(), np.int32), np.array(counts.flatten(), np.int32))
 
     @classmethod
-    def from_table(cls, table: pa.Table | pa.RecordBatch) -> "Documents":
-        """Copy the columns `word_ids` and `counts`."""
-        return cls.from_arrow(table["word_ids"], table["counts"])
+    def from_table(cls, table: pa.Table | pa.RecordBatch, prefix: str = "") -> "Documents":
+        """Copy the columns `word_ids`, `counts` and, if it is there, `context`."""
+        bags = cls.from_arrow(table[f"{prefix}word_ids"], table[f"{prefix}counts"])
+        if f"{prefix}context" not in table.schema.names:
+            return bags
+        return replace(bags, context=bytes_to_matrix(table[f"{prefix}context"], np.int8))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -46,7 +55,7 @@ class Documents:
         lengths = self.starts[rows + 1] - self.starts[rows]
         starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
         places = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
-        return Documents(starts, self.words[places], self.counts[places])
+        return Documents(starts, self.words[places], self.counts[places], self.context[rows])
 
     def distinct(self) -> tuple["Documents", I64]:
         """Return one of each set of equal documents, and for every document its number among those."""
@@ -55,6 +64,9 @@ class Documents:
             pa.large_binary(), len(self), [None, pa.py_buffer(self.starts * 8), pa.py_buffer(content)]
         )
         numbers = np.array(keys.dictionary_encode().indices, np.int64)
+        if self.context.size:
+            both = matrix_to_bytes(np.hstack([numbers[:, None].view(np.int8), self.context]))
+            numbers = np.array(both.dictionary_encode().indices, np.int64)
         return self.take(np.unique(numbers, return_index=True)[1]), numbers
 
     def bags(self, weights: F32 | None = None) -> Bags:

@@ -24,7 +24,8 @@ class Flows(NamedTuple):
     left_word: I32
     right_word: I32
     mass: F64
-    cost: F64  # of moving a unit of mass between the two words
+    cost: F64  # of moving a unit of mass between the two words, with the pair's context term
+    context_cost: F64  # that term
 
 
 def optimal_flows(metric: Metric, left: Documents, right: Documents) -> Flows:
@@ -40,4 +41,5 @@ def optimal_flows(metric: Metric, left: Documents, right: Documents) -> Flows:
     kept = kept[np.lexsort((-mass[kept], pair[kept]))]
     pair = pair[kept]
     words = left.words[left.starts[pair] + i[kept]], right.words[right.starts[pair] + j[kept]]
-    return Flows(pair, *words, mass[kept], cost[kept])
+    context = metric.context_costs(left.context, right.context)[pair]
+    return Flows(pair, *words, mass[kept], cost[kept] + context, context)

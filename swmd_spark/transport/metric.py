@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from swmd_spark.arrays import F32
+from swmd_spark.arrays import F32, F64, I8
+from swmd_spark.transport.context import paired_gaps, squared_length
 
 _ROWS = 1 << 14  # projected at a time
 
@@ -21,12 +22,13 @@ class Parameters:
 class Metric:
     """Plain WMD has the word vectors as `points`, no weights and Euclidean costs.
 
-    Supervised WMD has the projected vectors A xᵢ, weights w and squared costs.
+    Supervised WMD has the projected vectors A xᵢ, weights w and squared costs. Either may have a context term.
     """
 
     points: F32
     weights: F32 | None = None
     squared: bool = False
+    context_weight: float = 0.0  # λ
 
     @classmethod
     def learned(cls, vectors: F32, parameters: Parameters, first: int = 0) -> "Metric":
@@ -46,4 +48,12 @@ class Metric:
         if not len(self.points) or not len(more.points):
             return self if len(self.points) else more
         weights = None if self.weights is None else np.concatenate([self.weights, more.weights])
-        return Metric(np.concatenate([self.points, more.points]), weights, self.squared)
+        return Metric(np.concatenate([self.points, more.points]), weights, self.squared, self.context_weight)
+
+    def context_factor(self, width: int) -> float:
+        """Return what a unit of squared gap costs, between codes of this width."""
+        return self.context_weight / squared_length(width)
+
+    def context_costs(self, left: I8, right: I8) -> F64:
+        """Return the context term between the codes of each row. It adds to the distance between the words."""
+        return self.context_factor(left.shape[1]) * paired_gaps(left, right).astype(np.float64)

@@ -40,11 +40,11 @@ class _Cascade:
         # A Sinkhorn value may fall short of the true one by a few tolerances.
         self._margin = 1 - min(1.0, 10 * settings.tolerance) if settings.solver == "sinkhorn" else 1.0
 
-    def run(self, table: Table, copies: I32, best: F64, wanted: int | None) -> tuple[I64, F64]:
+    def run(self, table: Table, copies: I32, best: F64, wanted: int | None, context: F64) -> tuple[I64, F64]:
         """Return candidates and distances that include all within the last of `best`, which is kept up to date."""
         relaxed = np.empty(len(copies))
         exact.relaxed_bounds(table.minima, table.bags, relaxed)
-        relaxed *= self._margin
+        relaxed, self._context = relaxed * self._margin + context, context
         found, budget = [], max(self._settings.shortlist or len(copies), wanted or 0)
         if wanted and best[-1] == np.inf and len(copies) > _SEEDS * wanted:
             seeds, bounds = self._tighten(table, np.argpartition(relaxed, _SEEDS * wanted)[: _SEEDS * wanted], np.inf)
@@ -63,14 +63,14 @@ class _Cascade:
         """Return the candidates whose tightened bound is within the limit, and those bounds, ascending."""
         bounds = np.empty(len(candidates))
         exact.tightened_bounds(*table.problem, candidates, self._solver.space.pair, bounds)
-        bounds *= self._margin
+        bounds = bounds * self._margin + self._context[candidates]
         kept = np.flatnonzero(bounds <= limit)
         kept = kept[np.argsort(bounds[kept])]
         return candidates[kept], bounds[kept]
 
     def _solve(self, table: Table, candidates: I64, bounds: F64, copies: I32, best: F64) -> tuple[I64, F64]:
         distances = np.empty(len(candidates))
-        if self._settings.solver == "exact":
+        if self._settings.solver == "exact" and not self._context.any():
             fates = np.zeros(3, np.int64)
             done = exact.scan(*table.problem, candidates, bounds, copies, best, self._solver.space, distances, fates)
             self.fates.update(dict(zip(FATES[-3:], fates.tolist(), strict=True)))
@@ -78,7 +78,7 @@ class _Cascade:
         done = 0
         while (stop := int(np.searchsorted(bounds, best[-1], side="right"))) > done:
             run = slice(done, min(stop, done + max(_SINKHORN_RUN, done)))
-            distances[run] = self._solver.solve(table, candidates[run])[0]
+            distances[run] = self._solver.solve(table, candidates[run])[0] + self._context[candidates[run]]
             more = np.repeat(distances[run], np.minimum(copies[candidates[run]], len(best)))
             best[:], done = np.sort(np.concatenate([best, more]))[: len(best)], run.stop
         self.fates["solved"] += done
@@ -163,7 +163,9 @@ def _search(
     )
     for query, run, table in tables:
         best = np.full(wanted or 1, limits[query])
-        candidates, distances = cascade.run(table, copies32[run[0] : run[-1] + 1], best, wanted)
+        own = slice(run[0], run[-1] + 1)
+        context = metric.context_costs(queries.context[query : query + 1], corpus.context[own])
+        candidates, distances = cascade.run(table, copies32[own], best, wanted, context)
         near = distances <= best[-1]
         found.append((np.full(np.count_nonzero(near), query), run[candidates[near]], distances[near]))
         limits[query] = best[-1]

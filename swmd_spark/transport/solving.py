@@ -75,7 +75,9 @@ def all_pairs(
     for query, run, table in tables:
         chosen = np.arange(0 if first is None else np.searchsorted(run, first[query]), len(run))
         if len(chosen):
-            yield Distances(np.full(len(chosen), query), run[chosen], *solver.solve(table, chosen))
+            distances, iterations = solver.solve(table, chosen)
+            distances += metric.context_costs(left.context[query : query + 1], right.context[run[chosen]])
+            yield Distances(np.full(len(chosen), query), run[chosen], distances, iterations)
 
 
 def paired_tables(metric: Metric, left: Documents, right: Documents) -> Iterator[tuple[I64, Table]]:
@@ -101,4 +103,5 @@ def listed_pairs(metric: Metric, left: Documents, right: Documents, settings: So
     result = Distances(rows, rows, np.empty(len(rows)), np.empty(len(rows), np.int32))
     for run, table in paired_tables(metric, left, right):
         result.distance[run], result.iterations[run] = solver.solve(table, np.arange(len(run)))
+    result.distance[:] += metric.context_costs(left.context, right.context)
     return result
