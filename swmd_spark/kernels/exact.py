@@ -111,7 +111,8 @@ def scan(
     bags: Bags,
     candidates: I64,
     bounds: F64,
-    copies: I32,
+    copies: I64,
+    context: F64,
     best: F64,
     space: Workspace,
     out: F64,
@@ -119,13 +120,16 @@ def scan(
 ) -> int:
     """Solve candidates in the order of their ascending bounds, until a bound passes the last of `best`.
 
-    Writes each distance, or infinity, updates `best`, counts the `fates`, and returns how many were looked at.
+    Writes each distance with its `context` term, or infinity, updates `best`, counts the `fates`, and returns how many
+    were looked at.
     """
     set_query(space.pair, a)
     for at in range(candidates.size):
         if bounds[at] > best[-1]:
             return at
-        out[at], fate = _solve(table, minima, a, bags, candidates[at], best[-1], space)
+        term = context[candidates[at]]
+        words, fate = _solve(table, minima, a, bags, candidates[at], best[-1] * (1 + 1e-15) - term, space)
+        out[at] = words + term
         fates[fate] += 1
         _keep(best, out[at], copies[candidates[at]])
     return candidates.size

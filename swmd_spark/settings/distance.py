@@ -102,3 +102,12 @@ class SearchSettings(SolverSettings):
     def count(self) -> int | None:
         """The number of neighbours wanted, or None for all within the distance."""
         return 10 if self.k is None and self.max_distance is None else self.k
+
+
+@dataclass(frozen=True, kw_only=True)
+class CentroidSearch(SearchSettings):
+    """An approximate search, whose result for a query depends on no other query. No command takes it as options."""
+
+    centroids: int = option(
+        "Solve only this many distinct documents of each block, the nearest by centroid and context.", at_least=1
+    )

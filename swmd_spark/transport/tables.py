@@ -1,5 +1,6 @@
 """Tables of costs from one query's words to the words of its candidates."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -73,6 +74,27 @@ class Tables:
         table = self._costs.of(len(vocabulary) * width)
         costs.fill_table(self._metric.points, vocabulary, self._pack(words), width, self._metric.squared, table)
         return self._finish(table, mass, bags, vocabulary)
+
+    def listed(self, words: I32, mass: F64, corpus: Bags, candidates: I64) -> Iterator[tuple[slice, Table]]:
+        """Yield runs of one query's own candidates with their table: one, unless it might pass TABLE_CELLS."""
+        stops, rows = [len(candidates)], max(1, TABLE_CELLS // padded(len(words)))
+        if len(self._metric.points) > rows:
+            ends = np.cumsum(corpus.starts[candidates + 1] - corpus.starts[candidates])
+            stops = [*(np.flatnonzero(np.diff(ends // rows)) + 1).tolist(), *stops]
+        for first, stop in itertools.pairwise([0, *stops]):
+            if stop > first:
+                yield slice(first, stop), self.one(words, mass, corpus, candidates[first:stop])
+
+    def costs_from(self, points: F32) -> Iterator[F32]:
+        """Yield the costs from each of some other points to every word. Each is valid until the next."""
+        count = len(self._metric.points)
+        panels, width = self._pack(np.arange(count, dtype=np.int32)), padded(count)
+        step = max(8, min(64, TABLE_CELLS // width))
+        for first in range(0, len(points), step):
+            rows = np.arange(first, min(first + step, len(points)), dtype=np.int32)
+            table = self._costs.of(len(rows) * width)
+            costs.fill_table(points, rows, panels, width, self._metric.squared, table)
+            yield from table.reshape(-1, width)[:, :count]
 
     def shared(self, queries: Bags, numbers: I64, corpus: Bags, candidates: I64) -> Iterator[tuple[int, I64, Table]]:
         """Yield (query, candidates, table) until each of the numbered queries has met all the candidates.

@@ -54,7 +54,7 @@ def test_sinkhorn_and_simplex_bounds_never_drop_a_pair_at_its_own_distance(seed,
     _, _, table, solved = setting(seed, learned, grid, scale)
     for candidate, distance in enumerate(solved):
         out, fates = np.empty(1), np.zeros(3, np.int64)
-        arguments = np.array([candidate]), np.zeros(1), np.zeros(12, np.int32), np.array([distance])
+        arguments = np.array([candidate]), np.zeros(1), np.zeros(12, np.int64), np.zeros(12), np.array([distance])
         exact.scan(*table.problem, *arguments, new_workspace(50), out, fates)
         assert out[0] == distance
 

@@ -1,11 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swmd_spark.settings.distance import SearchSettings
+from swmd_spark.kernels.costs import centroids
+from swmd_spark.settings.distance import CentroidSearch, SearchSettings
 from swmd_spark.transport import tables
+from swmd_spark.transport.context import as_codes
 from swmd_spark.transport.search import nearest
+from swmd_spark.transport.searchable import Searchable
 from tests.references import assert_nearest, pot_matrix, random_documents, random_metric
 from tests.transport.test_solving import matrix
 
@@ -21,34 +26,55 @@ def with_duplicates(random, count, words, longest):
     return random_documents(random, count, words, longest).take(random.integers(0, count, count + count // 2))
 
 
-@settings(max_examples=80)
+def with_context(random, metric, documents, width=20):
+    """Give equal bags the same code, or now and then another."""
+    numbers = documents.distinct()[1] + (random.random(len(documents)) < 0.1)
+    codes = as_codes(random.normal(size=(len(documents) + 1, width)))[numbers]
+    return replace(metric, context_weight=0.7), replace(documents, context=codes)
+
+
+def stored(metric, documents):
+    arrays = Searchable.of(metric, documents, lasting=True).arrays()
+    return Searchable.from_arrays({name: array.copy() for name, array in arrays.items()})
+
+
+@settings(max_examples=120)
 @given(
     seed=st.integers(0, 10**6),
     learned=st.booleans(),
     grid=st.booleans(),
+    context=st.booleans(),
     k=st.sampled_from([None, 1, 3, 10, 500]),
     share=st.sampled_from([None, 0.0, 0.1]),
     solver=st.sampled_from(["exact", "exact", "sinkhorn"]),
     skip_self=st.booleans(),
     longest=st.sampled_from([2, 8, 40]),
+    allowed_share=st.sampled_from([None, None, 0.7, 0.02]),
+    groups=st.sampled_from([None, None, 2, 30]),
 )
-def test_search_is_brute_force_to_the_bit(seed, learned, grid, k, share, solver, skip_self, longest):
+def test_search_is_brute_force_to_the_bit(
+    seed, learned, grid, context, k, share, solver, skip_self, longest, allowed_share, groups
+):
     random = np.random.default_rng(seed)
     metric, corpus = random_metric(random, 60, learned=learned, grid=grid), with_duplicates(random, 70, 60, longest)
+    metric, corpus = with_context(random, metric, corpus) if context else (metric, corpus)
     selves = random.integers(0, len(corpus), 6)
-    queries = corpus.take(selves)
+    queries, meet = corpus.take(selves), np.ones((6, len(corpus)), bool)
     truth = matrix(metric, queries, corpus, solver=solver)
     limit = None if share is None else float(np.quantile(truth, share, method="lower"))
-    wanted = SearchSettings(k=k, max_distance=limit, solver=solver)
-    found = nearest(metric, queries, corpus, wanted, selves=selves if skip_self else None)
+    wanted, filters = SearchSettings(k=k, max_distance=limit, solver=solver), {}
+    if allowed_share:
+        filters["allowed"] = random.random(len(corpus)) < allowed_share
+        meet &= filters["allowed"]
+    if groups:
+        filters["within"] = random.integers(-1, groups, 6), random.integers(0, groups, len(corpus))
+        meet &= np.equal.outer(*filters["within"])
+    found = nearest(metric, queries, stored(metric, corpus), wanted, selves=selves if skip_self else None, **filters)
     for query, got in enumerate(lists(found, 6)):
-        ranked = sorted(
-            (distance, row) for row, distance in enumerate(truth[query]) if not (skip_self and row == selves[query])
-        )
-        assert (
-            got == [(row, distance) for distance, row in ranked if limit is None or distance <= limit][: wanted.count]
-        )
-    assert sum(found.fates.values()) == 6 * len(corpus)
+        rows = [row for row in np.flatnonzero(meet[query]) if not (skip_self and row == selves[query])]
+        ranked = sorted((truth[query, row], row) for row in rows if limit is None or truth[query, row] <= limit)
+        assert got == [(row, distance) for distance, row in ranked][: wanted.count]
+    assert sum(found.fates.values()) == meet.sum()
 
 
 @pytest.mark.parametrize("learned", [False, True])
@@ -81,3 +107,30 @@ def test_a_shortlist_solves_no_more_than_it_says_and_counts_the_rest():
     assert found.fates["solved"] + found.fates["sinkhorn_bound"] + found.fates["simplex_bound"] <= 4 * 8
     assert found.fates["shortlist"] > 0
     assert sum(found.fates.values()) == 800
+
+
+@pytest.mark.parametrize("context", [False, True])
+def test_a_centroid_search_is_exact_among_the_nearest_centroids_whatever_the_other_queries(context):
+    random = np.random.default_rng(8)
+    metric, documents = random_metric(random, 300, learned=True), random_documents(random, 129, 300, 40, 5)
+    metric, documents = with_context(random, metric, documents) if context else (metric, documents)
+    queries, corpus = documents.take(np.arange(9)), documents.take(np.arange(9, 129))
+    wanted, truth = CentroidSearch(k=4, centroids=12), matrix(metric, queries, corpus)
+    found = nearest(metric, queries, corpus, wanted)
+    centres = centroids(metric.points, documents.bags(metric.weights))
+    for query, got in enumerate(lists(found, 9)):
+        gaps = np.square(centres[9:] - centres[query]).sum(axis=1)
+        chosen = np.argsort(gaps + metric.context_costs(queries.context[[query]], corpus.context))[:12]
+        assert got == [(row, truth[query, row]) for row in sorted(chosen, key=truth[query].__getitem__)[:4]]
+        assert [got] == lists(nearest(metric, queries.take(np.array([query])), corpus, wanted), 1)
+    assert found.fates["shortlist"] == 9 * 108
+    assert sum(found.fates.values()) == 9 * 120
+
+
+@pytest.mark.parametrize("sizes", [(0, 5), (5, 0)])
+def test_an_empty_side_finds_nothing(sizes):
+    random = np.random.default_rng(0)
+    metric, documents = random_metric(random, 20), random_documents(random, 5, 20, 4)
+    sides = [documents.take(np.arange(size)) for size in sizes]
+    for within in (None, tuple(np.zeros(size, np.int64) for size in sizes)):
+        assert not len(nearest(metric, *sides, SearchSettings(), within=within).query)

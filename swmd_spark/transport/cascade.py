@@ -1,0 +1,84 @@
+"""One query against the candidates of a table: ever tighter lower bounds, and then the solver.
+
+The entropic plan is a feasible plan, so its cost is at least the exact distance, and the same bounds serve it.
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from swmd_spark.arrays import F64, I64
+from swmd_spark.kernels import exact
+from swmd_spark.settings.distance import SearchSettings
+from swmd_spark.transport.solving import Solver
+from swmd_spark.transport.tables import Table
+
+# What can become of a pair, in the order of the cascade.
+FATES = (
+    *("duplicate", "list_bound", "relaxed_bound", "tightened_bound", "shortlist"),
+    *("sinkhorn_bound", "simplex_bound", "solved"),
+)
+SEEDS = 8  # candidates that are ranked for each neighbour wanted, to find a first threshold
+_SINKHORN_RUN = 32  # entropic problems solved between looks at the threshold
+
+
+class Candidates(NamedTuple):
+    table: Table
+    copies: I64  # the places that each would take among the best
+    context: F64  # the term that adds to each one's distance
+
+
+class Cascade:
+    """For one thread, and documents of up to `longest` words. `wanted` is the number of neighbours, if any."""
+
+    def __init__(self, settings: SearchSettings, wanted: int | None, longest: int) -> None:
+        self.settings, self.wanted, self._solver = settings, wanted, Solver(settings, longest)
+        self.fates: Counter[str] = Counter()
+        # A Sinkhorn value may fall short of the true one by a few tolerances.
+        self.margin = 1 - min(1.0, 10 * settings.tolerance) if settings.solver == "sinkhorn" else 1.0
+
+    def run(self, given: Candidates, best: F64) -> tuple[I64, F64]:
+        """Return candidates and distances that include all within the last of `best`, which is kept up to date."""
+        count, wanted = len(given.copies), self.wanted
+        relaxed = np.empty(count)
+        exact.relaxed_bounds(given.table.minima, given.table.bags, relaxed)
+        relaxed = relaxed * self.margin + given.context
+        found, budget = [], max(self.settings.shortlist or count, wanted or 0)
+        if wanted and best[-1] == np.inf and count > SEEDS * wanted:
+            seeds, bounds = self._tighten(given, np.argpartition(relaxed, SEEDS * wanted)[: SEEDS * wanted], np.inf)
+            found.append(self._solve(given, seeds[:wanted], bounds[:wanted], best))
+            relaxed[seeds[:wanted]], budget = np.nan, budget - wanted
+            self.fates["tightened_bound"] += wanted - len(found[0][0])
+        self.fates["relaxed_bound"] += int(np.count_nonzero(relaxed > best[-1]))
+        survivors = np.flatnonzero(relaxed <= best[-1])
+        candidates, bounds = self._tighten(given, survivors, best[-1])
+        found.append(self._solve(given, candidates[:budget], bounds[:budget], best))
+        unseen = int(np.count_nonzero(bounds[budget:] <= best[-1]))
+        self.fates.update(shortlist=unseen, tightened_bound=len(survivors) - len(found[-1][0]) - unseen)
+        return np.concatenate([part[0] for part in found]), np.concatenate([part[1] for part in found])
+
+    def _tighten(self, given: Candidates, candidates: I64, limit: float) -> tuple[I64, F64]:
+        """Return the candidates whose tightened bound is within the limit, and those bounds, ascending."""
+        bounds = np.empty(len(candidates))
+        exact.tightened_bounds(*given.table.problem, candidates, self._solver.space.pair, bounds)
+        bounds = bounds * self.margin + given.context[candidates]
+        kept = np.flatnonzero(bounds <= limit)
+        kept = kept[np.argsort(bounds[kept])]
+        return candidates[kept], bounds[kept]
+
+    def _solve(self, given: Candidates, candidates: I64, bounds: F64, best: F64) -> tuple[I64, F64]:
+        (table, copies, context), distances = given, np.empty(len(candidates))
+        if self.settings.solver == "exact":
+            fates, space = np.zeros(3, np.int64), self._solver.space
+            done = exact.scan(*table.problem, candidates, bounds, copies, context, best, space, distances, fates)
+            self.fates.update(dict(zip(FATES[-3:], fates.tolist(), strict=True)))
+            return candidates[:done], distances[:done]
+        done = 0
+        while (stop := int(np.searchsorted(bounds, best[-1], side="right"))) > done:
+            run = slice(done, min(stop, done + max(_SINKHORN_RUN, done)))
+            distances[run] = self._solver.solve(table, candidates[run])[0] + context[candidates[run]]
+            more = np.repeat(distances[run], np.minimum(copies[candidates[run]], len(best)))
+            best[:], done = np.sort(np.concatenate([best, more]))[: len(best)], run.stop
+        self.fates["solved"] += done
+        return candidates[:done], distances[:done]

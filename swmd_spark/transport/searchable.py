@@ -1,0 +1,104 @@
+"""A block of documents in the form that search reads: flat arrays, which an index stores and maps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swmd_spark.arrays import F32, I8, I64, Mask
+from swmd_spark.kernels import costs
+from swmd_spark.kernels.pair import Bags
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.metric import Metric
+
+
+class Copies(NamedTuple):
+    """Sets of equal documents. Set s has members[starts[s] : starts[s + 1]], in ascending order."""
+
+    distinct: I64  # of each set: its number among the distinct documents
+    starts: I64
+    members: I64
+
+    @classmethod
+    def of(cls, numbers: I64) -> "Copies":
+        """Gather the documents by their `numbers` among the distinct ones."""
+        members = np.argsort(numbers, kind="stable")
+        return cls._of_runs(members, numbers[members])
+
+    @classmethod
+    def _of_runs(cls, members: I64, numbers: I64, breaks: Mask | bool = False) -> "Copies":
+        firsts = np.flatnonzero((np.diff(numbers, prepend=-1) != 0) | breaks)
+        return cls(numbers[firsts], np.append(firsts, len(members)), members)
+
+    def sizes(self, sets: I64) -> I64:
+        return self.starts[sets + 1] - self.starts[sets]
+
+    def only(self, allowed: Mask) -> "Copies":
+        kept = allowed[self.members]
+        return self._of_runs(self.members[kept], np.repeat(self.distinct, np.diff(self.starts))[kept])
+
+    def parted(self, groups: I64) -> tuple["Copies", I64]:
+        """Split the sets by each document's group. Return them in the order of the groups, and the group of each."""
+        order = np.argsort(groups[self.members], kind="stable")
+        members, numbers = self.members[order], np.repeat(self.distinct, np.diff(self.starts))[order]
+        parts = self._of_runs(members, numbers, np.diff(groups[members], prepend=0) != 0)
+        return parts, groups[members[parts.starts[:-1]]]
+
+    def expand(self, sets: I64, most: int | None = None) -> tuple[I64, I64]:
+        """Return the first `most` members of each listed set, and the place in the list that each came from."""
+        sizes = self.sizes(sets) if most is None else np.minimum(self.sizes(sets), most)
+        origins = np.repeat(np.arange(len(sets)), sizes)
+        offsets = np.arange(len(origins)) - (np.cumsum(sizes) - sizes)[origins]
+        return self.members[self.starts[sets][origins] + offsets], origins
+
+
+@dataclass(frozen=True, eq=False)
+class Searchable:
+    """Documents under one metric, which may since have gained more words. Equal documents are held once."""
+
+    count: int
+    longest: int  # the most distinct words in a document
+    bags: Bags  # of the distinct documents
+    context: I8  # their codes
+    copies: Copies  # the documents that may be found
+    _cache: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, metric: Metric, documents: Documents, *, lasting: bool = False) -> "Searchable":
+        """A `lasting` block, which many queries will meet, takes longer to build and is faster to search."""
+        distinct, numbers = documents.distinct()
+        longest = int(distinct.lengths.max(initial=1))
+        return cls(len(documents), longest, distinct.bags(metric.weights), distinct.context, Copies.of(numbers))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Searchable":
+        """Take what `arrays` gave, without reading it. The arrays must be writable, as copy-on-write maps are."""
+
+        def part(kind: Any) -> Any:
+            return kind(*(np.asarray(arrays[f"{kind.__name__.lower()}_{name}"]) for name in kind._fields))
+
+        count, longest = arrays["sizes"].tolist()
+        return cls(count, longest, part(Bags), np.asarray(arrays["context"]), part(Copies))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        named: dict[str, np.ndarray] = {
+            "sizes": np.array([self.count, self.longest], np.int64),
+            "context": self.context,
+        }
+        for part in (self.bags, self.copies):
+            named |= {f"{type(part).__name__.lower()}_{name}": array for name, array in part._asdict().items()}
+        return named
+
+    def __len__(self) -> int:
+        return self.count
+
+    def only(self, allowed: Mask) -> "Searchable":
+        """Return the block in which only the `allowed` documents can be found. All keep their numbers."""
+        return replace(self, copies=self.copies.only(allowed))
+
+    def centroids(self, metric: Metric) -> F32:
+        """Return those of the distinct documents."""
+        if "centroids" not in self._cache:
+            self._cache["centroids"] = costs.centroids(metric.points, self.bags)
+        return self._cache["centroids"]
