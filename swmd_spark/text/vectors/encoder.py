@@ -27,7 +27,7 @@ from swmd_spark.text.vectors.word_cache import WordCache
 __all__ = ["WORD_TOKENS", "Encoder", "embed", "encode", "find_files"]
 
 _REFERENCE_WORDS = 2000
-_MEAN = " mean of the reference words "  # its key in the cache of words
+_MEAN, _PROBED = " mean of the reference words ", " vectors of the probes "  # their keys in the cache of words
 _NOT_WORTH_CACHING = 8  # so few words are encoded sooner than written to disk, in a process that goes on
 _PROBES = ("water", "Water", "unbelievably", "naïve", "2026", "北京", "मानव", "qzxj")
 
@@ -58,12 +58,14 @@ class Encoder(VectorSource):
             return self._mean(cache).size
 
     def fingerprint(self) -> str:
-        """Hash the signs of a few vectors, which are the same in every form of the same weights."""
-        with WordCache(self._content()) as cache:
-            mean = self._mean(cache)
-            vectors = self._raw_vectors(list(_PROBES), cache, Progress(), encode)
-        signs = np.array([mean, *(vectors[word] for word in _PROBES)]) > 0
-        return hashlib.sha256(np.packbits(signs).tobytes()).hexdigest()
+        """Hash the signs of a few exact vectors, which are the same in every form of the same weights."""
+        exact = self._with(replace(self._files, exact=True))
+        with WordCache(exact._content()) as cache:
+            if _PROBED not in (saved := cache.read([_PROBED])):
+                words = [*_PROBES, *self._reference_words(len(_PROBES))]
+                saved[_PROBED] = np.concatenate([found.vectors.ravel() for found in encode(exact.encoder_files, words)])
+                cache.write(Found([_PROBED], saved[_PROBED][None]))
+        return hashlib.sha256(np.packbits(saved[_PROBED] > 0).tobytes()).hexdigest()
 
     def run_by(self, run: Encode) -> Self:
         """Return the same encoder, whose words `run` encodes."""
@@ -72,10 +74,8 @@ class Encoder(VectorSource):
         return other
 
     def averaging(self) -> Self:
-        """Return the encoder without its own pooling and prompt, as folders of format 1 used it."""
-        other = copy.copy(self)
-        other._files, other.kept = replace(self._files, pooling=Pooling()), self.kept
-        return other
+        """Return the encoder as folders of format 1 used it: exact, and without its own pooling and prompt."""
+        return self._with(replace(self._files, pooling=Pooling(), exact=True))
 
     def lookup(self, words: Sequence[str], progress: Progress) -> Found:
         with WordCache(self._content()) as cache:
@@ -86,6 +86,11 @@ class Encoder(VectorSource):
         matrix = np.array([vectors[word] for word in known], np.float32).reshape(-1, mean.size)
         matrix -= mean
         return Found(known, matrix)
+
+    def _with(self, files: EncoderFiles) -> Self:
+        other = copy.copy(self)
+        other._files, other.kept = files, self.kept
+        return other
 
     def _mean(self, cache: WordCache) -> F32:
         if _MEAN not in (saved := cache.read([_MEAN])):
@@ -99,13 +104,13 @@ class Encoder(VectorSource):
         """Return a hash of the files and of how they are used."""
         if self.kept.get("hashed") != (stamps := self._stamps()):
             self.kept |= {"hash": hash_files(self.files), "hashed": stamps}
-        files, pooling = self.kept["hash"], self._files.pooling
-        return files if pooling == Pooling() else hashlib.sha256(repr((files, pooling)).encode()).hexdigest()
+        files, use = self.kept["hash"], (self._files.pooling, self._files.exact)
+        return files if use == (Pooling(), True) else hashlib.sha256(repr((files, *use)).encode()).hexdigest()
 
-    def _reference_words(self) -> list[str]:
+    def _reference_words(self, most: int = _REFERENCE_WORDS) -> list[str]:
         pieces = read_tokenizer(self.encoder_files).get_vocab(with_added_tokens=False)
         words = sorted({word for piece in pieces if (word := piece.lstrip("▁Ġ")).isalpha() and len(word) > 2} or pieces)
-        return words[:: -(-len(words) // _REFERENCE_WORDS)]
+        return words[:: -(-len(words) // most)]
 
     def _raw_vectors(
         self, words: list[str], cache: WordCache, progress: Progress, run: Encode, few: int = 0

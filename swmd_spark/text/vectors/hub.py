@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,9 +12,9 @@ from typing import Any
 
 from swmd_spark.cache import cache_folder
 from swmd_spark.errors import InputError
-from swmd_spark.text.vectors.bert import check_architecture
 from swmd_spark.text.vectors.pooling import Pooling
 from swmd_spark.text.vectors.source import hash_files
+from swmd_spark.text.vectors.weights import check_architecture
 
 # The files of an encoder, in each form that is read. The first form that is there is used.
 _FORMS = (
@@ -39,6 +40,7 @@ class EncoderFiles:
     origin: str | None = None  # REPOSITORY@REVISION, if they are from huggingface.co
     most_tokens: int = _USUAL_TOKENS  # that are read of a text at once, with the prompt and the special ones
     lower_case: bool = False  # whether a text is lowered before it is tokenised
+    exact: bool = False  # whether all arithmetic must be float32, even where bfloat16 is faster
 
     def at(self, paths: Iterable[Path]) -> "EncoderFiles":
         return replace(self, paths=tuple(paths))
@@ -91,7 +93,8 @@ def _in_folder(folder: Path, origin: str | None = None) -> EncoderFiles | None:
     reading = _read_json(folder / _READING)
     most_tokens = reading.get("max_seq_length") or (_DEFAULT_TOKENS if _is_default(origin) else _USUAL_TOKENS)
     paths = tuple(folder / name for name in names)
-    return EncoderFiles(paths, pooling, origin, most_tokens, bool(reading.get("do_lower_case")))
+    exact = os.environ.get("SWMD_EXACT_ENCODER", "") not in ("", "0")
+    return EncoderFiles(paths, pooling, origin, most_tokens, bool(reading.get("do_lower_case")), exact)
 
 
 def _is_default(origin: str | None) -> bool:

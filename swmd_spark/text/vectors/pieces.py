@@ -1,8 +1,11 @@
 """Words and texts as rows of an encoder's token ids, each between its special tokens and after its prompt."""
 
+import functools
+from pathlib import Path
 from typing import Any
 
 from swmd_spark.text.vectors.hub import EncoderFiles, unusable
+from swmd_spark.text.vectors.source import stamp_of
 
 # Only the start of a long text is tokenised: so many characters for each token wanted, and more if they give too few.
 _CHARACTERS_A_TOKEN = (6, 16, 128)
@@ -10,12 +13,17 @@ _NEAR_THE_CUT = 128  # characters, whose tokens might be others if the text went
 
 
 def read_tokenizer(files: EncoderFiles) -> Any:
+    return _read_version(files.paths[1], stamp_of(files.paths[1]))
+
+
+@functools.lru_cache(maxsize=2)
+def _read_version(path: Path, version: object) -> Any:
     from tokenizers import Tokenizer
 
     try:
-        tokenizer = Tokenizer.from_file(str(files.paths[1]))
+        tokenizer = Tokenizer.from_file(str(path))
     except Exception as error:  # the library raises nothing narrower
-        raise unusable(files.paths[1], error) from None
+        raise unusable(path, error) from None
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer

@@ -40,7 +40,7 @@ def test_a_vector_does_not_depend_on_the_other_words_nor_on_where_the_encoder_li
         (tmp_path / path.name).symlink_to(path)
     assert open_source(f"hf:{tmp_path}").fingerprint() == open_source(DEFAULT_VECTORS).fingerprint()
     alone, together = (next(encode(files, words)).vectors[0] for words in (["cat"], ["cat", "dog", "unbelievably"]))
-    np.testing.assert_allclose(alone, together, atol=1e-6)
+    np.testing.assert_array_equal(alone, together)
 
 
 @pytest.fixture
@@ -59,7 +59,9 @@ def both_forms(tmp_path):
 
 
 @pytest.mark.download
-def test_safetensors_weights_give_the_vectors_and_the_fingerprint_that_onnx_does(both_forms):
+@pytest.mark.parametrize("exact", ["0", "1"])
+def test_safetensors_weights_give_the_vectors_and_the_fingerprint_that_onnx_does(both_forms, monkeypatch, exact):
+    monkeypatch.setenv("SWMD_EXACT_ENCODER", exact)
     ours, reference = (list(encode(find_files(str(each)), ["cat", "dog", "zzqswmd"])) for each in both_forms)
     for found, expected in zip(ours, reference, strict=True):
         np.testing.assert_allclose(found.vectors, expected.vectors, atol=1e-4)
@@ -70,7 +72,7 @@ def test_safetensors_weights_give_the_vectors_and_the_fingerprint_that_onnx_does
 def test_a_fingerprint_of_the_files_in_one_form_still_matches_the_other(both_forms):
     """Format 1 stored a hash of the files, and averaged the states whatever the encoder's settings said."""
     safetensors, onnx = both_forms
-    source, engine = open_source(f"hf:{onnx}"), LocalEngine(Progress())
+    source, engine = open_source(f"hf:{onnx}").averaging(), LocalEngine(Progress())
     lexicon = Lexicon(EVERY_WORD, "hf:gone/away", hash_files(source.files))
     lexicon = lexicon.extended(lexicon.look_up(["cat", "dog"], source, Progress()))
     (safetensors / "1_Pooling").mkdir()
