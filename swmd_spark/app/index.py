@@ -2,52 +2,64 @@
 
 from swmd_spark.app.choosing_distance import chosen_distance, open_index
 from swmd_spark.app.job import Job
-from swmd_spark.files.output import Target, recover
 from swmd_spark.files.places import Place
+from swmd_spark.models import index_changes
 from swmd_spark.models.index import Index
+from swmd_spark.models.index_changes import Changed
 from swmd_spark.settings.commands import IndexOptions
+from swmd_spark.steps.inputs import read_ids
+from swmd_spark.steps.kept import kept_types
 from swmd_spark.steps.tally import account
 
 
-def _build(job: Job, options: IndexOptions, target: Target) -> str | None:
-    """Write a new index. Under --append, return None if another run started it first."""
-    engine, source = job.engine, job.read_input(options)
-    distance, (prepared,) = chosen_distance(engine, options).prepare(engine, [source])
-    job.facts["documents"] = {"added": prepared.corpus.count, "already_there": 0, "total": prepared.corpus.count}
-    with job.draft(target.place) as draft:
-        with engine.stage("Writing the index"):
-            Index.write(draft, distance, prepared.corpus, options.batch)
-        job.complete(draft, [prepared.tally])
-        if not options.append:
-            target.publish(draft)
-        elif not draft.claim(target.place):
-            return None
-    return f"Wrote an index of {prepared.corpus.count:,} documents to {target.place}.\n{account([prepared.tally])}"
+def _build(job: Job, options: IndexOptions, _: Place) -> str | None:
+    target, source = job.target(), job.read_input(options)
+    distance, racing = chosen_distance(job.engine, options), options.append or options.upsert
+    if not (done := index_changes.build(job, target, distance, source, options.batch, racing=racing)):
+        return None
+    return f"Wrote an index of {done.documents['total']:,} documents to {target.place}.\n{account(done.tallies)}"
 
 
-def _append(job: Job, options: IndexOptions, place: Place) -> str | None:
-    """Add to an index. Return None if another run added to it first."""
-    engine, existing = job.engine, open_index(job.engine, place, options)
-    addition = existing.compare(engine, job.read_input(options))
-    added, repeated = addition.fresh.count, addition.tally.used - addition.fresh.count
-    total = existing.total("documents") + added
-    job.facts["documents"] = {"added": added, "already_there": repeated, "total": total}
-    outcome = f"Added {added:,} documents to {place}, which now has {total:,}; {repeated:,} were there already."
-    if existing.is_news(engine, addition):
-        with job.draft(existing.next_place) as draft:
-            with engine.stage("Writing the addition"):
-                existing.write_addition(draft, addition, options.batch)
-            job.complete(draft, [addition.tally])
-            if not existing.commit(draft):
-                return None
-        outcome += f" This run's summary and rejects are in {existing.next_place}."
-    return f"{outcome}\n{account([addition.tally])}"
+def _add(job: Job, options: IndexOptions, place: Place) -> str | None:
+    existing = open_index(job.engine, place, options)
+    keep = dict.fromkeys(options.kept_names, "Check --keep-columns.")
+    keep |= dict.fromkeys(kept_types(existing.types(job.engine)), "The index keeps it, so new documents need it too.")
+    source = job.read_input(options, keep=keep)
+    if not (done := index_changes.add(job, existing, source, options.batch, replacing=options.upsert)):
+        return None
+    counts = done.documents
+    said = f"Added {counts['added']:,} documents to {place}, which now has {counts['total']:,}; "
+    said += f"{counts['replaced']:,} were replaced, and " if options.upsert else ""
+    said += f"{counts['already_there']:,} were there already."
+    said += f" {counts['deleted']:,} were deleted, since their new rows are rejected." if counts.get("deleted") else ""
+    return _with_account(said, done)
+
+
+def _delete(job: Job, options: IndexOptions, place: Place) -> str | None:
+    existing, ids = Index.open(place), read_ids(job.engine, options.input, options.where, options)
+    if not (done := index_changes.delete(job, existing, ids)):
+        return None
+    deleted, missing, total = (done.documents[name] for name in ("deleted", "not_there", "total"))
+    said = f"Deleted {deleted:,} documents from {place}, which now has {total:,}; {missing:,} were not there."
+    return _with_account(said + " They stay on disk until --compact." * bool(deleted), done)
+
+
+def _compact(job: Job, _: IndexOptions, place: Place) -> str | None:
+    done = index_changes.compact(job, Index.open(place))
+    return done and f"{place} now has its {done.documents['total']:,} documents in one part."
+
+
+def _with_account(said: str, done: Changed) -> str:
+    said += f" This run's summary and rejects are in {done.folder}." if done.folder else ""
+    return f"{said}\n{account(done.tallies)}"
 
 
 def index(job: Job, options: IndexOptions) -> str:
-    place, outcome = job.engine.locate(options.output), None
-    while outcome is None:
-        recover(place)
-        extend = options.append and not place.is_empty()
-        outcome = _append(job, options, place) if extend else _build(job, options, job.target())
-    return outcome
+    place = job.engine.locate(options.output)
+
+    def attempt() -> str | None:
+        if options.delete or options.compact:
+            return (_delete if options.delete else _compact)(job, options, place)
+        return (_add if (options.append or options.upsert) and not place.is_empty() else _build)(job, options, place)
+
+    return index_changes.until_done(place, attempt)

@@ -1,56 +1,97 @@
 """`swmd neighbors`"""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from swmd_spark.app.choosing_distance import chosen_distance, open_index
 from swmd_spark.app.dry_run import describe_estimate
 from swmd_spark.app.job import Job
+from swmd_spark.columns import Types
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError, Skipped
+from swmd_spark.files.output import Target
+from swmd_spark.files.places import Place
 from swmd_spark.kernels import warming
 from swmd_spark.models.distance import Distance
+from swmd_spark.models.index import Index, steadily
 from swmd_spark.settings.commands import NeighborsOptions
 from swmd_spark.settings.distance import SearchSettings
 from swmd_spark.steps import estimates
 from swmd_spark.steps.corpus import Corpus
 from swmd_spark.steps.inputs import read_documents
-from swmd_spark.steps.search import as_neighbors, measure_recall
+from swmd_spark.steps.kept import field_for, kept_types
+from swmd_spark.steps.search import as_neighbors, measure_recall, with_kept
 from swmd_spark.steps.tally import Tally, account
+from swmd_spark.steps.within import Grouping
 
 
-def _read(engine: Engine, options: NeighborsOptions) -> tuple[Distance, Corpus, Corpus, list[Tally]]:
-    """Return the distance, the queries, the corpus, and the account of their rows."""
-    index = open_index(engine, engine.locate(options.index), options) if options.index else None
-    if index and options.before_batch and not (index := index.before(options.before_batch)).segments:
-        reason = f"the index has no batch before {options.before_batch}"
+class _Read(NamedTuple):
+    distance: Distance
+    queries: Corpus
+    corpus: Corpus
+    tallies: list[Tally]
+
+
+def _open(engine: Engine, options: NeighborsOptions, place: Place) -> Index:
+    index = open_index(engine, place, options)
+    if not (batch := options.before_batch):
+        return index
+    if not any(name < batch for name in index.batches):
+        reason = f"the index has no batch before {batch}"
         if options.skip_if_empty:
             raise Skipped(reason)
         raise InputError(f"There is nothing to search: {reason}. Check --before-batch.")
-    sources = [read_documents(engine, "queries", options.queries, options.queries_where, options)]
+    return index.before(batch)
+
+
+def _check_kept(options: NeighborsOptions, sides: Sequence[Types]) -> None:
+    """A column need be on only one side."""
+    fields = [field for types in sides for field in kept_types(types)]
+    if lacking := [name for name in options.kept_names if not field_for(name, dict.fromkeys(fields))]:
+        other = "the index's kept columns" if options.index else "--corpus"
+        raise InputError(f"Neither --queries nor {other} has the column {lacking[0]!r}. Check --keep-columns.")
+
+
+def _read(engine: Engine, options: NeighborsOptions, index: Index | None) -> _Read:
+    read = partial(read_documents, engine, settings=options, within=options.within_names, keep={})
+    sources = [read("queries", options.queries, options.queries_where)]
     if index:
-        corpus = index.corpus(engine)
+        corpus = index.corpus(engine, options.corpus_where).within(options.within_names)
+        _check_kept(options, [sources[0].rows.types, corpus.types])
+        Grouping.of_sides(corpus.groups, sources[0].rows.types, corpus.types)  # to refuse a column before any work
         distance, (queries,) = index.distance.prepare(engine, sources)
-        return distance, queries.corpus, corpus, [queries.tally]
+        return _Read(distance, queries.corpus, corpus, [queries.tally])
     if (options.corpus, options.corpus_where) != (options.queries, options.queries_where):  # else prepared only once
-        sources.append(read_documents(engine, "corpus", str(options.corpus), options.corpus_where, options))
+        sources.append(read("corpus", str(options.corpus), options.corpus_where))
+    _check_kept(options, [source.rows.types for source in sources])
     distance, prepared = chosen_distance(engine, options).prepare(engine, sources)
     tallies = [prepared[0].tally, replace(prepared[-1].tally, source="corpus")]
     if not prepared[-1].corpus.count:
         raise InputError(f"There is nothing to search. {account(tallies[1:])} Check --corpus and --corpus-where.")
-    return distance, prepared[0].corpus, prepared[-1].corpus, tallies
+    return _Read(distance, prepared[0].corpus, prepared[-1].corpus.within(options.within_names), tallies)
 
 
 def neighbors(job: Job, options: NeighborsOptions) -> str:
     warming.prepare("search" if options.solver == "exact" else "sinkhorn_search")
-    engine, target, wanted = job.engine, None if options.dry_run else job.target(), options.only(SearchSettings)
-    distance, queries, corpus, tallies = _read(engine, options)
+    target = None if options.dry_run else job.target()
+    if not options.index:
+        return _search(job, options, target, None)
+    place = job.engine.locate(options.index)
+    return steadily(place, lambda: _search(job, options, target, _open(job.engine, options, place)))
+
+
+def _search(job: Job, options: NeighborsOptions, target: Target | None, index: Index | None) -> str:
+    engine, wanted = job.engine, options.only(SearchSettings)
+    distance, queries, corpus, tallies = _read(engine, options, index)
     if target is None:
         if not queries.count * corpus.count:
             return "Dry run: there are no pairs."
         return describe_estimate(estimates.of_search(engine, distance.metric, queries, corpus, wanted, options.seed))
 
     matches, quality = distance.neighbors(engine, queries, corpus, wanted), ""
-    facts = {"pairs": queries.count * corpus.count, "fates": matches.fates}
+    facts = {"pairs": sum(matches.fates.values()), "fates": matches.fates}
     if options.shortlist:
         with engine.stage("Measuring recall"):
             recall = measure_recall(engine, distance.shared_metric(engine), corpus, wanted, matches, options.seed)
@@ -61,7 +102,10 @@ def neighbors(job: Job, options: NeighborsOptions) -> str:
     solved = 1 + matches.fates["solved"] + matches.fates["duplicate"]
     rows = min(solved, queries.count * (wanted.count or corpus.count))  # a bound, for the number of files
     with job.writing(target, tallies) as draft, engine.stage("Writing neighbours"):
-        as_neighbors(matches, corpus.labelled).in_files(rows, ["query_id", "rank"]).write(draft.place / "neighbors")
+        table, names = as_neighbors(matches, corpus.labelled).in_files(rows, ["query_id", "rank"]), options.kept_names
+        with_kept(table, names, None if index and not names else names).write(draft.place / "neighbors")
+        if index:
+            index.require_standing()
     return (
         f"Wrote the neighbours of {queries.count:,} queries among {corpus.count:,} documents to "
         f"{target.place / 'neighbors'}.{quality}\n{account(tallies)}"

@@ -25,6 +25,7 @@ from swmd_spark.steps.analysing import with_constituents
 from swmd_spark.steps.bags import Counted, read_bags
 from swmd_spark.steps.encoding import encode_on
 from swmd_spark.steps.inputs import Input, read_documents
+from swmd_spark.steps.kept import stacked
 from swmd_spark.steps.tally import Tally
 from swmd_spark.text.contents import without_blanks
 from swmd_spark.text.language import SAMPLE_CHARACTERS, SAMPLE_TEXTS, check_language
@@ -46,6 +47,7 @@ class Gathered:
     text_hashes: I64
     rejected_labels: I64  # of the rows of --test that count as errors for every method
     seconds: dict[str, float]  # that it took to meet each need
+    kept: dict[str, pa.Array]  # the user's own columns
 
 
 class _Side(NamedTuple):
@@ -85,6 +87,7 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
         np.array(joined("text_hash")),
         rejected_labels,
         clock.seconds,
+        stacked([side.table for side in sides]),
     )
 
 

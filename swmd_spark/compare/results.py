@@ -15,6 +15,7 @@ from swmd_spark.compare.gathering import Gathered
 from swmd_spark.compare.standings import SplitScore, Standing
 from swmd_spark.compare.statistics import CONFIDENCE
 from swmd_spark.files.output import Draft
+from swmd_spark.steps.kept import output_names
 
 CHART = "errors.png"
 _LEVEL = round(1 - CONFIDENCE, 6)
@@ -42,7 +43,8 @@ def predictions(gathered: Gathered, splits: Sequence[Split], outcomes: Mapping[s
                 ),
                 "label": gathered.classes.take(labels[rows]),
             }
-            tables.append(pa.table(columns))
+            kept = {name: gathered.kept[own].take(rows) for name, own in output_names(gathered.kept, columns).items()}
+            tables.append(pa.table(columns | kept))
     return pa.concat_tables(tables)
 
 

@@ -8,12 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
-from swmd_spark.columns import Batch, Columns, Types, as_batch
+from swmd_spark.columns import LONG, Batch, Columns, Types, as_batch
 from swmd_spark.engine.rows import Blocks, Rows, Source, by_remainder
 from swmd_spark.files.decoding import TextFile, read_text
 from swmd_spark.files.discovery import DataFile, Found
@@ -24,6 +26,7 @@ from swmd_spark.progress import Progress
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 Parse = Callable[[TextFile], Iterable[Columns]]
+FileWork = Callable[[int, int, np.ndarray], Iterable[Columns]]
 MeetingWork = Callable[[int, list[Batch | None]], Iterable[Columns]]
 
 _TASK_SECONDS = 20
@@ -63,6 +66,7 @@ class Engine(ABC):
 
     name: ClassVar[str]
     task_overhead: ClassVar[float]  # seconds; less work than this is not worth dealing out
+    holds_all = False  # whether every table is in this process, so that a task can have any of them for nothing
     lasting = False  # whether what is shared stays after this piece of work, as in a caller's Spark session
 
     def __init__(self, progress: Progress) -> None:
@@ -158,6 +162,32 @@ class Engine(ABC):
 
     @abstractmethod
     def share_file(self, path: Path) -> Shared[Path]: ...
+
+    def share_place(self, place: Place) -> Shared[Path]:
+        """Put a file from any store on the disks of the tasks."""
+        folder = self._cleanup.enter_context(TemporaryDirectory(prefix="swmd-"))
+        return self.share_file(place.on_disk(Path(folder)))
+
+    def reaches(self, place: Place) -> bool:
+        """Tell whether the Python of a task can read and write a place by itself."""
+        return self.holds_all or (self.in_process and isinstance(place, LocalPlace))
+
+    def reads_apart(self, files: Sequence[tuple[Place, int]]) -> bool:
+        """Tell whether files of these sizes are for `read_files`, and not to be shared with every task."""
+        return False
+
+    def read_files(self, files: Sequence[Place], times: int, work: FileWork, types: Types) -> Rows:
+        """Give `work` each file so many times, in tasks: its number, the number of the time, and its bytes."""
+        raise NotImplementedError
+
+    def write_files(self, rows: Rows, count: int, make: Callable[[Batch], Iterable[bytes]], folder: Place) -> None:
+        """Write what `make` yields for the rows of each remainder of `key`. The files' names sort as those do."""
+
+        def work(number: int, batch: Batch) -> list[Columns]:
+            (folder / f"part-{number:05d}.bin").write_pieces(make(batch))
+            return []
+
+        rows.group("key", count, work, {"key": LONG}).collect()
 
     @abstractmethod
     def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:

@@ -40,7 +40,7 @@ def usable_cores() -> int:
 class LocalEngine(Engine):
     """`on_trial`, it raises NeedsSpark for what it cannot do, and for more than MOST_LOCAL_BYTES of input."""
 
-    name, task_overhead, in_process = "local", 0.005, True
+    name, task_overhead, in_process, holds_all = "local", 0.005, True, True
 
     def __init__(self, progress: Progress, threads: int | None = None, *, on_trial: bool = False) -> None:
         super().__init__(progress)
@@ -65,7 +65,8 @@ class LocalEngine(Engine):
                 self._update = before
 
     def cancel(self) -> None:
-        self._cancelled.set()
+        self._cancelled, stopped = threading.Event(), self._cancelled
+        stopped.set()
 
     def needs_spark(self, what: str) -> Exception:
         if self._on_trial:
@@ -146,9 +147,11 @@ class LocalEngine(Engine):
                 raise NeedsSpark(f"An input of more than {MOST_LOCAL_BYTES >> 20} MiB")
 
     def _run(self, finish: Callable[[int, Iterator[Batch]], T], parts: Sequence[Part]) -> list[T]:
+        cancelled = self._cancelled
+
         def until_cancelled(part: Part) -> Iterator[Batch]:
             for batch in part():
-                if self._cancelled.is_set():
+                if cancelled.is_set():
                     raise CancelledError
                 yield batch
 

@@ -59,9 +59,12 @@ class Journal:
             return None
         return _Scattered(self._output.parent, self._output.name, self._find(old))
 
+    def exists(self) -> bool:
+        return self._folder.exists()
+
     def recover(self) -> None:
         """Put back the output as it was before an unfinished publish, and remove the journal."""
-        if not self._folder.exists():
+        if not self.exists():
             return
         if (old := self._unfinished()) is not None:
             if (new := _read_note(self._arriving)) is not None:

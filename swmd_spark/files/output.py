@@ -12,6 +12,7 @@ from swmd_spark.errors import InputError, SwmdError
 from swmd_spark.files import parquet, scratch
 from swmd_spark.files.journal import SUCCESS, Journal
 from swmd_spark.files.places import Place
+from swmd_spark.files.turns import turn
 
 PROGRAM = "swmd-spark"
 SUMMARY = "summary.json"
@@ -36,7 +37,7 @@ def standing(output: Place) -> Place:
     entry = output.entry()
     if entry and (not entry.is_folder or (output / SUCCESS).exists()):
         return output
-    if entry is None and (aside := _aside(output.resolved())).exists():
+    if (aside := _aside(output.resolved())).exists() and output.is_empty():
         return aside
     return Journal(output.resolved()).earlier() or output
 
@@ -44,8 +45,10 @@ def standing(output: Place) -> Place:
 def recover(output: Place) -> None:
     """Undo a publish that was cut short. Whoever is to write an output does this before looking at it."""
     output = output.resolved()
-    Journal(output).recover()
-    if not output.exists() and (aside := _aside(output)).exists():
+    if (journal := Journal(output)).exists():
+        with turn(output):  # its run may be alive
+            journal.recover()
+    if (aside := _aside(output)).exists() and output.is_empty():
         aside.move(output)
 
 
@@ -101,9 +104,10 @@ class Draft:
         """Put this finished draft at a free place. Return False, with nothing changed, if the place is taken."""
         if self.place.renames_whole():
             return self.place.move(place)
-        (journal := Journal(place)).recover()
-        if free := place.is_empty():
-            journal.publish(self.place)
+        with turn(place):
+            (journal := Journal(place)).recover()
+            if free := place.is_empty():
+                journal.publish(self.place)
         return free
 
 
@@ -146,9 +150,11 @@ class Target:
         """Put a finished draft in place. An earlier output is removed only once the new one stands."""
         if draft.place.renames_whole():
             self._rename(draft)
-        elif not draft.claim(self.place):
+            return
+        with turn(self.place):
+            (journal := Journal(self.place)).recover()
             self._check()
-            Journal(self.place).publish(draft.place)
+            journal.publish(draft.place)
 
     def _rename(self, draft: Draft) -> None:
         aside = _aside(self.place)

@@ -15,7 +15,8 @@ from swmd_spark.files.places import Place
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 _LARGEST_HASHED = 1 << 26  # bytes of a table that only tasks read; past that, Parquet's page checksums guard it
-_LARGE_TABLES = ("documents/",)
+_LARGE_TABLES = ("blocks/", "documents/")
+_SMALL = 1 << 20  # bytes of a file that is hashed even when a large folder is opened quickly
 
 
 def _digest(content: Mapping[str, Any]) -> str:
@@ -33,17 +34,26 @@ def write_manifest(draft: Draft, kind: str, details: Mapping[str, Any]) -> None:
     """Describe all that the draft holds so far. Write `rejects/` and the summary afterwards: nothing needs them."""
     files, large = {}, 0
     for name, entry in draft.place.files():
+        if name.startswith("blocks/") and not entry.size:  # Spark writes a first part even if it has no row
+            continue
         large += entry.size if name.startswith(_LARGE_TABLES) else 0
         skipped = name.startswith(_LARGE_TABLES) and large > _LARGEST_HASHED
         files[name] = {"bytes": entry.size, "sha256": None if skipped else _file_digest(entry.place)}
-    content = {"format_version": FORMAT_VERSION, "kind": kind, "details": dict(details), "files": files}
-    draft.write_json(MANIFEST, content | {"sha256": _digest(content)})
+    draft.write_json(MANIFEST, manifest_of(kind, details, files))
+
+
+def manifest_of(kind: str, details: Mapping[str, Any], files: Mapping[str, Any]) -> dict[str, Any]:
+    content = {"format_version": FORMAT_VERSION, "kind": kind, "details": dict(details), "files": dict(files)}
+    return content | {"sha256": _digest(content)}
 
 
 class Saved:
-    """An opened folder, whose files have been checked against its manifest."""
+    """An opened folder, whose files have been checked against its manifest.
 
-    def __init__(self, place: Place, what: str) -> None:
+    If a large one is opened `quickly`, only the sizes of its large files are.
+    """
+
+    def __init__(self, place: Place, what: str, *, quickly: bool = False) -> None:
         place = standing(place)
         self.place, self._what = place, what
         if not place.exists():
@@ -66,8 +76,9 @@ class Saved:
         self.kind: str = content["kind"]
         self.details: dict[str, Any] = content["details"]
         self._files: dict[str, Any] = content["files"]
+        quickly = quickly and sum(each["bytes"] for each in self._files.values()) > _LARGEST_HASHED
         for name, expected in self._files.items():
-            self._check(name, expected)
+            self._check(name, expected | {"sha256": None} if quickly and expected["bytes"] > _SMALL else expected)
 
     def damaged(self, problem: str) -> InputError:
         return InputError(f"The {self._what} {self.place} is damaged: {problem}. Restore it, or build it again.")
@@ -81,6 +92,9 @@ class Saved:
 
     def parts(self, name: str) -> list[Place]:
         return [self.place / file for file in self._files if file.startswith(f"{name}/")]
+
+    def sizes(self, name: str) -> list[tuple[Place, int]]:
+        return [(self.place / file, own["bytes"]) for file, own in self._files.items() if file.startswith(f"{name}/")]
 
     def rejects(self) -> list[Place]:
         """Return the files of `rejects/`, which the manifest does not cover."""

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from swmd_spark.files.places import Place
 
-_DRAFT = re.compile(r"\.swmd-draft-(?P<started>\d+)-(?P<machine>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{8}")
+_DRAFT = ".swmd-draft"
+_RUN = re.compile(r"-(?P<started>\d+)-(?P<machine>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{8}")
 _ABANDONED_SECONDS = 7 * 86400  # after which a draft from another machine is taken to be left over
 
 
@@ -28,17 +29,26 @@ def _machine() -> str:
     return f"{zlib.crc32(scope.encode()):08x}"
 
 
+def new_run() -> str:
+    """Return the end of a new name, which says who gave it."""
+    return f"-{int(time.time())}-{_machine()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+
+
 def new_draft(output: Place) -> Place:
-    return output.sibling(f".swmd-draft-{int(time.time())}-{_machine()}-{os.getpid()}-{uuid.uuid4().hex[:8]}")
+    return output.sibling(_DRAFT + new_run())
 
 
-def _is_abandoned(name: str) -> bool:
-    if not (draft := _DRAFT.fullmatch(name)):
+def is_this_process(run: str) -> bool:
+    return bool((own := _RUN.fullmatch(run)) and own["machine"] == _machine() and int(own["process"]) == os.getpid())
+
+
+def has_ended(run: str) -> bool:
+    if not (own := _RUN.fullmatch(run)):
         return False
-    if draft["machine"] != _machine():
-        return time.time() - int(draft["started"]) > _ABANDONED_SECONDS
+    if own["machine"] != _machine():
+        return time.time() - int(own["started"]) > _ABANDONED_SECONDS
     try:
-        os.kill(int(draft["process"]), 0)  # sends nothing
+        os.kill(int(own["process"]), 0)  # sends nothing
     except OSError as error:
         return isinstance(error, ProcessLookupError)
     return False
@@ -59,5 +69,5 @@ def sweep(output: Place) -> None:
     """Remove the drafts beside an output whose runs have died."""
     with suppress(Exception):  # the folder may be one that can be written and not listed
         for entry in output.parent.children():
-            if _is_abandoned(entry.place.name):
+            if entry.place.name.startswith(_DRAFT) and has_ended(entry.place.name.removeprefix(_DRAFT)):
                 discard(entry.place)

@@ -1,5 +1,6 @@
 """Check the X and y of a scikit-learn call."""
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,9 +9,17 @@ import pandas as pd
 import pyarrow as pa
 
 from swmd_spark.errors import InputError
+from swmd_spark.files.places import scheme_of
 from swmd_spark.text.contents import Content, excess
 
 Texts = Iterable[Content]
+Location = str | os.PathLike[str]
+
+
+def on_disk(path: Location) -> str:
+    if scheme_of(os.fspath(path)) not in (None, "file"):
+        raise InputError(f"{path} is not on the local disk. Copy the folder, or use Spark.")
+    return os.fspath(path)
 
 
 def _one_column(values: Any) -> Any:

@@ -18,9 +18,8 @@ from swmd_spark.columns import in_order, lists_to_matrix
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
-from swmd_spark.files.places import scheme_of
 from swmd_spark.files.saved import Saved
-from swmd_spark.local.arguments import Texts, as_contents, as_labels
+from swmd_spark.local.arguments import Location, Texts, as_contents, as_labels, on_disk
 from swmd_spark.models.model import Classified, Model
 from swmd_spark.models.part import Recipe
 from swmd_spark.models.record import Recorded
@@ -32,7 +31,6 @@ from swmd_spark.text.contents import Content
 from swmd_spark.wording import in_callers_terms
 
 S = TypeVar("S", bound=Settings)
-Location = str | os.PathLike[str]
 
 _NAMES = {
     "--input": "X",
@@ -50,12 +48,6 @@ def parameters(declared: Iterable[Option], **more: Any) -> Any:
     defaults = {each.name: each.default for each in declared} | more | {"verbose": False}
     fields = [(name, Any, default) for name, default in defaults.items()]
     return dataclasses.make_dataclass("Parameters", fields, eq=False, repr=False, kw_only=True)
-
-
-def _on_disk(path: Location) -> str:
-    if scheme_of(os.fspath(path)) not in (None, "file"):
-        raise InputError(f"{path} is not on the local disk. Copy the folder, or use the Spark ML estimators.")
-    return os.fspath(path)
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
@@ -99,7 +91,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """Write the model folder that the commands and the Spark ML models read."""
         check_is_fitted(self)
         with self._engine() as engine:
-            self._recorded.save(engine, _on_disk(path), overwrite=overwrite)
+            self._recorded.save(engine, on_disk(path), overwrite=overwrite)
 
     @abstractmethod
     def _recipe(self, engine: Engine, has_trees: bool) -> Recipe: ...
@@ -117,7 +109,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def _load(cls, path: Location, moved_vectors: str | None = None) -> Self:
         estimator = cls()
         with estimator._engine() as engine:
-            saved = Saved(engine.locate(_on_disk(path)), "model")
+            saved = Saved(engine.locate(on_disk(path)), "model")
             estimator._hold(Recorded.read(engine, saved, moved_vectors, with_distance=cls._has_distance))
         stored = estimator._recorded.settings | {"verbose": False}  # a command's flag of that name means another thing
         return estimator.set_params(**{name: stored[name] for name in estimator.get_params() if name in stored})

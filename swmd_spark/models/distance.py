@@ -78,11 +78,13 @@ class Distance:
         return cls(lexicon, source=source, context=Context.chosen(settings, source, learning=learning))
 
     @classmethod
-    def read(cls, saved: Saved, additions: Sequence[Saved] = ()) -> "Distance":
+    def read(cls, saved: Saved, additions: Sequence[Saved] = (), found: Found | None = None) -> "Distance":
         """Read a distance, with the words that later folders added to it. It has no source until it is `reopened`."""
         details = saved.details
-        table = pa.concat_tables(each.table("vectors") for each in (saved, *additions))
-        words, vectors = table["word"].to_pylist(), lists_to_matrix(table["vector"])
+        if found is None:  # or else an index has mapped them
+            table = pa.concat_tables(each.table("vectors") for each in (saved, *additions))
+            found = Found(table["word"].to_pylist(), lists_to_matrix(table["vector"]))
+        words, vectors = found
         lexicon = Lexicon(TextRules.read(details["text"]), **details["vectors"], words=words, vectors=vectors)
         if not details["learned"]:
             return cls(lexicon, context=Context.read(saved))

@@ -1,150 +1,272 @@
-"""An index: a folder with a distance and prepared documents, and a numbered folder in `appends/` for each addition.
+"""An index: a folder with a distance and prepared documents, and a numbered folder in `appends/` for each change.
 
-An addition is written aside, and counts from the moment that it stands whole under the next number. Only one writer can
-take a number, so another that lost the race reads the index again and tries the next.
+A change is written aside, and counts from the moment that it stands whole under the next number. Only one writer can
+take a number, so another that lost the race reads the index again and tries the next. A compaction is such a change
+too: its folder is a whole index, and those before it no longer count. It then marks the first manifest, and only after
+that removes them. So a job that finds that manifest as it was has lost no file, and any other can start again.
 """
 
+import base64
+import functools
+import itertools
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from swmd_spark.columns import TEXT, Batch, Columns, as_mask, converted
-from swmd_spark.engine.base import Engine
-from swmd_spark.engine.rows import Rows
-from swmd_spark.errors import InputError
-from swmd_spark.files.output import Draft, recover, standing
-from swmd_spark.files.places import Place
-from swmd_spark.files.saved import Saved, write_manifest
+from swmd_spark.columns import BYTES, Batch, Types
+from swmd_spark.engine.base import Engine, Shared
+from swmd_spark.errors import InputError, SwmdError
+from swmd_spark.files import mapped, scratch
+from swmd_spark.files.journal import SUCCESS
+from swmd_spark.files.output import SUMMARY, Draft, read_summary, recover, standing, to_json
+from swmd_spark.files.places import LocalPlace, Place
+from swmd_spark.files.saved import MANIFEST, Saved, manifest_of, write_manifest
 from swmd_spark.models.distance import Distance
-from swmd_spark.steps.corpus import DOCUMENT_COLUMNS, Corpus
-from swmd_spark.steps.inputs import Input
-from swmd_spark.steps.tally import Tally, with_ids
+from swmd_spark.models.index_words import read_distance, with_metric, write_words
+from swmd_spark.steps import kept
+from swmd_spark.steps.blocks import SearchBlock
+from swmd_spark.steps.corpus import Corpus
+from swmd_spark.steps.stored import BATCH, LAYOUT, Segment, Stored
+from swmd_spark.transport.metric import Metric
 
+T = TypeVar("T")
 _INDEX, _ADDITION = "index", "index_addition"
+_MOST_STARTS = 10
 
 
-class Addition(NamedTuple):
-    """An input, compared with an index."""
+def _stamp(place: Place) -> bytes:
+    """Return what changes before any file of an index goes."""
+    manifest = standing(place) / MANIFEST
+    return manifest.read() if manifest.exists() else b""
 
-    distance: Distance  # with the input's new words
-    fresh: Corpus  # the documents that the index lacks
-    tally: Tally
+
+def _origin(stamp: bytes) -> str | None:
+    """Return the fingerprint that an index was built with, unless its manifest is just being marked."""
+    with suppress(ValueError, KeyError, TypeError):
+        content = json.loads(stamp)
+        return content["details"].get("origin", content["sha256"])
+    return None
+
+
+def steadily(place: Place, work: Callable[[], T]) -> T:
+    """Do work that opens an index, and again if it fails while another run compacts or replaces the index."""
+    for _ in range(_MOST_STARTS - 1):
+        before = _stamp(place)
+        try:
+            return work()
+        except Exception:
+            with suppress(Exception):  # the store may be down, and the first failure says more
+                if _stamp(place) != before:
+                    continue
+            raise
+    return work()
+
+
+def _numbers(place: Place) -> list[int]:
+    appends = (place / "appends").children() if (place / "appends").exists() else []
+    return sorted(int(entry.place.name) for entry in appends if entry.place.name.isdecimal())
+
+
+def _slot(place: Place, number: int) -> Place:
+    return place / f"appends/{number:06d}"
+
+
+def _segments(place: Place, known: Sequence[Segment]) -> list[Segment]:
+    """Open the folders from the last whole index on."""
+    opened, segments = {segment.number: segment for segment in known}, list[Segment]()
+    for number in [*reversed(_numbers(place)), 0]:
+        if number not in opened:
+            if number and not standing(_slot(place, number)).exists():  # it has only begun to arrive
+                continue
+            opened[number] = Segment(Saved(_slot(place, number) if number else place, "index", quickly=True), number)
+        segments.insert(0, opened[number])
+        if segments[0].saved.kind == _INDEX:
+            break
+    first = segments[0].saved
+    if first.kind != _INDEX:
+        raise InputError(f"{place} is not an index; its kind is {first.kind}. Build one with `swmd index`.")
+    if "compacted" in first.details:
+        raise first.damaged(f"appends/{first.details['compacted']:06d} is missing")
+    for before, segment in itertools.pairwise(segments):
+        if segment.details.get("follows") != before.saved.fingerprint:
+            raise first.damaged(f"the addition before appends/{segment.saved.place.name} is missing")
+    return segments
 
 
 @dataclass(frozen=True)
 class Index:
-    segments: list[Saved]  # the index's own folder, then its additions
+    place: Place
+    segments: list[Segment]  # a whole index, then its changes
     distance: Distance
+    stamp: bytes
+    until: str | None = None  # the first batch that a search leaves out
+
+    # Reading
 
     @classmethod
-    def open(cls, place: Place) -> "Index":
-        """The distance has no source until it is `reopened`."""
-        segments = [Saved(place, "index")]
-        place = segments[0].place
-        if segments[0].kind != _INDEX:
-            raise InputError(f"{place} is not an index; its kind is {segments[0].kind}. Build one with `swmd index`.")
-        appends = (place / "appends").children() if (place / "appends").exists() else []
-        for name in sorted(entry.place.name for entry in appends if entry.place.name.isdigit()):
-            if not (addition := standing(place / f"appends/{name}")).exists():  # it has only begun to arrive
-                continue
-            segments.append(Saved(addition, "index"))
-            if segments[-1].details.get("follows") != segments[-2].fingerprint:
-                raise segments[0].damaged(f"the addition before appends/{name} is missing")
-        return cls(segments, Distance.read(segments[0], segments[1:]))
+    def open(cls, place: Place, known: "Index | None" = None) -> "Index":
+        """The distance has no source until it is `reopened`. What is `known` of an earlier state is not read again."""
 
-    @staticmethod
-    def write(draft: Draft, distance: Distance, corpus: Corpus, batch: str | None) -> None:
-        """Write a new index of documents that the distance has prepared."""
-        corpus.write(draft)
-        draft.reserve("appends")
-        write_manifest(draft, _INDEX, distance.write(draft) | _sizes(corpus) | {"batch": batch})
+        def read() -> "Index":
+            stamp, whole = _stamp(place), standing(place)
+            segments = _segments(whole, known.segments if known and known.stamp == stamp else ())
+            if known and _with_words(segments) == _with_words(known.segments):
+                distance = known.distance
+            else:
+                distance = read_distance(segments)
+                if known and _origin(stamp) == _origin(known.stamp):
+                    distance = _with_sources_of(known.distance, distance)
+            if isinstance(whole, LocalPlace):  # once it is mapped, a file may go
+                _ = [(segment.blocks, segment.removed) for segment in segments if segment.is_mapped]
+            if _stamp(place) != stamp:
+                raise SwmdError(f"The index {place} changed while it was being opened. Run the command again.")
+            return cls(whole, segments, distance, stamp)
 
-    def before(self, batch: str) -> "Index":
-        """Return, for searching, the segments of earlier batches and those of none."""
-        return replace(self, segments=[each for each in self.segments if (each.details.get("batch") or "") < batch])
+        return steadily(place, read)
+
+    def reopened(self, engine: Engine, moved: str | None = None) -> "Index":
+        """Open the sources of the distance, for texts that the index has not seen."""
+        distance = self.distance.reopened(engine, "index", moved)
+        return replace(self, distance=with_metric(distance, self.distance.metric))
+
+    def require_standing(self) -> None:
+        """Fail if another index has taken this one's place, so that tasks may have read that one's files."""
+        if len({_origin(self.stamp), _origin(_stamp(self.place))} - {None}) > 1:
+            raise SwmdError(f"The index {self.place} was replaced while it was being read. Run the command again.")
+
+    @property
+    def extra(self) -> dict[str, Any]:
+        """What `write` was given to keep."""
+        return self.segments[0].details.get("extra", {})
+
+    @property
+    def count(self) -> int:
+        return self.total("documents") - self.total("removed")
+
+    @property
+    def batches(self) -> list[str]:
+        """The names under which documents came, of which the empty one stands for none."""
+        details = (segment.details for segment in self.segments)
+        return sorted({name for own in details for name in own.get("batches", [own.get("batch") or ""])})
 
     def total(self, name: str) -> int:
-        """Sum `documents`, `words` or `labelled` over the segments."""
-        return sum(segment.details[name] for segment in self.segments)
+        """Sum `documents`, `removed`, `words` or `labelled` over the segments."""
+        return sum(segment.details.get(name, 0) for segment in self.segments)
 
-    def corpus(self, engine: Engine) -> Corpus:
-        parts = [part for segment in self.segments for part in segment.parts("documents")]
-        return Corpus.read(engine, parts, bool(self.total("labelled")), (self.total("documents"), self.total("words")))
+    def before(self, batch: str) -> "Index":
+        """Return, for searching, the documents of earlier batches and those of none."""
+        return replace(self, until=batch)
+
+    def types(self, engine: Engine) -> Types:
+        """Return those of the documents' columns."""
+        first = self.segments[0]
+        if "schema" not in first.details:
+            return engine.read_saved(first.saved.parts("documents")[:1]).types | {"context": BYTES}
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(first.details["schema"])))
+        return dict(zip(schema.names, schema.types, strict=True))
+
+    def stored(self, engine: Engine) -> Stored:
+        return Stored(self.segments, self.types(engine), self.until)
+
+    def corpus(self, engine: Engine, where: str | None = None) -> Corpus:
+        """Return the documents, or those that meet a condition on their id, label and kept columns."""
+        stored, labelled = self.stored(engine), bool(self.total("labelled"))
+        if where and not stored.can_filter(where):
+            return Corpus.measure(kept.filtered(engine, stored.rows(engine), where).keep(), labelled)
+        stored, count = replace(stored, where=where), self.count
+        if where or self.until:
+            count = stored.count(engine)
+        return Corpus(stored, count, self.total("words") * count // max(1, self.total("documents")), labelled)
+
+    # Writing
+
+    @staticmethod
+    def write(
+        engine: Engine, draft: Draft, distance: Distance, corpus: Corpus, batch: str | None, **details: Any
+    ) -> None:
+        """Write a whole index of documents that the distance has prepared. An `extra` dict stays with it for good."""
+        details |= _write_documents(engine, draft, distance, corpus, batch)
+        write_words(draft, distance)
+        draft.reserve("appends")
+        schema = pa.schema({name: kind for name, kind in corpus.types.items() if name != BATCH}).serialize()
+        write_manifest(draft, _INDEX, distance.write(draft) | details | {"schema": base64.b64encode(schema).decode()})
+
+    def write_addition(
+        self, engine: Engine, draft: Draft, distance: Distance, fresh: Corpus, removed: pa.Array, batch: str | None
+    ) -> None:
+        """Write the folder that is to stand at `next_place`. The distance has the new words of the `fresh`."""
+        details = _write_documents(engine, draft, distance, fresh, batch)
+        distance.write_added(draft)
+        write_words(draft, distance, len(distance.lexicon.words))
+        if len(removed):
+            draft.write_table("deleted", pa.table({"id": removed}))
+            details |= {"removed": len(removed)} | ({} if fresh.count else {"batches": []})
+        write_manifest(draft, _ADDITION, {"follows": self.segments[-1].saved.fingerprint, **details})
 
     @property
     def next_place(self) -> Place:
-        return self.segments[0].place / f"appends/{len(self.segments):06d}"
-
-    def compare(self, engine: Engine, source: Input) -> Addition:
-        """Find what an input adds. Refuse an id that the index has with another text or label."""
-        if self.distance.source is None:
-            raise InputError("Without the index's vectors, new words would be lost for good. Give --moved-vectors.")
-        stored = self.corpus(engine).rows(engine)
-        distance, (prepared,) = self.distance.prepare(engine, [_in_types_of(stored, source)])
-        with engine.stage("Comparing with the index"):
-            old = stored.select("id", old_hash="text_hash", old_label="label")
-            rows = with_ids(prepared.source.rows).lookup(old, "id").add(_clashes, clash=TEXT).keep()
-            if clashes := rows.where("clash", None, equal=False).select("id", "clash").first(3, ["id"]).to_pylist():
-                raise InputError(
-                    f"The index already has the id {', '.join(repr(row['id']) for row in clashes)}, with another "
-                    f"{clashes[0]['clash']}. Nothing was added. Give changed documents new ids, or build the index "
-                    "again with --overwrite."
-                )
-            fresh = rows.where("reason", None).where("old_hash", None).select(*DOCUMENT_COLUMNS)
-            return Addition(distance, Corpus.measure(fresh, source.labelled), prepared.tally)
-
-    def is_news(self, engine: Engine, addition: Addition) -> bool:
-        """Tell whether an addition has documents, or rejected rows that no segment has recorded."""
-        parts = [part for segment in self.segments for part in segment.rejects()]
-        if addition.fresh.count or not addition.tally.rejected or not parts:
-            return bool(addition.fresh.count or addition.tally.rejected)
-
-        def in_one_column(rows: Rows) -> Rows:
-            return rows.map(lambda batch: [{"row": list(map(repr, batch.to_pylist()))}], {"row": TEXT})
-
-        known = in_one_column(engine.read_saved(parts)).select("row", known="row")
-        return bool(
-            len(in_one_column(addition.tally.rejects).lookup(known, "row").where("known", None).first(1, ["row"]))
-        )
-
-    def write_addition(self, draft: Draft, addition: Addition, batch: str | None) -> None:
-        """Write the folder that is to stand at `next_place`."""
-        addition.fresh.write(draft)
-        addition.distance.write_added(draft)
-        write_manifest(
-            draft, _ADDITION, {"follows": self.segments[-1].fingerprint, **_sizes(addition.fresh), "batch": batch}
-        )
+        return _slot(self.place, self.segments[-1].number + 1)
 
     def commit(self, draft: Draft) -> bool:
-        """Make a finished draft the next addition. Return False, with nothing changed, if another run was first."""
-        recover(self.segments[-1].place)  # its run may have died before it had tidied up
-        return draft.claim(self.next_place)
+        """Make a finished draft the next change. Return False if another run was first, and this one must go again."""
+        recover(self.segments[-1].saved.place)  # its run may have died before it had tidied up
+        if _stamp(self.place) != self.stamp or not draft.claim(self.next_place):
+            return False
+        if (
+            _stamp(self.place) == self.stamp
+            or Index.open(self.place).segments[0].number <= self.segments[-1].number + 1
+        ):
+            return True
+        scratch.discard(self.next_place)  # a compaction had freed the number, or has since taken this change in
+        return False
+
+    def tidy(self) -> None:
+        """Remove all that a compaction has replaced. If that is cut short, it can be done again."""
+        place, base = self.place, self.segments[0]
+        summary = read_summary(base.saved.place)
+        contents = sorted({*read_summary(place).get("contents", ()), *summary.get("contents", ())})
+        doomed = [place / name for name in contents if name not in ("appends", MANIFEST, SUMMARY, SUCCESS)]
+        doomed += [_slot(place, number) for number in _numbers(place) if number < base.number]
+        if not base.number or not (doomed := [each for each in doomed if each.exists()]):
+            return
+        origin = _origin(self.stamp) or base.saved.fingerprint
+        (place / MANIFEST).write(to_json(manifest_of(_INDEX, {"compacted": base.number, "origin": origin}, {})))
+        (place / SUMMARY).write(to_json(summary | {"contents": contents}))  # the first one named unknown words
+        for folder in doomed:
+            (folder / SUCCESS).delete()
+            folder.delete()
+            if folder.exists():
+                raise SwmdError(f"{folder} cannot be removed. Mend that, and compact the index again.")
 
 
-def _sizes(corpus: Corpus) -> dict[str, Any]:
-    return {"documents": corpus.count, "words": corpus.words, "labelled": corpus.labelled}
+def _with_words(segments: Sequence[Segment]) -> list[str]:
+    """Return the fingerprints of the folders that the distance is read from."""
+    first, *later = segments
+    return [
+        each.saved.fingerprint for each in (first, *(s for s in later if s.saved.parts("words") or not s.is_mapped))
+    ]
 
 
-def _clashes(batch: Batch) -> Columns:
-    known, labelled = (as_mask(batch[name].is_valid()) for name in ("old_hash", "label"))
-    other_label = known & labelled & ~as_mask(pc.equal(batch["label"], batch["old_label"]))
-    other_text = as_mask(pc.not_equal(batch["text_hash"], batch["old_hash"]))
-    return {"clash": pc.if_else(other_text, "text", pc.if_else(other_label, "label", pa.scalar(None, TEXT)))}
+def _with_sources_of(opened: Distance, distance: Distance) -> Distance:
+    lexicon = replace(distance.lexicon, spec=opened.lexicon.spec, origin=opened.lexicon.origin)
+    return with_metric(replace(opened, lexicon=lexicon), distance.metric)
 
 
-def _in_types_of(stored: Rows, source: Input) -> Input:
-    """Give an input's ids and labels the index's types. Refuse one whose values that would change."""
-    kinds = {name: stored.types[name] for name in ("id", "label") if stored.types[name] != source.rows.types[name]}
+def _write_documents(
+    engine: Engine, draft: Draft, distance: Distance, corpus: Corpus, batch: str | None
+) -> dict[str, Any]:
+    corpus.write(draft)
+    if corpus.count:
+        metric, folder = distance.shared_metric(engine), draft.place / "blocks"
+        count = corpus.large_block_count if engine.reaches(folder) else corpus.block_count()
+        engine.write_files(corpus.rows(engine), count, functools.partial(_block_file, metric), folder)
+    sizes = {"documents": corpus.count, "words": corpus.words, "labelled": corpus.labelled}
+    return sizes | {"batch": batch, "layout": LAYOUT}
 
-    def work(batch: Batch) -> Columns:
-        columns = {name: converted(batch[name], kind) for name, kind in kinds.items()}
-        for name, values in columns.items():
-            lost = as_mask(batch[name].is_valid()) & as_mask(values.is_null()) & as_mask(batch["reason"].is_null())
-            if lost.any():
-                value = batch[name][lost.argmax()].as_py()
-                raise InputError(f"The {name} {value!r} does not fit the index, whose {name}s are {kinds[name]}.")
-        return columns
 
-    return replace(source, rows=source.rows.add(work, **kinds))
+def _block_file(metric: Shared[Metric], batch: Batch) -> Iterator[bytes]:
+    return mapped.pieces(SearchBlock.of(metric.get(), batch, lasting=True).arrays())

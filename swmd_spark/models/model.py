@@ -34,6 +34,7 @@ from swmd_spark.learning.scores import among, classification_scores
 from swmd_spark.models.part import Part, Recipe, Run, Trained
 from swmd_spark.steps.bags import report_truncated
 from swmd_spark.steps.inputs import Input
+from swmd_spark.steps.kept import kept_column, spread_kept
 from swmd_spark.steps.tally import Tally, tally_rows, with_unique_ids
 
 if TYPE_CHECKING:
@@ -183,8 +184,8 @@ class Classified(NamedTuple):
 
     def predictions(self, labelled: bool) -> Rows:
         """Return the table `predictions/`."""
-        rows = self.used.select(*PREDICTION_COLUMNS[: None if labelled else -1])
-        return rows.in_files(self.tally.used, ["id"], 48 + 12 * len(self.model.classes))
+        rows = self.used.select(*PREDICTION_COLUMNS[: None if labelled else -1], *kept_column(self.rows.types))
+        return spread_kept(rows.in_files(self.tally.used, ["id"], 48 + 12 * len(self.model.classes)))
 
     def explanations(self, engine: Engine) -> Iterator[tuple[str, Rows]]:
         for part in self.model.parts:

@@ -27,8 +27,9 @@ from swmd_spark.steps.bags import count_classes
 from swmd_spark.steps.checkpoints import run_key
 from swmd_spark.steps.corpus import Corpus
 from swmd_spark.steps.inputs import Input
+from swmd_spark.steps.kept import kept_column
 from swmd_spark.steps.pairs import Pairs, side_of
-from swmd_spark.steps.search import neighbor_columns, neighbor_types, voters
+from swmd_spark.steps.search import neighbor_columns, neighbor_types, voters, with_kept
 from swmd_spark.steps.tally import Tally
 from swmd_spark.steps.training import TrainingSet
 from swmd_spark.text.lexicon import TextRules
@@ -82,8 +83,9 @@ class VotePart(Part):
             found = np.isfinite(distances)  # a blend may label a row that has no neighbours
             yield neighbor_columns(batch) | {"vote": vote.shares(distances[found[:, 0]])[found[found[:, 0]]]}
 
-        neighbors = rows.select("id", "neighbors").map(votes, neighbor_types(rows, True) | {"vote": DOUBLE}).keep()
-        yield "neighbors", neighbors.in_files(count * vote.k, ["query_id", "rank"])
+        neighbors = rows.select("id", "neighbors", *kept_column(rows.types))
+        neighbors = neighbors.map(votes, neighbor_types(rows, True) | {"vote": DOUBLE}).keep()
+        yield "neighbors", with_kept(neighbors.in_files(count * vote.k, ["query_id", "rank"]))
         pairs = neighbors.select(left_id="query_id", right_id="neighbor_id").lookup(side_of(rows, "left"), "left_id")
         pairs = pairs.lookup(side_of(self.corpus.rows(engine), "right"), "right_id")
         yield "flows", self.distance.flows(engine, Pairs(pairs, count * vote.k))

@@ -6,7 +6,7 @@ from swmd_spark.errors import InputError
 from swmd_spark.options import Settings, option
 from swmd_spark.settings.budget import TuneOptions
 from swmd_spark.settings.distance import SearchSettings, SolverSettings, TextSettings
-from swmd_spark.settings.inputs import ColumnSettings
+from swmd_spark.settings.inputs import ReadSettings, WithinOption
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES, MOST_PAIRS
 from swmd_spark.settings.training import TrainingSettings
 
@@ -40,7 +40,7 @@ class JobOptions(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class InputOptions(ColumnSettings):
+class InputOptions(ReadSettings):
     """The documents."""
 
     input: str = option(
@@ -146,12 +146,16 @@ class DistancesOptions(InputOptions, JobOptions, DistanceOptions, SolverSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class NeighborsOptions(JobOptions, SearchSettings, DistanceOptions, ColumnSettings, DryRunOption, SkipOption):
+class NeighborsOptions(
+    JobOptions, SearchSettings, DistanceOptions, ReadSettings, WithinOption, DryRunOption, SkipOption
+):
     queries: str = option("The documents to find neighbours for.", metavar="DOCS")
     corpus: str | None = option("The documents to search.", default=None, metavar="DOCS")
     index: str | None = option("An index to search, instead of --corpus.", default=None, metavar="INDEX")
     queries_where: str | None = option("A row filter on the queries.", default=None, metavar="SQL")
-    corpus_where: str | None = option("A row filter on the corpus.", default=None, metavar="SQL")
+    corpus_where: str | None = option(
+        "A row filter on the corpus, or on an index's id, label and kept columns.", default=None, metavar="SQL"
+    )
     before_batch: str | None = option(
         "Leave out what the index got under this --batch, or under one that sorts after it.",
         default=None,
@@ -162,15 +166,22 @@ class NeighborsOptions(JobOptions, SearchSettings, DistanceOptions, ColumnSettin
         super().__post_init__()
         if (self.corpus is None) == (self.index is None):
             raise InputError("Give either --corpus or --index, as the documents to search.")
-        if self.index and self.corpus_where:
-            raise InputError("--corpus-where cannot filter an index. Build the index with --where.")
         if self.corpus and self.before_batch:
             raise InputError("--before-batch filters an index. Filter --corpus with --corpus-where.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class IndexOptions(InputOptions, JobOptions, DistanceOptions, SkipOption):
+    input: str = option(
+        "The documents: Parquet, CSV, TSV or JSON Lines; a folder of text files; or table:NAME. Required, except with "
+        "--compact.",
+        default=None,
+        metavar="DOCS",
+    )
     append: bool = option("Add to the index at --output, or start it if there is none.", default=False)
+    upsert: bool = option("As --append, but an id that comes back with other content is replaced.", default=False)
+    delete: bool = option("Remove the ids of --input, which needs no other column.", default=False)
+    compact: bool = option("Rewrite the index as one part, without what was deleted or replaced.", default=False)
     batch: str | None = option(
         "A name for these documents, such as their date, for `swmd neighbors --before-batch`.",
         default=None,
@@ -179,8 +190,13 @@ class IndexOptions(InputOptions, JobOptions, DistanceOptions, SkipOption):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.append and self.overwrite:
-            raise InputError("Give --append or --overwrite, not both.")
+        given = [f"--{name}" for name in ("append", "upsert", "delete", "compact", "overwrite") if getattr(self, name)]
+        if given[1:]:
+            raise InputError(f"Give {given[0]} or {given[1]}, not both.")
+        if self.compact and self.input:
+            raise InputError("--compact reads no --input. Leave it out, or add the documents first with --append.")
+        if not self.compact and not self.input:
+            raise InputError("`swmd index` needs --input. See `swmd index --help`.")
 
 
 @dataclass(frozen=True, kw_only=True)

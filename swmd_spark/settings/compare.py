@@ -7,7 +7,7 @@ from swmd_spark.options import option
 from swmd_spark.settings.budget import Budget
 from swmd_spark.settings.commands import JobOptions, ResumeOptions
 from swmd_spark.settings.distance import DEFAULT_VECTORS, TextSettings
-from swmd_spark.settings.inputs import ColumnSettings
+from swmd_spark.settings.inputs import ReadSettings
 from swmd_spark.settings.sparse import FeatureSettings
 
 REPRESENTATIONS = ("bow", "tfidf", "bm25", "lsi", "lda", "msda")
@@ -41,7 +41,7 @@ class ContestSettings(Budget, FeatureSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions(JobOptions, ContestSettings, TextSettings, ColumnSettings, ResumeOptions):
+class CompareOptions(JobOptions, ContestSettings, TextSettings, ReadSettings, ResumeOptions):
     train: str = option("The labelled documents to train and tune on.", metavar="DOCS")
     test: str | None = option(
         "The labelled documents to score on. Default: a random part of --train.", default=None, metavar="DOCS"

@@ -66,9 +66,7 @@ class TextSettings(WordSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.context not in ("auto", "none") and not self.context.startswith("hf:"):
-            raise InputError(
-                f"--context takes auto, none or hf:NAME, not {self.context!r}. Add hf: to a name."
-            )
+            raise InputError(f"--context takes auto, none or hf:NAME, not {self.context!r}. Add hf: to a name.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,7 @@
 """Options that say how to read documents."""
 
+import csv
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from swmd_spark.options import Settings, option
@@ -17,6 +19,40 @@ class ColumnSettings(Settings):
     tokens_column: str | None = option(
         "An array of strings to use as it is, instead of the text.", default=None, metavar="NAME"
     )
+
+
+def column_names(lists: Iterable[str]) -> tuple[str, ...]:
+    """Split lists such as `a,b`, in which a name that has a comma is in double quotes."""
+    lines = csv.reader((str(each).replace("\n", " ") for each in lists), skipinitialspace=True)
+    return tuple(dict.fromkeys(filter(None, (name.strip() for line in lines for name in line))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadSettings(ColumnSettings):
+    """Columns that pass through a job."""
+
+    keep_columns: tuple[str, ...] = option(
+        "Columns to carry into predictions/ and neighbors/, and to store in an index.", default=(), metavar="A,B"
+    )
+
+    @property
+    def kept_names(self) -> tuple[str, ...]:
+        return column_names(self.keep_columns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithinOption(Settings):
+    """Groups."""
+
+    within: tuple[str, ...] = option(
+        "Compare only rows that have equal values in these columns. An index must have kept them.",
+        default=(),
+        metavar="A,B",
+    )
+
+    @property
+    def within_names(self) -> tuple[str, ...]:
+        return column_names(self.within)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ from swmd_spark.columns import (
     INTS,
     Batch,
     Columns,
+    Types,
     as_batch,
     as_mask,
     in_order,
@@ -23,20 +24,25 @@ from swmd_spark.columns import (
     types_of,
 )
 from swmd_spark.engine.base import Engine, Shared
-from swmd_spark.engine.rows import Rows, by_remainder
+from swmd_spark.engine.rows import Rows
 from swmd_spark.files.output import Draft
 from swmd_spark.files.parquet import read_table
 from swmd_spark.files.places import Place
 from swmd_spark.steps.bags import reject_unknown
+from swmd_spark.steps.blocks import BAG_COLUMNS, HeldBlocks
 from swmd_spark.steps.inputs import Input
+from swmd_spark.steps.kept import kept_column
+from swmd_spark.steps.stored import Stored
 from swmd_spark.steps.tally import Tally, tally_rows
 from swmd_spark.text.lexicon import Numbering
 from swmd_spark.transport.documents import Documents
 
-BAG_COLUMNS = ("word_ids", "counts", "context")  # all that a distance depends on
+__all__ = ["BAG_COLUMNS", "DOCUMENT_COLUMNS", "Block", "Corpus", "Prepared", "number_words"]
+
 DOCUMENT_COLUMNS = ("id", "label", "word_ids", "counts", "key", "text_hash", "context")
 DOCUMENT_OVERHEAD = 8  # what a document costs beyond its words, in words
-BLOCK_WORDS = 2_000_000  # searched at a time
+BLOCK_WORDS = 3_000_000  # of a block that passes through Spark
+_LARGE_BLOCKS = 6  # times that, of one that is mapped or built where it is searched: its lists gain with size
 PORTABLE_WORDS = 8_000_000  # a corpus up to this weight, about 60 MB, is sent whole to every task
 _BYTES_A_WORD = 2  # at least, in a saved corpus
 
@@ -55,12 +61,16 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """Documents with DOCUMENT_COLUMNS. `key` is equal for equal bags of words, and `text_hash` for equal texts."""
+    """Documents with DOCUMENT_COLUMNS. `key` is equal for equal bags of words, and `text_hash` for equal texts.
 
-    documents: Rows | pa.Table  # a table belongs to no engine, and is in the order of the ids
+    They may also have `kept`.
+    """
+
+    documents: Rows | pa.Table | Stored  # a table belongs to no engine, and is in the order of the ids
     count: int
     words: int  # the sum of the documents' distinct words
     labelled: bool
+    groups: tuple[str, ...] = ()  # kept columns, in which a neighbour must be equal to its query
 
     @classmethod
     def of(cls, table: pa.Table, labelled: bool) -> "Corpus":
@@ -76,13 +86,9 @@ class Corpus:
         return cls(documents, count, words, labelled)
 
     @classmethod
-    def read(
-        cls, engine: Engine, parts: Sequence[Place], labelled: bool, sizes: tuple[int, int] | None = None
-    ) -> "Corpus":
-        """Open saved documents, whose `sizes` may be known. A few are read here, which spares the engine its jobs."""
-        if sizes and not (large := cls(pa.table({}), *sizes, labelled)).portable:
-            return replace(large, documents=_with_context(engine.read_saved(parts)))
-        if sizes or sum(entry.size for part in parts if (entry := part.entry())) <= _BYTES_A_WORD * PORTABLE_WORDS:
+    def read(cls, engine: Engine, parts: Sequence[Place], labelled: bool) -> "Corpus":
+        """Open saved documents. A few are read here, which spares the engine its jobs."""
+        if sum(entry.size for part in parts if (entry := part.entry())) <= _BYTES_A_WORD * PORTABLE_WORDS:
             table = read_table(parts)
             return cls.of(pa.table(as_batch(table, types_of(table) | {"context": BYTES})), labelled)
         return cls.measure(_with_context(engine.read_saved(parts)), labelled)
@@ -98,41 +104,56 @@ class Corpus:
     def block_count(self, words: int | None = None) -> int:
         return max(1, math.ceil(self.weight / (words or BLOCK_WORDS)))
 
+    @property
+    def large_block_count(self) -> int:
+        return self.block_count(_LARGE_BLOCKS * BLOCK_WORDS)
+
+    @property
+    def types(self) -> Types:
+        return types_of(self.documents) if isinstance(self.documents, pa.Table) else self.documents.types
+
+    def within(self, columns: Sequence[str]) -> "Corpus":
+        """Return the same documents, of which a query meets only those that have its values in some kept columns."""
+        return replace(self, groups=tuple(columns))
+
     def rows(self, engine: Engine) -> Rows:
+        if isinstance(self.documents, Stored):
+            return self.documents.rows(engine)
         return self.documents if isinstance(self.documents, Rows) else engine.table(self.documents)
 
     def gathered(self) -> "Corpus":
         """Return the same documents, held in this process."""
-        if not isinstance(self.documents, Rows):
+        if isinstance(self.documents, pa.Table):
             return self
-        return Corpus.of(self.documents.collect(), self.labelled)
+        table = self.documents.table() if isinstance(self.documents, Stored) else self.documents.collect()
+        return Corpus.of(table, self.labelled).within(self.groups)
 
     def outlasting(self) -> "Corpus":
         """Return the same documents, in a form that is still there once the engine is closed."""
-        if self.portable or not isinstance(self.documents, Rows):
+        if not isinstance(self.documents, Rows):
+            return self
+        if self.portable:
             return self.gathered()
         kept = self.documents.outlasting()
-        return replace(self, documents=kept) if isinstance(kept, Rows) else Corpus.of(kept, self.labelled)
+        return replace(self, documents=kept if isinstance(kept, Rows) else in_order(kept, ["id"]))
 
     @property
     def table(self) -> pa.Table:
         return self.gathered().documents
 
     @cached_property
-    def blocks(self) -> list[Block]:
-        """The documents, split by content so that equal ones stay together."""
-        batch = as_batch(table := self.table, types_of(table))
-        return list(map(Block.of, by_remainder(batch, "key", self.block_count()).values()))
+    def held(self) -> HeldBlocks:
+        return HeldBlocks(self.table, self.large_block_count)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "blocks"}
+        return {name: value for name, value in vars(self).items() if name != "held"}
 
     def write(self, draft: Draft) -> None:
         if isinstance(self.documents, Rows):
             rows = self.documents.in_files(self.count, ["id"], 40 + 8 * self.words // max(1, self.count))
             rows.write(draft.place / "documents")
         else:
-            draft.write_table("documents", self.documents)
+            draft.write_table("documents", self.table)
 
 
 def _with_context(rows: Rows) -> Rows:
@@ -170,5 +191,6 @@ def number_words(source: Input, numbering: Shared[Numbering], most: int) -> Prep
     rows = rows.drop("words", "is_text", "opening").keep()
     tally, sums = tally_rows(source.name, rows, "length", "truncated", "coverage", "have_words")
     rows = rows.drop("length", "coverage", "have_words")
-    corpus = Corpus(rows.where("reason", None).select(*DOCUMENT_COLUMNS), tally.used, sums["length"], source.labelled)
+    documents = rows.where("reason", None).select(*DOCUMENT_COLUMNS, *kept_column(rows.types))
+    corpus = Corpus(documents, tally.used, sums["length"], source.labelled)
     return Prepared(replace(source, rows=rows), corpus, tally, sums)

@@ -1,7 +1,7 @@
 """Give an input's columns their standard names, check their types, and reject the rows that no job can use."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,8 +15,9 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import PROBLEM, Rows, Source
 from swmd_spark.errors import InputError, suggest
 from swmd_spark.files import delimited, headers
-from swmd_spark.settings.inputs import ColumnSettings
+from swmd_spark.settings.inputs import ColumnSettings, ReadSettings
 from swmd_spark.settings.limits import LONGEST_TEXT, MOST_TOKENS
+from swmd_spark.steps.kept import KEPT, RENAMED, STANDARD, as_kept
 from swmd_spark.steps.reading import open_table
 from swmd_spark.text.contents import Content, content_column, excess
 
@@ -28,7 +29,7 @@ _GROUP_BYTES = 16 << 20  # of an input, for one task that numbers repeated texts
 class Input:
     """Documents as `id`, `label` (NULL if there is none), `content` (text or tokens), `reason` and `detail`.
 
-    A row with a `reason` is already rejected.
+    A row with a `reason` is already rejected. The user's own columns, if any are wanted, are in `kept`.
     """
 
     name: str  # of its option
@@ -69,12 +70,42 @@ class ColumnFinder:
             )
         return found
 
-    def rows(self, columns: dict[str, str], where: str | None = None, *, spread: bool = True) -> Rows:
-        """Read columns that were found, and `problem`. Blanks, NaN and infinities are NULL, in all but `content`."""
+    def kept(self, needed: Mapping[str, str], wanted: Sequence[str], standard: Mapping[str, str]) -> dict[str, str]:
+        """Return the column for each field of `kept`. Those `needed` come with a remedy, and the `wanted` may lack."""
+        fields: dict[str, str] = {}
+        for name in (*filter(self.has, wanted), *needed):
+            plain = name.removeprefix(RENAMED)  # as an index names a column that it had to rename
+            source = plain if plain.lower() in STANDARD and not self.has(name) else name
+            found, kind = self._find(source, needed.get(name, ""))
+            if kind == pa.struct([]):
+                raise InputError(f"The column {name!r} of {self._flag} has a type that cannot be kept. Cast it first.")
+            is_taken = name.lower() in STANDARD and found != standard.get(name.lower())
+            if found == PROBLEM or found not in fields.values():
+                fields[RENAMED * is_taken + name] = found
+        return fields
+
+    def rows(
+        self,
+        columns: dict[str, str],
+        where: str | None = None,
+        *,
+        spread: bool = True,
+        kept: Mapping[str, str] | None = None,
+    ) -> Rows:
+        """Read columns that were found, `problem`, and the `kept` as they are.
+
+        Blanks, NaN and infinities are NULL, in all the others but `content`.
+        """
         problem = {"problem": PROBLEM} if PROBLEM in self._source.types else {}
-        rows = self._source.rows(columns | problem, where, spread=spread)
-        singles = {name: TEXT if pa.types.is_null(rows.types[name]) else rows.types[name] for name in columns}
+        fields = {f"{KEPT}_{at}": name for at, name in enumerate(kept or ())}
+        more = dict(zip(fields, (kept or {}).values(), strict=True))
+        rows = self._source.rows(columns | problem | more, where, spread=spread)
+        singles = {name: TEXT if pa.types.is_null(rows.types[name]) else rows.types[name] for name in columns | more}
         singles.pop("content", None)
+        if fields:
+            kind = pa.struct({field: singles.pop(name) for name, field in fields.items()})
+            rows = rows.add(lambda batch: {KEPT: as_kept({fields[n]: batch[n] for n in fields})}, **{KEPT: kind})
+            rows = rows.drop(*fields)
         return rows.add(lambda batch: {name: _without_blanks(batch[name]) for name in singles}, **singles, problem=TEXT)
 
     def _find(self, name: str, remedy: str) -> tuple[str, pa.DataType]:
@@ -108,6 +139,16 @@ def _in_one_text(content: Content) -> str:
     return f"[{', '.join('null' if token is None else token for token in content)}]"
 
 
+def _kept_of_repeats(batch: Batch) -> pa.Array:
+    """Spell the kept columns of the rows that share an id, to put them in an order."""
+    texts = np.full(len(batch), None, object)
+    if KEPT in batch.schema.names:
+        firsts = np.asarray(pc.index_in(batch["id"], batch["id"]))
+        repeated = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
+        texts[repeated] = list(map(repr, batch[KEPT].take(repeated).to_pylist()))
+    return pa.array(texts, TEXT)
+
+
 def _with_made_ids(rows: Rows, tasks: int) -> Rows:
     """Make each id from a hash of the content, with -2, -3, ... after repeats, so that no reordering changes it."""
 
@@ -116,7 +157,8 @@ def _with_made_ids(rows: Rows, tasks: int) -> Rows:
         return {"id": ids, "digest": [int(each[:8], 16) for each in ids]}
 
     def number_repeats(_: int, batch: Batch) -> Iterator[Columns]:
-        batch = in_order(batch, ["id", "label", "problem"])
+        order = columns_of(batch.select(["id", "label", "problem"])) | {"kept": _kept_of_repeats(batch)}
+        batch = batch.take(in_order(pa.table(order | {"row": np.arange(len(batch))}), list(order))["row"].to_numpy())
         firsts = np.asarray(pc.index_in(batch["id"], batch["id"]))
         repeats = zip(batch["id"].to_pylist(), (np.arange(len(batch)) - firsts).tolist(), strict=True)
         yield columns_of(batch) | {"id": [f"{name}-{1 + before}" if before else name for name, before in repeats]}
@@ -162,8 +204,10 @@ def as_documents(
     needs_labels: bool = False,
     tree_column: str | None = None,
     spread: bool = True,
+    needed: Mapping[str, str] | None = None,
+    wanted: Sequence[str] = (),
 ) -> Input:
-    """With a `tree_column`, the rows also have a `tree`."""
+    """With a `tree_column`, the rows also have a `tree`. `needed` and `wanted` are as for `ColumnFinder.kept`."""
     finder = ColumnFinder(source, name)
     columns = {"content": finder.content(settings)}
     if settings.id_column is not None or finder.has("id"):
@@ -174,7 +218,8 @@ def as_documents(
         )
     if tree_column:
         columns["tree"] = finder.single(tree_column, "Check --tree-column.")
-    rows, are_tokens = finder.rows(columns, where, spread=spread), bool(settings.tokens_column)
+    kept = finder.kept(needed or {}, wanted, columns)
+    rows, are_tokens = finder.rows(columns, where, spread=spread, kept=kept), bool(settings.tokens_column)
 
     def in_standard_types(batch: Batch) -> Columns:
         trees = {"tree": spelled(batch["tree"])} if tree_column else {}
@@ -190,12 +235,39 @@ def as_documents(
 
 
 def read_documents(
-    engine: Engine, name: str, location: str, where: str | None, settings: ColumnSettings, **how: Any
+    engine: Engine,
+    name: str,
+    location: str,
+    where: str | None,
+    settings: ReadSettings,
+    *,
+    within: Sequence[str] = (),
+    keep: Mapping[str, str] | None = None,
+    **how: Any,
 ) -> Input:
-    """Read the documents of option `name`. `how` is as for `as_documents`."""
+    """Read the documents of option `name`. `how` is as for `as_documents`.
+
+    They keep the columns of --keep-columns that they have. They must have those `within`, and those to `keep`, which
+    come with a remedy and by default are all of --keep-columns.
+    """
     names = settings.tokens_column or settings.text_column, settings.id_column or "id", settings.label_column or "label"
+    needed = dict.fromkeys(settings.kept_names, "Check --keep-columns.") if keep is None else dict(keep)
+    needed |= dict.fromkeys(within, "Check --within.")
     source = open_table(engine, name, location, [each.lower() for each in names])
-    return as_documents(engine, source, name, settings, where, **how)
+    return as_documents(engine, source, name, settings, where, needed=needed, wanted=settings.kept_names, **how)
+
+
+def read_ids(engine: Engine, location: str, where: str | None, settings: ColumnSettings) -> Rows:
+    """Read a table that needs only ids, as `id`, `reason` and `detail`."""
+    name = settings.id_column or "id"
+    finder = ColumnFinder(open_table(engine, "input", location, [name.lower()]), "input")
+    rows = finder.rows({"id": finder.single(name, "Name the ids' column with --id-column.")}, where)
+
+    def judged(batch: Batch) -> Columns:
+        reasons = pc.if_else(batch["problem"].is_valid(), "malformed", pc.if_else(batch["id"].is_null(), "no_id", None))
+        return {"reason": reasons, "detail": batch["problem"]}
+
+    return rows.add(judged, reason=TEXT, detail=TEXT).drop("problem")
 
 
 def of_contents(

@@ -73,6 +73,8 @@ def with_unique_ids(source: Input, rows: Rows) -> Input:
 
 def write_rejects(draft: Draft, tallies: Sequence[Tally]) -> None:
     """Put the inputs' rejects in one table. Its ids are text if the inputs' ids differ in type."""
+    if not tallies:
+        return
     parts = [tally.rejects for tally in tallies if tally.rejected] or [tallies[0].rejects]
     if len({rows.types["id"] for rows in parts}) > 1:
         parts = [rows.add(lambda batch: {"id": spelled(batch["id"])}, id=TEXT) for rows in parts]

@@ -3,8 +3,9 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from swmd_spark.engine.local import LocalEngine
 from swmd_spark.steps import corpus as corpora
-from swmd_spark.steps import search
+from swmd_spark.steps import rounds, searcher
 from tests.app.formulas import distance_function, texts_of
 from tests.commands import write_parquet
 from tests.references import assert_nearest
@@ -38,11 +39,12 @@ def test_neighbours_equal_brute_force_in_any_blocks(swmd, monkeypatch, test_set,
         assert_nearest(
             lists(whole)[query], {name: formula(text, other) for name, other in corpus.items()}, k=4, tolerance=1e-5
         )
-    monkeypatch.setattr(search, "QUERY_BLOCK_WORDS", 300)
-    monkeypatch.setattr(corpora, "BLOCK_WORDS", 500)
-    monkeypatch.setattr(search, "_ROUND_GROWTH", 2)
+    monkeypatch.setattr(searcher, "QUERY_BLOCK_WORDS", 300)
+    monkeypatch.setattr(corpora, "BLOCK_WORDS", 500 if learned else 80)
+    monkeypatch.setattr(rounds, "_ROUND_GROWTH", 2)
     if learned:
         monkeypatch.setattr(corpora, "PORTABLE_WORDS", 0)
+        monkeypatch.setattr(LocalEngine, "holds_all", False)
     split = swmd("neighbors", **options)
     assert split.rows("neighbors", *COLUMNS, "neighbor_label") == whole.rows("neighbors", *COLUMNS, "neighbor_label")
     for summary in (whole.summary, split.summary):
@@ -65,6 +67,7 @@ def test_real_text_equals_brute_force_with_gensim(swmd, tmp_path, reuters):
 @pytest.mark.slow_on_spark
 def test_ties_duplicates_and_a_large_k_in_a_self_join(swmd, monkeypatch, tmp_path, sky, portable):
     monkeypatch.setattr(corpora, "PORTABLE_WORDS", portable)
+    monkeypatch.setattr(LocalEngine, "holds_all", False)
     monkeypatch.setattr(corpora, "BLOCK_WORDS", 12)
     documents = write_parquet(tmp_path / "d.parquet", id=[10, 9, 2, 7, 5], text=["moon", "moon", "star", "sun", ""])
     options = {"queries": documents, "corpus": documents, "vectors": sky, "exclude_self": True, **RAW}

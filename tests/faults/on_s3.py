@@ -9,7 +9,7 @@ from swmd_spark.engine.spark.hadoop import HadoopPlace
 from swmd_spark.engine.spark.session import start_session
 from tests.clusters.s3 import S3
 from tests.faults.stores import CHANGES, DOWN, REFUSED, REQUESTS, UNANSWERED
-from tests.faults.trials import Failed, Trials, make_cases
+from tests.faults.trials import Failed, make_cases
 
 STEPS = {
     "Each request is refused": (REFUSED, REQUESTS),
@@ -45,7 +45,7 @@ def main(wanted):
                 row = f"| {name} | {fault} |"
                 if not wanted or any(word in f"S3 {row}" for word in wanted):
                     try:
-                        outcome = (trials := trials or Trials(store, case)).each(*how)
+                        outcome = (trials := trials or case.trials(store)).each(*how)
                     except (AssertionError, Failed):
                         traceback.print_exc()
                         outcome, failures = "**FAILED**", failures + 1

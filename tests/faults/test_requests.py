@@ -1,5 +1,8 @@
 """The quick form of the trials of each request, on stores that are simulated. `scripts/faults` has them on S3."""
 
+import threading
+import time
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,7 +10,8 @@ from hypothesis import strategies as st
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.local_rows import LocalRows
 from swmd_spark.errors import InputError, SwmdError
-from swmd_spark.files.output import standing
+from swmd_spark.files import journal, scratch, turns
+from swmd_spark.files.output import Draft, standing
 from swmd_spark.files.places import LocalPlace
 from swmd_spark.models.index import Index
 from tests.faults.stores import CHANGES, DOWN, REFUSED, REQUESTS, UNANSWERED, InMemory, MemoryPlace, files_of
@@ -54,6 +58,64 @@ def test_a_command_dies_at_each_rename(store, cases, name):
     assert Trials(store, cases[name]).each(DOWN, ["copy"]) > 0
 
 
+CHANGING = ["`index --upsert`", "`index --delete`", "`index --compact`"]
+
+
+@pytest.mark.parametrize("name", CHANGING)
+def test_a_change_to_an_index_dies_at_each_rename(store, cases, name):
+    assert cases[name].trials(store).each(DOWN, ["copy"]) > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CHANGING)
+def test_each_request_of_a_change_to_an_index_fails_in_turn(store, cases, name):
+    trials = cases[name].trials(store)
+    assert trials.each(REFUSED, REQUESTS) > 15
+    assert trials.each(DOWN, CHANGES) == trials.each(UNANSWERED, CHANGES) > 5
+
+
+@pytest.mark.slow
+def test_a_compaction_dies_at_each_removal(cases, store):
+    assert cases["`index --compact`"].trials(store).each(DOWN, ["delete"]) > 5
+
+
+def test_runs_on_an_object_store_take_turns(cases, monkeypatch):
+    """A second run starts while the first is moving its files in, and must neither undo that nor take its number."""
+    store, claimed = InMemory(renames_whole=False), []
+    slot, waiting = store.new_output({}), threading.Event()
+
+    def claim(name):
+        with Draft(slot) as draft:
+            (draft.place / name).write(b"")
+            draft.finish({})
+            claimed.append((name, draft.claim(slot)))
+
+    def move_file(source, target, move=MemoryPlace.move_file):
+        if not second.ident:
+            second.start()
+            assert waiting.wait(30)
+        move(source, target)
+
+    second = threading.Thread(target=claim, args=["second"])
+    monkeypatch.setattr(journal, "_AT_ONCE", 1)
+    monkeypatch.setattr(MemoryPlace, "move_file", move_file)
+    monkeypatch.setattr(turns.random, "uniform", lambda *_: waiting.set() or 0.01)
+    claim("first")
+    second.join()
+    assert sorted(claimed) == [("first", True), ("second", False)]
+    assert store.files(slot.parent).keys() == {"out/first", "out/summary.json", "out/_SUCCESS"}
+
+
+def test_the_turn_of_a_run_that_died_on_another_machine_passes(monkeypatch):
+    store = InMemory(renames_whole=False)
+    output = store.new_output({})
+    output.sibling(f"{scratch.companion(output, 'turn').name}-{int(time.time())}-00000000-1-00000000").write(b"")
+    monkeypatch.setattr(turns, "SILENT_SECONDS", 0.05)
+    with turns.turn(output):
+        assert len(store.objects) == 1
+    assert not store.objects
+
+
 def test_recovery_may_itself_be_cut_short(cases):
     store, case = InMemory(renames_whole=False), cases[REPLACING]
     trials = Trials(store, case)
@@ -90,7 +152,7 @@ def test_an_append_after_an_overwrite_that_was_cut_short(store, cases, locally, 
 def test_the_user_may_remove_an_output_that_was_cut_short(cases, renames):
     store, case = InMemory(renames_whole=False), cases[REPLACING]
     (output := cut_short(store, case, renames)).delete()
-    assert not standing(output).exists() or Index.open(output).total("documents") == 4
+    assert not standing(output).exists() or Index.open(output).count == 4
     Trials(store, case).retry(output)
 
 

@@ -1,4 +1,4 @@
-"""Fail each storage request of a publish, an append and a promotion in turn, and check what is promised."""
+"""Fail each storage request of a publish, a change to an index and a promotion in turn, and check what is promised."""
 
 import functools
 import io
@@ -12,10 +12,12 @@ import pyarrow.parquet as pq
 
 from swmd_spark.app import cli
 from swmd_spark.app.promote import copy_model
+from swmd_spark.engine.local import LocalEngine
 from swmd_spark.files.output import Draft, Target, standing
 from swmd_spark.files.places import LocalPlace
 from swmd_spark.files.saved import MANIFEST, Saved
 from swmd_spark.models.index import Index
+from swmd_spark.progress import Progress
 from tests.commands import flags, write_parquet
 from tests.faults.stores import files_of, within
 from tests.toy import RAW, SKY, write_vectors
@@ -24,6 +26,10 @@ from tests.toy import RAW, SKY, write_vectors
 class Case(NamedTuple):
     earlier: dict  # the files of the output beforehand
     run: Callable  # takes the output, and raises if it fails
+    kind: type | None = None  # of its trials, if that is not the usual one
+
+    def trials(self, store):
+        return (self.kind or Trials)(store, self)
 
 
 class Failed(Exception):
@@ -37,7 +43,7 @@ def command(name, output, **options):
 
 
 def make_cases(folder, engine):
-    """Return the three commands on an engine, and their steps of storage alone, which are quicker to repeat."""
+    """Return the commands on an engine, and their steps of storage alone, which are quicker to repeat."""
     plain = {"vectors": write_vectors(folder / "sky.vec", SKY), **RAW}
     one, two, three = (
         write_parquet(folder / f"{at}.parquet", id=[at, at + 1], text=texts, label=["a", "b"])
@@ -51,6 +57,8 @@ def make_cases(folder, engine):
     first, second = (made("index", "index", input=rows, append=True) for rows in (one, two))
     other, result = made("index", "other", input=three), made("distances", "result", input=one)
     addition = within(second, "appends/000001/")
+    changed = write_parquet(folder / "changed.parquet", id=[2, 9], text=["snow", "hail"], label=["a", "b"])
+    third = made("index", "index", input=two, delete=True)
     serving = made("train", "serving", input=one, method="wmd", k=1)
     made("train", "candidate", input=two, method="wmd", k=1)
 
@@ -83,6 +91,9 @@ def make_cases(folder, engine):
         ),
         "`index --append`, to none": Case({}, functools.partial(run, "index", input=two, append=True, **plain)),
         "`index --append`": Case(first, functools.partial(run, "index", input=two, append=True)),
+        "`index --upsert`": Case(first, functools.partial(run, "index", input=changed, upsert=True)),
+        "`index --delete`": Case(first, functools.partial(run, "index", input=changed, delete=True)),
+        "`index --compact`": Case(third, functools.partial(run, "index", compact=True), CompactionTrials),
         "`promote`": Case(serving, functools.partial(run, "promote", **promotion)),
     }
 
@@ -117,7 +128,7 @@ def as_read(output):
         return {}
     folders = {"": place}
     if (place / MANIFEST).exists() and Saved(output, "model").kind == "index":
-        folders |= {f"appends/{each.place.name}/": each.place for each in Index.open(output).segments[1:]}
+        folders |= {f"appends/{each.number:06d}/": each.saved.place for each in Index.open(output).segments[1:]}
     return content(
         {
             prefix + name: entry.place.read()
@@ -133,7 +144,8 @@ class Trials:
         self._store, self._case, self._checked = store, case, []
         case.run(output := store.new_output(case.earlier))
         self.old, self.new = content(case.earlier), content(store.files(output))
-        assert self.old != self.new == as_read(output)
+        assert self.old != self.new
+        self.check(output, True)
         assert not [name for name in store.files(output.parent) if ".swmd-" in name]
 
     def disturbed(self, output, fault, number, among):
@@ -157,6 +169,9 @@ class Trials:
             assert within(found, folder) in (within(self.old, folder), within(self.new, folder))
         return read
 
+    def check_recovered(self, output, read):
+        assert _marked(content(self._store.files(output))) == read
+
     def retry(self, output):
         self._case.run(output)
         assert content(self._store.files(output)) == self.new
@@ -173,11 +188,27 @@ class Trials:
                 self._checked.append((left, succeeded))
                 read = self.check(output, succeeded)
                 Target(output, overwrite=True, inputs=[])  # as the next run starts
-                assert _marked(content(self._store.files(output))) == read
+                self.check_recovered(output, read)
                 self.retry(output)
         return number
 
     def _left(self, output):
         """Return all that a run has left in and beside an output, but for its draft."""
         files = self._store.files(output.parent)
-        return content({name.replace(".swmd-", ""): files[name] for name in files if ".swmd-draft-" not in name})
+        lasting = (name for name in files if ".swmd-draft-" not in name and ".swmd-turn-" not in name)
+        return content({name.replace(".swmd-", ""): files[name] for name in lasting})
+
+
+class CompactionTrials(Trials):
+    """Earlier folders go after the commit, so the files may be neither old nor new. What readers find never changes."""
+
+    def check(self, output, succeeded):
+        index = Index.open(output)
+        stored = index.stored(LocalEngine(Progress()))
+        words = {row["id"]: [index.distance.words[at] for at in row["word_ids"]] for row in stored.table().to_pylist()}
+        assert words == {1: ["sun"], 2: ["moon"]}
+        assert stored.count(LocalEngine(Progress())) == index.count == 2
+        assert not succeeded or content(self._store.files(output)) == self.new
+
+    def check_recovered(self, output, read):
+        self.check(output, False)

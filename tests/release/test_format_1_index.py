@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from swmd_spark.files.places import LocalPlace
+from swmd_spark.models.index import Index
 from tests.commands import write_parquet
 from tests.release.layouts import assert_layout
 
@@ -74,3 +76,21 @@ def test_a_new_row_with_a_new_word_is_added_and_found(swmd, tmp_path, index, app
         ("known", 1, "d", "weather", pytest.approx(2.236068)),
         ("new", 1, "e", "ice", 0),
     ]
+
+
+@pytest.mark.slow_on_spark
+def test_it_takes_upserts_deletes_and_compaction(swmd, tmp_path, index, moved_vectors, searching):
+    rows = write_parquet(tmp_path / "d.parquet", id=["b"], text=["hail"], label=["ice"])
+    swmd("index", input=rows, upsert=True, output=index, moved_vectors=moved_vectors)
+    swmd("index", input=write_parquet(tmp_path / "gone.parquet", id=["d"]), delete=True, output=index)
+    for _ in range(2):
+        assert swmd("neighbors", k=1, **searching).rows("neighbors", *COLUMNS) == [
+            ("known", 1, "a", "sky", 2.5),
+            ("new", 1, "b", "ice", 0),
+        ]
+        assert (
+            swmd("neighbors", corpus_where="label = 'weather'", **searching).rows("neighbors", "neighbor_id")
+            == [("c",)] * 2
+        )
+        swmd("index", compact=True, output=index)
+    assert sorted(Index.open(LocalPlace(index)).distance.words) == ["hail", "moon", "rain", "sun"]

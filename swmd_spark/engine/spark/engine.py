@@ -3,7 +3,7 @@
 import functools
 import pickle
 import threading
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,10 +15,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
 from swmd_spark.columns import INT, Batch, Columns, Types
-from swmd_spark.engine.base import Engine, MeetingWork, Parse, Shared, one_blas_thread
+from swmd_spark.engine.base import Engine, FileWork, MeetingWork, Parse, Shared, one_blas_thread
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.rows import Blocks, Rows, Source
-from swmd_spark.engine.spark import connect, sharing, user_files, user_parquet
+from swmd_spark.engine.spark import connect, sharing, user_files, user_parquet, whole_files
 from swmd_spark.engine.spark.capacity import awaited_cores
 from swmd_spark.engine.spark.hadoop import HadoopPlace
 from swmd_spark.engine.spark.jobs import Jobs
@@ -193,6 +193,19 @@ class SparkEngine(Engine):
 
     def share_file(self, path: Path) -> Shared[Path]:
         return sharing.share_file(self.spark, path)
+
+    def reads_apart(self, files: Sequence[tuple[Place, int]]) -> bool:
+        return not is_remote(self.spark) and whole_files.reads_apart(files, in_process=self.in_process)
+
+    def read_files(self, files: Sequence[Place], times: int, work: FileWork, types: Types) -> Rows:
+        return self.rows(whole_files.contents(self.spark, files, times)).map(whole_files.each_file(files, work), types)
+
+    def write_files(self, rows: Rows, count: int, make: Callable[[Batch], Iterable[bytes]], folder: Place) -> None:
+        if self.reaches(folder):
+            return super().write_files(rows, count, make, folder)
+        contents = rows.group("key", count, whole_files.as_content(make), whole_files.CONTENT_TYPES)
+        assert isinstance(contents, SparkRows)
+        return whole_files.write(contents.frame, folder)
 
     def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
         """One shuffle of whole blocks, with a partition for each task."""

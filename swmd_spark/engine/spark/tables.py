@@ -43,8 +43,13 @@ def write_frame(frame: DataFrame, folder: Place, options: Mapping[str, str] | No
                 f"The executors wrote {sent.get['rows']:,} rows, and {arrived:,} arrived on the driver's disk, which "
                 "they do not all share. Put --output on a file system that every machine can reach."
             )
+    drop_checksums(folder)
+
+
+def drop_checksums(folder: Place) -> None:
+    """Parquet and the manifests have their own."""
     if isinstance(folder, LocalPlace):
-        for checksums in folder.path.glob(".*.crc"):  # Parquet has its own
+        for checksums in folder.path.glob(".*.crc"):
             checksums.unlink()
 
 

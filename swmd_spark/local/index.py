@@ -1,0 +1,304 @@
+"""An index in this process: open it once, then search it and change it."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from joblib import effective_n_jobs
+
+from swmd_spark.columns import TEXT, as_array, in_order
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.local import LocalEngine
+from swmd_spark.errors import InputError, suggest
+from swmd_spark.files.output import Draft, Target
+from swmd_spark.files.parquet import spark_type
+from swmd_spark.files.places import LocalPlace, Place
+from swmd_spark.kernels import warming
+from swmd_spark.local.arguments import Location, Texts, as_contents, on_disk
+from swmd_spark.models import index as stored
+from swmd_spark.models import index_changes
+from swmd_spark.models.chosen import chosen_distance
+from swmd_spark.models.index_changes import Changed
+from swmd_spark.options import options_of
+from swmd_spark.settings.commands import DistanceOptions
+from swmd_spark.settings.distance import SearchSettings
+from swmd_spark.steps.corpus import Corpus
+from swmd_spark.steps.inputs import Input, of_contents
+from swmd_spark.steps.kept import KEPT, RENAMED, STANDARD, as_kept
+from swmd_spark.steps.tally import Tally, summary_of, write_rejects
+from swmd_spark.wording import in_callers_terms
+
+Table = Mapping[str, Any]  # of columns, by name; a DataFrame will do
+
+_NAMES = {f"--{each.key}": each.name for each in (*options_of(DistanceOptions), *options_of(SearchSettings))} | {
+    "--input": "texts",
+    "--output": "path",
+    "--overwrite": "overwrite=True",
+    "--upsert": "upsert()",
+    "--within": "within",
+    "--keep-columns": "columns",
+    "--id-column": "ids",
+}
+
+
+class Neighbor(NamedTuple):
+    id: Any
+    distance: float
+    label: Any  # or None
+    columns: dict[str, Any]  # that the index keeps
+
+
+class Index:
+    """The folder that `swmd index` writes, on the local disk.
+
+    It answers as the index stood when it was opened, last changed through this object, or refreshed. Threads may
+    search it at once, also while it is being changed.
+    """
+
+    def __init__(self, path: Location, *, moved_vectors: Location | None = None, n_jobs: int = -1) -> None:
+        """Open an index. `moved_vectors` says where its vectors are now, if they have moved."""
+        self._place, self._threads = LocalPlace(on_disk(path)), effective_n_jobs(n_jobs)
+        self._moved = os.fspath(moved_vectors) if moved_vectors else None
+        warming.prepare("search")
+        with self._engine() as engine:
+            self._state = _State(stored.Index.open(self._place).reopened(engine, self._moved))
+
+    @classmethod
+    def open(cls, path: Location, *, moved_vectors: Location | None = None, n_jobs: int = -1) -> Self:
+        return cls(path, moved_vectors=moved_vectors, n_jobs=n_jobs)
+
+    @classmethod
+    def create(
+        cls,
+        path: Location,
+        texts: Texts,
+        ids: Sequence[Any],
+        *,
+        labels: Sequence[Any] | None = None,
+        columns: Table | None = None,
+        batch: str | None = None,
+        overwrite: bool = False,
+        n_jobs: int = -1,
+        **distance: Any,
+    ) -> Self:
+        """Write an index, and open it. `distance` has options of `swmd index`, such as `model` or `vectors`."""
+        place = LocalPlace(on_disk(path))
+        with _engine(effective_n_jobs(n_jobs)) as engine:
+            options = _settings(DistanceOptions, distance)
+            inputs = [LocalPlace(each) for each in (options.model, options.vectors) if each]
+            target = Target(place, overwrite=overwrite, inputs=[each for each in inputs if each.exists()])
+            source, writer = (
+                _documents(engine, texts, ids, labels, columns),
+                _Writer(engine, dataclasses.asdict(options)),
+            )
+            _counts(engine, index_changes.build(writer, target, chosen_distance(engine, options), source, batch))
+        return cls(path, moved_vectors=options.moved_vectors, n_jobs=n_jobs)
+
+    def __len__(self) -> int:
+        return self._state.index.count
+
+    def __repr__(self) -> str:
+        return f"Index({str(self._place)!r}): {len(self):,} documents"
+
+    def search(
+        self,
+        queries: str | Texts,
+        k: int | None = None,
+        *,
+        within: Table | None = None,
+        where: str | None = None,
+        before_batch: str | None = None,
+        **settings: Any,
+    ) -> Any:
+        """Return a text's nearest documents, as a list of `Neighbor`; or for a list of texts, such a list for each.
+
+        `within` gives kept columns a value, or one for each query, that the documents must have. `where` is a filter
+        in SQL. `settings` are those of `swmd neighbors`: `max_distance`, `shortlist`, `solver` and Sinkhorn's.
+        A text with no known word has no neighbours.
+        """
+        state, lone = self._state, isinstance(queries, str)
+        contents = as_contents([queries] if isinstance(queries, str) else queries, "queries")
+        with self._engine() as engine:
+            if "exclude_self" in settings:
+                raise InputError("Queries have no ids here, so leave out exclude_self.")
+            wanted = _settings(SearchSettings, settings | {"k": k})
+            corpus = state.corpus(where, before_batch).within(list(within) if within is not None else ())
+            source = of_contents(engine, contents, **_kept(_repeated(within, len(contents)), len(contents), "within"))
+            distance, (prepared,) = state.index.distance.prepare(engine, [source])
+            asking = dataclasses.replace(prepared.corpus, documents=prepared.source.rows)
+            rows = distance.neighbors(engine, asking, corpus, wanted).rows.select("id", "neighbors").collect()
+        found = [list(map(_neighbor, each or ())) for each in in_order(rows, ["id"])["neighbors"].to_pylist()]
+        return found[0] if lone else found
+
+    def add(
+        self,
+        texts: Texts,
+        ids: Sequence[Any],
+        *,
+        labels: Sequence[Any] | None = None,
+        columns: Table | None = None,
+        batch: str | None = None,
+    ) -> dict[str, int]:
+        """Add the documents that are new, and return the counts. An id that has other content here is refused."""
+        return self._add((texts, ids, labels, columns), batch, replacing=False)
+
+    def upsert(
+        self,
+        texts: Texts,
+        ids: Sequence[Any],
+        *,
+        labels: Sequence[Any] | None = None,
+        columns: Table | None = None,
+        batch: str | None = None,
+    ) -> dict[str, int]:
+        """Do as `add` does, but replace the documents whose ids come back with other content."""
+        return self._add((texts, ids, labels, columns), batch, replacing=True)
+
+    def delete(self, ids: Sequence[Any]) -> dict[str, int]:
+        """Take documents out of every later search. They stay on disk until `compact`."""
+        values = _column(ids, None, "ids").drop_null()
+        table = pa.table({"id": values} | dict.fromkeys(("reason", "detail"), pa.nulls(len(values), TEXT)))
+        with self._engine() as engine:
+            return self._change(engine, functools.partial(index_changes.delete, ids=engine.table(table)))
+
+    def compact(self) -> dict[str, int]:
+        """Rewrite the index as one part, without what was deleted or replaced."""
+        with self._engine() as engine:
+            return self._change(engine, index_changes.compact)
+
+    def refresh(self) -> None:
+        """Take in what other programs have done to the index."""
+        with self._engine() as engine:
+            self._refreshed(engine)
+
+    def _add(self, given: tuple[Any, ...], batch: str | None, *, replacing: bool) -> dict[str, int]:
+        with self._engine() as engine:
+            source = _documents(engine, *given)
+            return self._change(
+                engine, functools.partial(index_changes.add, source=source, batch=batch, replacing=replacing)
+            )
+
+    def _change(self, engine: Engine, change: Callable[["_Writer", stored.Index], Changed | None]) -> dict[str, int]:
+        done = index_changes.until_done(self._place, lambda: change(_Writer(engine, {}), self._refreshed(engine)))
+        self._refreshed(engine)
+        return _counts(engine, done)
+
+    def _refreshed(self, engine: Engine) -> stored.Index:
+        known = self._state.index
+        index = stored.Index.open(self._place, known)
+        if index.segments != known.segments:
+            index = index if index.distance.source else index.reopened(engine, self._moved)
+            self._state = _State(index)
+        return index
+
+    def _engine(self) -> Any:
+        return _engine(self._threads)
+
+
+class _State:
+    """An index as it stood, with the corpora that were last asked of it."""
+
+    def __init__(self, index: stored.Index) -> None:
+        self.index, self.corpus = index, functools.lru_cache(maxsize=8)(functools.partial(_corpus, index))
+        if not all(segment.is_mapped for segment in index.segments):
+            self.corpus(None, None)  # now, since a compaction may take its files away
+
+
+def _corpus(index: stored.Index, where: str | None, before: str | None) -> Corpus:
+    with _engine(1) as engine:
+        corpus = (index.before(before) if before else index).corpus(engine, where)
+        return corpus if all(segment.is_mapped for segment in index.segments) else corpus.gathered()
+
+
+@dataclasses.dataclass
+class _Writer:
+    engine: Engine
+    settings: dict[str, Any]
+
+    def draft(self, beside: Place) -> Draft:
+        return Draft(beside)
+
+    def complete(self, draft: Draft, tallies: Sequence[Tally]) -> None:
+        write_rejects(draft, tallies)
+        draft.finish(summary_of(self.engine, "index", tallies, self.settings))
+
+
+@contextmanager
+def _engine(threads: int) -> Iterator[Engine]:
+    with in_callers_terms(_NAMES) as progress, LocalEngine(progress, threads) as engine:
+        yield engine
+
+
+def _settings(group: Any, values: Mapping[str, Any]) -> Any:
+    names = [each.name for each in options_of(group)]
+    if unknown := next((name for name in values if name not in names), None):
+        raise InputError(f"There is no option {unknown}.{suggest(unknown, names)}")
+    return group(**{name: _plain(value) for name, value in values.items()})
+
+
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value.item() if hasattr(value, "item") else value
+
+
+def _column(values: Any, rows: int | None, name: str) -> pa.Array:
+    try:
+        if isinstance(values, str | bytes):
+            raise TypeError("it is one text")
+        column = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
+        column = as_array(column, TEXT if pa.types.is_null(column.type) else spark_type(column.type))
+    except (pa.ArrowException, TypeError, OverflowError) as error:
+        raise InputError(f"{name} must be a list of values of one type, but {error}.") from None
+    if rows is not None and len(column) != rows:
+        raise InputError(f"{name} must have a value for each of the {rows:,} texts, and has {len(column):,}.")
+    return column
+
+
+def _repeated(within: Table | None, rows: int) -> Table | None:
+    def is_single(value: Any) -> bool:
+        return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+
+    if within is None:
+        return None
+    return {name: [within[name]] * rows if is_single(within[name]) else within[name] for name in within}
+
+
+def _kept(columns: Table | None, rows: int, what: str) -> dict[str, pa.Array]:
+    names = [] if columns is None else list(columns)
+    if len({str(name).lower() for name in names}) < len(names):
+        raise InputError(f"Two names of {what} differ only in letter case. Rename one.")
+    if columns is None or not names:
+        return {}
+    taken = STANDARD if what == "columns" else ()
+    fields = (RENAMED * (str(name).lower() in taken) + str(name) for name in names)
+    return {KEPT: as_kept({f: _column(columns[n], rows, f"{what}[{n!r}]") for f, n in zip(fields, names, strict=True)})}
+
+
+def _documents(engine: Engine, texts: Texts, ids: Any, labels: Any, columns: Table | None) -> Input:
+    contents = as_contents(texts, "texts")
+    singles = {"id": _column(ids, len(contents), "ids")}
+    singles |= {} if labels is None else {"label": _column(labels, len(contents), "labels")}
+    if nested := [name for name, values in singles.items() if pa.types.is_nested(values.type)]:
+        raise InputError(f"{nested[0]}s must be single values, not {singles[nested[0]].type}.")
+    if singles["id"].null_count or pc.count_distinct(singles["id"]).as_py() < len(contents):
+        raise InputError("ids must all be there, and differ from one another. Give each text its own.")
+    return of_contents(engine, contents, casual=False, **singles, **_kept(columns, len(contents), "columns"))
+
+
+def _counts(engine: Engine, done: Changed | None) -> dict[str, int]:
+    assert done is not None
+    rejected = sum(tally.rejected for tally in done.tallies)
+    if rejected:
+        first = done.tallies[0].rejected_rows.first(1, ["id"])["id"][0].as_py()
+        engine.progress.warn(
+            f"{rejected:,} rows were left out ({done.tallies[0].by_reason()}), such as the id {first!r}."
+        )
+    return done.documents | {"rejected": rejected}
+
+
+def _neighbor(entry: dict[str, Any]) -> Neighbor:
+    return Neighbor(entry["neighbor_id"], entry["distance"], entry["neighbor_label"], entry.get("neighbor_kept") or {})
