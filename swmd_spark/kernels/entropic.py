@@ -1,7 +1,7 @@
 """Entropic transport from one query to the candidates of a table.
 
-A pair is tried on the table's shared kernel, then on a kernel of its own built from potentials found at larger ε.
-One that both miss is left as NaN, for `log_domain`. Potentials are those of Tⱼᵢ = aᵢ bⱼ exp((fᵢ + gⱼ − Cⱼᵢ) / ε).
+A pair that `solve` misses is left as NaN for `retry`, which starts from potentials found at larger ε, and then for
+`log_domain`. Potentials are those of Tⱼᵢ = aᵢ bⱼ exp((fᵢ + gⱼ − Cⱼᵢ) / ε).
 """
 
 import math
@@ -10,9 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from swmd_spark.arrays import F32, F64, I32, I64
-from swmd_spark.kernels import duals, newton, sinkhorn
+from swmd_spark.kernels import batch as batches
+from swmd_spark.kernels import duals, newton, partners, sinkhorn
+from swmd_spark.kernels.batch import SHORT, Batch
 from swmd_spark.kernels.compiler import inline_leaf, keep_loops_rolled, kernel, leaf, loop
 from swmd_spark.kernels.pair import FAR, Bags, Pair, set_candidate, set_query, width_of
+from swmd_spark.kernels.simd import LANES, fma, item, load, log, put, short_loops, store
 from swmd_spark.kernels.workspace import Workspace
 
 
@@ -23,6 +26,57 @@ class Solutions(NamedTuple):
     iterations: I32  # 0 after `log_domain`
     f: F32  # a padded row for each candidate
     g: F32  # laid out as the bags' words
+
+
+@inline_leaf
+def _take_logarithms(batch: Batch, size: int, height: int, epsilon: float) -> None:
+    """Turn u into f, and v into g."""
+    short_loops()
+    for i in range(0, size, LANES):
+        store(batch.u, i, log(load(batch.u, i) / load(batch.a, i)) * epsilon)
+    for j in range(0, height, LANES):
+        store(batch.v, j, fma(log(load(batch.v, j) / load(batch.b, j)), epsilon, load(batch.shifts, j)))
+
+
+@loop
+def solve(
+    table: F32,
+    minima: F32,
+    a: F64,
+    bags: Bags,
+    candidates: I64,
+    epsilon: float,
+    tolerance: float,
+    batch: Batch,
+    order: I64,
+    out: Solutions,
+) -> None:
+    """Solve each candidate. `minima` are the table's row minima, and `order` is room for a number for each.
+
+    A caller that keeps potentials wants the plan, and is spared the tighter tolerance that a small value needs.
+    """
+    keep_loops_rolled()
+    n, width, relative, side_by_side = a.size, width_of(a.size), out.f.size == 0, a.size <= SHORT
+    size, step = batches.set_query(batch, a, side_by_side), LANES if side_by_side else 1
+    batches.sort_by_length(bags, candidates, batch.rows, order)
+    for start in range(0, candidates.size, step):
+        some = order[start : start + step]
+        if side_by_side:
+            costs, m = batch.costs, batches.set_side_by_side(batch, table, bags, candidates, some, n)
+        else:
+            costs, m = table, batches.set_one(batch, table, minima, bags, candidates[some[0]], width)
+        partners.solve(costs, batch, size, m, side_by_side, epsilon, tolerance, relative)
+        if not relative:
+            _take_logarithms(batch, size, m * step, epsilon)
+        for lane in range(some.size):
+            at = item(some, lane)
+            out.cost[at], out.iterations[at] = item(batch.results, lane), item(batch.results, LANES + lane)
+            if not relative:
+                first, stop = bags.starts[candidates[at]], bags.starts[candidates[at] + 1]
+                for i in range(width):
+                    put(out.f, at * width + i, item(batch.u, i * step + lane) if i < n else -FAR)
+                for j in range(stop - first):
+                    put(out.g, first + j, item(batch.v, j * step + lane))
 
 
 @leaf
@@ -47,10 +101,9 @@ def _keep_potentials(pair: Pair, n: int, m: int, epsilon: float, f: F32, g: F32)
 
 
 @loop
-def solve(
+def retry(
     table: F32,
     minima: F32,
-    gibbs: F32,
     a: F64,
     bags: Bags,
     candidates: I64,
@@ -59,25 +112,16 @@ def solve(
     space: Workspace,
     out: Solutions,
 ) -> None:
-    """Solve each candidate. `minima` are the table's row minima, and `gibbs` is room for its kernel.
-
-    A caller that keeps potentials wants the plan, and is spared the tighter tolerance that a small value needs.
-    """
+    """Solve in stages each candidate whose cost is NaN."""
     n, width, pair, relative = a.size, width_of(a.size), space.pair, out.f.size == 0
     set_query(pair, a)
-    sinkhorn.fill_gibbs(table, minima, width, epsilon, gibbs)
     for at in range(candidates.size):
-        first, m = set_candidate(pair, bags, candidates[at], width)
-        cost, iterations = sinkhorn.solve(table, pair.rows, gibbs, pair, width, m, tolerance, relative)
-        if math.isnan(cost) or not relative:
+        if math.isnan(out.cost[at]):
+            first, m = set_candidate(pair, bags, candidates[at], width)
             duals.set_g_to_minima(pair, minima, bags.words, first, m)
-            for i in range(n):
-                pair.f[i] = 0.0
-        if math.isnan(cost):
-            cost, iterations = _solve_in_stages(table, n, m, epsilon, tolerance, relative, space)
-        out.cost[at], out.iterations[at] = cost, iterations
-        if not relative:
-            _keep_potentials(pair, n, m, epsilon, out.f[at * width :], out.g[first:])
+            out.cost[at], out.iterations[at] = _solve_in_stages(table, n, m, epsilon, tolerance, relative, space)
+            if not relative:
+                _keep_potentials(pair, n, m, epsilon, out.f[at * width :], out.g[first:])
 
 
 @kernel

@@ -5,6 +5,7 @@ remainders. These intrinsics emit plain LLVM vector instructions, which compile 
 `+ - * /`, with a scalar on either side. Loads and stores take an offset into a flat array and check no bounds.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -137,6 +138,14 @@ absolute = intrinsic(lambda _, a: _lanewise(lambda builder, a: _call(builder, "f
 root = intrinsic(lambda _, a: _lanewise(lambda builder, a: _call(builder, "sqrt", a), a))
 fma = intrinsic(lambda _, a, b, c: _lanewise(lambda builder, *args: _call(builder, "fmuladd", *args), a, b, c))
 
+
+def _choose(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, if_less: ir.Value, otherwise: ir.Value) -> ir.Value:
+    return builder.select(builder.fcmp_ordered("<", a, b), if_less, otherwise)
+
+
+# where_less(a, b, x, y) is x in the lanes where a < b, and y in the others, which include those with a NaN.
+where_less = intrinsic(lambda _, a, b, x, y: _lanewise(_choose, a, b, x, y))
+
 # Neighbouring lanes of the first vector, then of the second. A tree of these reduces LANES vectors to one, in order.
 fold_sum = _pairwise(ir.IRBuilder.fadd)
 fold_min = _pairwise(_smaller)
@@ -156,6 +165,7 @@ def _filled(vector: _VectorType) -> Callable[[float], Vec]:
 
 full32 = _filled(_SINGLE)
 full64 = _filled(_DOUBLE)
+lane_numbers = intrinsic(lambda _: (_SINGLE(), lambda *_: _constant(ir.FloatType(), range(LANES))))
 
 
 def _address(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
@@ -196,6 +206,51 @@ def item(_: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, signature, args))
 
     return array.dtype(array, offset), generate
+
+
+@intrinsic
+def put(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Write one element, as `item` reads one."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args))
+
+    return types.void(array, offset, array.dtype), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring array[offset] into the level 2 cache."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        declared = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(declared, [address, _I32(0), _I32(2), _I32(1)])
+
+    return types.void(array, offset), generate
+
+
+@intrinsic
+def short_loops(_: Any) -> Any:
+    """Do as `keep_loops_rolled` does, for an `inline_leaf`. LLVM optimises one before its caller's wish applies."""
+    return types.void(), lambda _context, builder, *_: builder.function.attributes.add("optsize")
+
+
+@intrinsic
+def pick(_: Any, array: Any, offsets: Any) -> Any:
+    """Read array[offset] in each lane, or 0 for a negative offset. Offsets are whole float32 numbers, below 2²⁴."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        data, zeros = context.make_array(signature.args[0])(context, builder, args[0]).data, args[1].type(None)
+        places = builder.gep(data, [builder.fptosi(args[1], ir.VectorType(_I32, LANES))], source_etype=ir.FloatType())
+        places.type = ir.VectorType(data.type, LANES)  # llvmlite does not know that many offsets give many addresses
+        operands = (places, _I32(4), builder.fcmp_ordered(">=", args[1], zeros), zeros)
+        kind = ir.FunctionType(zeros.type, [operand.type for operand in operands])
+        name = f"llvm.masked.gather.v{LANES}f32.v{LANES}p0"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+    return (_SINGLE(array, _SINGLE), generate) if array.dtype == types.float32 else None
 
 
 @intrinsic
@@ -249,25 +304,45 @@ def tag_of(_: Any, value: Any) -> Any:
     return types.int64(types.float64), generate
 
 
+def _number(value: float) -> ir.Constant:
+    return _constant(ir.FloatType(), value)
+
+
+def _polynomial(builder: ir.IRBuilder, x: ir.Value, coefficients: tuple[float, ...]) -> ir.Value:
+    """The coefficients start with that of the highest power."""
+    return functools.reduce(lambda total, c: _call(builder, "fmuladd", total, x, c), map(_number, coefficients))
+
+
 def _emit_exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    """eˣ = 2ⁿ e^(r ln 2), with n the whole number nearest x / ln 2 and a Taylor series in the remainder r."""
-
-    def number(value: float) -> ir.Constant:
-        return _constant(ir.FloatType(), value)
-
-    integers = ir.VectorType(_I32, LANES)
-    power = builder.fmul(_larger(builder, x, number(EXP_CUTOFF)), number(1 / math.log(2)))
-    rounded = builder.fadd(power, number(1.5 * 2**23))  # leaves n in the low bits
-    remainder = builder.fsub(power, builder.fsub(rounded, number(1.5 * 2**23)))
-    series = number(math.log(2) ** 6 / math.factorial(6))
-    for degree in range(5, -1, -1):
-        series = _call(builder, "fmuladd", series, remainder, number(math.log(2) ** degree / math.factorial(degree)))
+    """eˣ = 2ⁿ 2ʳ, with n the whole number nearest x / ln 2, and a minimax polynomial in r that is off by 1e-7."""
+    integers, scale, carry = ir.VectorType(_I32, LANES), _number(1 / math.log(2)), _number(1.5 * 2**23)
+    rounded = _call(builder, "fmuladd", x, scale, carry)  # leaves n in the low bits
+    remainder = _call(builder, "fmuladd", x, scale, builder.fsub(carry, rounded))
+    series = _polynomial(
+        builder, remainder, (0.00132647291, 0.00967151264, 0.0555073374, 0.240222421, 0.693146978, 1.0)
+    )
     exponent = builder.shl(builder.bitcast(rounded, integers), _constant(_I32, 23))
     result = builder.bitcast(builder.add(builder.bitcast(series, integers), exponent), x.type)
-    return builder.select(builder.fcmp_ordered(">", x, number(EXP_CUTOFF)), result, number(0.0))
+    return builder.select(builder.fcmp_ordered(">", x, _number(EXP_CUTOFF)), result, _number(0.0))
 
 
 @intrinsic
 def exp(_: Any, vector: Any) -> Any:
     """Return eˣ for float32 lanes with x < 88, and 0 below EXP_CUTOFF."""
     return _lanewise(_emit_exp, _SINGLE)
+
+
+def _emit_log(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """ln x = n ln 2 + 2 artanh((r − 1) / (r + 1)), where x = 2ⁿ r and √½ ≤ r < √2."""
+    bits, shift = builder.bitcast(x, ir.VectorType(_I32, LANES)), _constant(_I32, 23)
+    power = builder.ashr(builder.sub(bits, _constant(_I32, int(np.float32(0.5**0.5).view(np.int32)))), shift)
+    rest = builder.bitcast(builder.sub(bits, builder.shl(power, shift)), x.type)
+    ratio = builder.fdiv(builder.fsub(rest, _number(1.0)), builder.fadd(rest, _number(1.0)))
+    series = _polynomial(builder, builder.fmul(ratio, ratio), (2 / 7, 2 / 5, 2 / 3, 2.0))
+    return _call(builder, "fmuladd", builder.sitofp(power, x.type), _number(math.log(2)), builder.fmul(series, ratio))
+
+
+@intrinsic
+def log(_: Any, vector: Any) -> Any:
+    """Return ln x for positive, finite float32 lanes. Below 1e-38 it stays near −88."""
+    return _lanewise(_emit_log, _SINGLE)

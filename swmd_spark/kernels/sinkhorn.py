@@ -1,6 +1,7 @@
 """Sinkhorn's iteration in float32 (Cuturi, 2013), over-relaxed (Thibault et al., 2017).
 
-The plan is Tⱼᵢ = vⱼ Kⱼᵢ uᵢ with Kⱼᵢ = exp((shiftⱼ − Cⱼᵢ) / ε). Both scalings are updated in one pass over K.
+The plan is Tⱼᵢ = vⱼ Kⱼᵢ uᵢ, and both scalings are updated in one pass over K. This serves a K that has absorbed
+potentials (`duals.pack_gibbs`). From a cold start, `partners` is faster.
 """
 
 import math
@@ -14,7 +15,6 @@ from swmd_spark.kernels.simd import (
     LANES,
     Vec,
     absolute,
-    exp,
     fma,
     fold_sum,
     full32,
@@ -24,28 +24,21 @@ from swmd_spark.kernels.simd import (
     load,
     maximum,
     minimum,
+    short_loops,
     store,
 )
 
 MAX_ITERATIONS = 1000  # past this, Newton's method is the faster way
 _OVERSHOOT = 0.45  # each step goes this share beyond Sinkhorn's
-_LARGEST_SCALING = 1e22  # with larger uᵢ vⱼ, an entry of K that was rounded to 0 could carry mass
-_FINEST_TOLERANCE = 2e-6  # float32 cannot bring the marginals closer
-_VALUE_SLACK = 4.0  # a value may be off by this many tolerances, relative to itself
-
-
-@leaf
-def fill_gibbs(table: F32, shifts: F32, width: int, epsilon: float, gibbs: F32) -> None:
-    """Compute K for a whole table. Each row is shifted by its least cost, so that it holds a 1."""
-    keep_loops_rolled()
-    for row in range(shifts.size):
-        for at in range(row * width, (row + 1) * width, LANES):
-            store(gibbs, at, exp((shifts[row] - load(table, at)) * (1 / epsilon)))
+LARGEST_SCALING = 1e22  # with larger uᵢ vⱼ, an entry of K that was rounded to 0 could carry mass
+FINEST_TOLERANCE = 2e-6  # float32 cannot bring the marginals closer
+VALUE_SLACK = 4.0  # a value may be off by this many tolerances, relative to itself
 
 
 @inline_leaf
-def _dot_rows(gibbs: F32, starts: tuple, u: F32, width: int) -> Vec:
+def dot_rows(gibbs: F32, starts: tuple, u: F32, width: int) -> Vec:
     """Return ⟨Kⱼ, u⟩ for eight rows, each still spread over LANES / 8 lanes."""
+    short_loops()
     r0, r1, r2, r3, r4, r5, r6, r7 = starts
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = full32(0.0)
     i = 0
@@ -60,8 +53,9 @@ def _dot_rows(gibbs: F32, starts: tuple, u: F32, width: int) -> Vec:
 
 
 @inline_leaf
-def _add_rows(gibbs: F32, starts: tuple, scalings: tuple, sums: F32, width: int) -> None:
+def add_rows(gibbs: F32, starts: tuple, scalings: tuple, sums: F32, width: int) -> None:
     """Add Σⱼ vⱼ Kⱼ over eight rows to `sums`."""
+    short_loops()
     r0, r1, r2, r3, r4, r5, r6, r7 = starts
     v0, v1, v2, v3, v4, v5, v6, v7 = scalings
     i = 0
@@ -89,16 +83,16 @@ def _update_v(gibbs: F32, pair: Pair, width: int, m: int, overshoot: float) -> V
         store(pair.sums, i, errors)
     for j in range(0, m, LANES):
         second_half = LANES == 16 and j + 8 < m
-        sums = _dot_rows(gibbs, eight(pair.rows, j), pair.u, width)
+        sums = dot_rows(gibbs, eight(pair.rows, j), pair.u, width)
         if LANES == 16:
-            sums = fold_sum(sums, _dot_rows(gibbs, eight(pair.rows, j + 8), pair.u, width) if second_half else sums)
+            sums = fold_sum(sums, dot_rows(gibbs, eight(pair.rows, j + 8), pair.u, width) if second_half else sums)
         mass = load(pair.b, j)
         v = _rescale(load(pair.v, j), sums, mass, overshoot)
         store(pair.v, j, v)
         errors = errors + absolute(v * sums - mass)
-        _add_rows(gibbs, eight(pair.rows, j), eight(pair.v, j), pair.sums, width)
+        add_rows(gibbs, eight(pair.rows, j), eight(pair.v, j), pair.sums, width)
         if second_half:
-            _add_rows(gibbs, eight(pair.rows, j + 8), eight(pair.v, j + 8), pair.sums, width)
+            add_rows(gibbs, eight(pair.rows, j + 8), eight(pair.v, j + 8), pair.sums, width)
     return errors
 
 
@@ -167,13 +161,13 @@ def solve(
     keep_loops_rolled()
     start(pair, width, m)
     iterations, target = 0, tolerance
-    while target >= _FINEST_TOLERANCE:
+    while target >= FINEST_TOLERANCE:
         taken, error = iterate(gibbs, pair, width, m, target, MAX_ITERATIONS - iterations)
         iterations += taken
-        if not error <= target or _largest(pair.u, width) * _largest(pair.v, m) > _LARGEST_SCALING:
+        if not error <= target or _largest(pair.u, width) * _largest(pair.v, m) > LARGEST_SCALING:
             break
         value, largest = _transport_cost(table, rows, gibbs, pair, width, m)
-        if not relative or error * largest <= _VALUE_SLACK * tolerance * value:
+        if not relative or error * largest <= VALUE_SLACK * tolerance * value:
             return value, iterations
-        target = 0.9 * _VALUE_SLACK * tolerance * value / largest
+        target = 0.9 * VALUE_SLACK * tolerance * value / largest
     return math.nan, iterations

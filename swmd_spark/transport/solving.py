@@ -1,6 +1,7 @@
 """Distances between documents, exact or entropic."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,14 @@ import numpy as np
 from swmd_spark.arrays import F64, I32, I64
 from swmd_spark.errors import InputError
 from swmd_spark.kernels import entropic, exact
+from swmd_spark.kernels.batch import Batch, new_batch
 from swmd_spark.kernels.entropic import Solutions
 from swmd_spark.kernels.simd import padded
 from swmd_spark.kernels.workspace import new_workspace
 from swmd_spark.settings.distance import SolverSettings
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
-from swmd_spark.transport.tables import TABLE_CELLS, Buffer, Table, Tables, document
+from swmd_spark.transport.tables import TABLE_CELLS, Table, Tables, document
 
 
 class Distances(NamedTuple):
@@ -30,8 +32,11 @@ class Solver:
     """Solves the candidates of a table, for one thread and documents of up to `longest` words."""
 
     def __init__(self, settings: SolverSettings, longest: int) -> None:
-        self.settings, self.space = settings, new_workspace(longest)
-        self._gibbs = Buffer()
+        self.settings, self.space, self._longest = settings, new_workspace(longest), longest
+
+    @cached_property
+    def _batch(self) -> Batch:
+        return new_batch(self._longest)
 
     def solve(self, table: Table, candidates: I64) -> tuple[F64, I32]:
         """Return each candidate's distance and iterations."""
@@ -43,11 +48,18 @@ class Solver:
 
     def entropic(self, table: Table, candidates: I64, *, potentials: bool) -> Solutions:
         """Solve the entropic problems. Every cost that comes back is finite and has met the tolerance."""
-        costs, minima, mass, bags, _ = table
+        mass, bags = table.mass, table.bags
         count, precision = len(candidates), (float(self.settings.epsilon), float(self.settings.tolerance))
         f, g = (np.empty(size * potentials, np.float32) for size in (count * padded(len(mass)), len(bags.words)))
         out = Solutions(np.empty(count), np.empty(count, np.int32), f, g)
-        entropic.solve(costs, minima, self._gibbs.of(costs.size), mass, bags, candidates, *precision, self.space, out)
+        entropic.solve(*table.problem, candidates, *precision, self._batch, np.empty(count, np.int64), out)
+        if np.isnan(out.cost).any():
+            self._solve_hard_pairs(table, candidates, precision, out)
+        return out
+
+    def _solve_hard_pairs(self, table: Table, candidates: I64, precision: tuple[float, float], out: Solutions) -> None:
+        costs, _, mass, bags = table.problem
+        entropic.retry(*table.problem, candidates, *precision, self.space, out)
         for at in np.flatnonzero(np.isnan(out.cost)).tolist():
             entropic.log_domain(costs, mass, bags, candidates[at], *precision, self.space.pair, out, at)
             if np.isnan(out.cost[at]):
@@ -56,7 +68,6 @@ class Solver:
                     f"{self.settings.epsilon:g}, with costs up to {costs.max():.3g}. "
                     "Raise --epsilon, or use --solver exact."
                 )
-        return out
 
 
 def longest(*groups: Documents) -> int:

@@ -106,6 +106,72 @@ def test_a_distance_has_the_same_bits_however_the_work_is_split(solver, monkeypa
     np.testing.assert_array_equal(listed.distance, whole[left, right])
 
 
+def texts(random, lengths, words=150):
+    """Documents that share many words, with unit vectors that are otherwise far apart, as real ones are."""
+    points = random.normal(size=(words, 64))
+    metric = Metric((points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32))
+    often = 1 / np.arange(3, words + 3)
+    chosen = [np.sort(random.choice(words, length, replace=False, p=often / often.sum())) for length in lengths]
+    return metric, Documents.from_lists(chosen, [random.integers(1, 3, length) for length in lengths])
+
+
+def solve_for_one(metric, documents, query, candidates, *, potentials=False, **settings):
+    bags = documents.bags(metric.weights)
+    table = tables.Tables(metric).one(*tables.document(bags, query), bags, np.arange(len(documents)))
+    solver = transport.Solver(SolverSettings(solver="sinkhorn", **settings), transport.longest(documents))
+    return solver.entropic(table, candidates, potentials=potentials)
+
+
+LENGTHS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 70, 5, 6, 4, 11, 12, 2]  # around the edges of 8 and 16 lanes
+
+
+@pytest.mark.parametrize("query", [0, 1, 4, 5, 7, 8, 12, 13])
+def test_values_and_potentials_of_both_layouts_give_pots_plan(query):
+    metric, documents = texts(np.random.default_rng(7), LENGTHS)
+    others = np.delete(np.arange(len(documents)), query)
+    values = solve_for_one(metric, documents, query, others).cost
+    found = solve_for_one(metric, documents, query, others, potentials=True)
+    for value, f, other in zip(values, found.f.reshape(len(others), -1), others, strict=True):
+        a, b, costs = problem(metric, documents, query, documents, other)
+        expected = ot.sinkhorn(a, b, costs, 0.1, numItermax=20_000, stopThr=1e-6, warn=False)
+        g = found.g[slice(*documents.starts[other : other + 2])]
+        plan = np.outer(a, b) * np.exp((f[: len(a), None] + g - costs) / 0.1)
+        assert np.abs(plan.sum(axis=1) - a).sum() + np.abs(plan.sum(axis=0) - b).sum() < 1.01e-3
+        assert np.abs(plan - expected).sum() < 5e-3
+        assert value == pytest.approx((expected * costs).sum(), rel=3e-4)
+
+
+@given(seeds, st.sampled_from([0.1, 0.02, 0.005]), st.booleans())
+def test_a_pair_has_the_same_bits_in_any_company(seed, epsilon, potentials):
+    """The query meets itself too, so some lanes tighten their tolerance, and at small ε some overflow."""
+    random = np.random.default_rng(seed)
+    metric, documents = texts(random, random.integers(1, 22, 24), 40)
+    options = {"epsilon": epsilon, "potentials": potentials}
+    whole = solve_for_one(metric, documents, 0, np.arange(24), **options)
+    for some in np.split(random.permutation(24), [1, 6]):
+        part = solve_for_one(metric, documents, 0, some, **options)
+        np.testing.assert_array_equal(part.cost, whole.cost[some])
+        np.testing.assert_array_equal(part.iterations, whole.iterations[some])
+        np.testing.assert_array_equal(part.f.reshape(len(some), -1), whole.f.reshape(24, -1)[some])
+
+
+def test_shared_words_do_not_slow_the_iteration():
+    """Plain and over-relaxed scaling need dozens of iterations for these pairs."""
+    metric, documents = texts(np.random.default_rng(2), [10, 40] * 20)
+    for query in (0, 1):
+        iterations = solve_for_one(metric, documents, query, np.arange(2, 40)).iterations
+        assert iterations.min() > 0
+        assert iterations.mean() < 7
+
+
+def test_two_pairs_of_partners_do_not_swing():
+    metric = Metric(np.array([[0, 0], [1, 0], [1, 0.5]], np.float32))
+    documents = Documents.from_lists([[0, 1], [0, 2]], [[1, 1], [1, 1]])
+    found = solve_for_one(metric, documents, 0, np.array([1]))
+    assert 0 < found.iterations[0] < 20
+    assert found.cost[0] == pytest.approx(pot_sinkhorn(*problem(metric, documents, 0, documents, 1), 0.1), rel=1e-3)
+
+
 def test_an_epsilon_that_cannot_be_reached_is_refused():
     random = np.random.default_rng(0)
     metric, documents = (
