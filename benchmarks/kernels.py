@@ -1,7 +1,11 @@
-"""Time the Sinkhorn and exact kernels beside POT and OTT-JAX, on one core.
+"""Time the Sinkhorn and exact kernels beside POT, OTT-JAX and an earlier release, on one core.
 
 Our time includes computing the costs from the word vectors. The peers are handed their cost matrices for nothing.
 """
+
+import tempfile
+from pathlib import Path
+from typing import Any
 
 import numba
 import numpy as np
@@ -19,12 +23,14 @@ from benchmarks.harness import (
     spread_by_length,
     use_one_core,
 )
+from benchmarks.release import ROOT, Side, check_out
 from swmd_spark.arrays import F32, F64
 from swmd_spark.kernels.simd import LANES, fma, lane_sum, load
 from swmd_spark.settings.distance import SolverSettings
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.solving import Distances, all_pairs
 
+SECTIONS = ("sinkhorn", "exact", "release")
 SAMPLE = (6, 256)  # queries and candidates, for the peers
 OUR_QUERIES = 200  # against the whole training set
 SINKHORN = SolverSettings(solver="sinkhorn", epsilon=peers.EPSILON, tolerance=peers.TOLERANCE)
@@ -99,19 +105,62 @@ def exact(name: str, corpus: Corpus) -> None:
     print_row(name, *times, f"{peer_seconds / seconds:.1f}×", f"{np.abs(values - truth).max():.0e}")
 
 
+def beside_release(name: str, corpus: Corpus, sides: tuple[Side, Side], rounds: int) -> None:
+    """The sides take turns, each in a process of its own, and each is given its best time."""
+    test, train = corpus.test.documents, corpus.train.documents
+    truth = peers.sinkhorn2_loop(in_float64(sample_problems(corpus.lexicon.vectors, test, train, SAMPLE)), 1e-8)
+    groups = {
+        "queries": spread_by_length(test, OUR_QUERIES),
+        "corpus": train,
+        "some queries": spread_by_length(test, SAMPLE[0]),
+        "some corpus": spread_by_length(train, SAMPLE[1]),
+    }
+    arrays = {f"{key} {part}": getattr(groups[key], part) for key in groups for part in ("starts", "words", "counts")}
+    given, results = (sides[0].folder / file for file in ("given.npz", "results.npz"))
+    np.savez(given, points=corpus.lexicon.vectors, epsilon=peers.EPSILON, tolerance=peers.TOLERANCE, **arrays)
+
+    def run(side: Side) -> dict[str, Any]:
+        side.python(ROOT / "benchmarks/sinkhorn_side.py", given, results)
+        with np.load(results) as file:
+            return dict(file)
+
+    turns = [[run(side) for side in sides] for _ in range(rounds)]
+    old, new = (min(runs, key=lambda each: each["seconds"]) for runs in zip(*turns, strict=True))
+    print_row(
+        f"{name} ({train.lengths.mean():.0f})",
+        *(_cell(each["seconds"], each["values"], truth) for each in (old, new)),
+        f"{old['seconds'] / new['seconds']:.2f}×",
+        f"{old['iterations']:.1f} and {new['iterations']:.1f}",
+    )
+
+
 def main() -> None:
-    options = arguments(__doc__, ["twitter", "r8", "bbcsport"]).parse_args()
+    parser = arguments(__doc__, ["twitter", "r8", "bbcsport"])
+    parser.add_argument("--sections", nargs="+", default=SECTIONS, choices=SECTIONS)
+    parser.add_argument("--release", default="eb2dc57")
+    parser.add_argument("--rounds", type=int, default=3, help="of turns with the release")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep both sides' kernels for another run")
+    options = parser.parse_args()
     use_one_core()
     corpora = {name: load_corpus(options.data, name, options.vectors) for name in options.corpora}
     peak = peak_flops()
     print(f"Peak: {peak / 1e9:.0f} GFLOP/s. Time a pair, and in brackets the largest relative error.")
-    peer_names = ("POT `sinkhorn2`", "POT `solve_batch`", "OTT-JAX")
-    print_header("Corpus (words)", "swmd", *peer_names, "vs. batched", "vs. loop", "Share of peak")
-    for name, corpus in corpora.items():
-        sinkhorn(name, corpus, peak)
-    print_header("Corpus", "swmd", "POT `emd2`", "Speed-up", "Largest difference")
-    for name, corpus in corpora.items():
-        exact(name, corpus)
+    if "sinkhorn" in options.sections:
+        peer_names = ("POT `sinkhorn2`", "POT `solve_batch`", "OTT-JAX")
+        print_header("Corpus (words)", "swmd", *peer_names, "vs. batched", "vs. loop", "Share of peak")
+        for name, corpus in corpora.items():
+            sinkhorn(name, corpus, peak)
+    if "exact" in options.sections:
+        print_header("Corpus", "swmd", "POT `emd2`", "Speed-up", "Largest difference")
+        for name, corpus in corpora.items():
+            exact(name, corpus)
+    if "release" in options.sections:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = (options.keep or Path(scratch)).resolve()
+            sides = Side(check_out(options.release, folder / "code"), folder, False), Side(ROOT, folder, True)
+            print_header("Sinkhorn (words)", "Release", "Now", "Speed-up", "Iterations")
+            for name, corpus in corpora.items():
+                beside_release(name, corpus, sides, options.rounds)
 
 
 if __name__ == "__main__":
