@@ -19,7 +19,7 @@ from swmd_spark.arrays import F32
 from swmd_spark.progress import Progress
 from swmd_spark.text.vectors.hub import EncoderFiles, find_files
 from swmd_spark.text.vectors.inference import WORD_TOKENS, embed, encode
-from swmd_spark.text.vectors.pieces import read_tokenizer
+from swmd_spark.text.vectors.pieces import read_tokenizer, words_of
 from swmd_spark.text.vectors.pooling import Pooling
 from swmd_spark.text.vectors.source import Found, VectorSource, hash_files
 from swmd_spark.text.vectors.word_cache import WordCache
@@ -108,8 +108,7 @@ class Encoder(VectorSource):
         return files if use == (Pooling(), True) else hashlib.sha256(repr((files, *use)).encode()).hexdigest()
 
     def _reference_words(self, most: int = _REFERENCE_WORDS) -> list[str]:
-        pieces = read_tokenizer(self.encoder_files).get_vocab(with_added_tokens=False)
-        words = sorted({word for piece in pieces if (word := piece.lstrip("▁Ġ")).isalpha() and len(word) > 2} or pieces)
+        words = words_of(read_tokenizer(self.encoder_files))
         return words[:: -(-len(words) // most)]
 
     def _raw_vectors(

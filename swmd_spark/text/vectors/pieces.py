@@ -29,6 +29,13 @@ def _read_version(path: Path, version: object) -> Any:
     return tokenizer
 
 
+@functools.lru_cache(maxsize=1)
+def words_of(tokenizer: Any) -> list[str]:
+    """Return the pieces of the vocabulary that look like words, in order."""
+    pieces = tokenizer.get_vocab(with_added_tokens=False)
+    return sorted({word for piece in pieces if (word := piece.lstrip("▁Ġ")).isalpha() and len(word) > 2} or pieces)
+
+
 class Pieces:
     def __init__(self, files: EncoderFiles) -> None:
         self._tokenizer, self._prompt, self._lower_case = read_tokenizer(files), files.pooling.prompt, files.lower_case
