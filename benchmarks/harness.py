@@ -125,6 +125,7 @@ class Run(NamedTuple):
     peak_bytes: int  # of all its processes together
     driver_peak_bytes: int  # of the command and its JVM
     summary: dict[str, Any]
+    core_seconds: float  # of all its processes, as last sampled
 
 
 def _memory(processes: Iterable[psutil.Process]) -> int:
@@ -137,38 +138,41 @@ def _memory(processes: Iterable[psutil.Process]) -> int:
 
 def command_line(command: str, output: Path, **options: object) -> list[str]:
     """Spell options as the arguments of `swmd`. True is a bare flag, and a list repeats its flag."""
-    line = [command, "--output", str(output), "--overwrite"]
+    line = [command, "--output", str(output), *([] if options.get("append") else ["--overwrite"])]
     for name, value in options.items():
         for each in value if isinstance(value, list) else [value]:
             line += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]
     return line
 
 
-def start_command(command: str, output: Path, **options: object) -> psutil.Popen:
+def start_command(command: str, output: Path, code: Path | None = None, **options: object) -> psutil.Popen:
+    """`code` is a folder with another version of the package."""
     line = [sys.executable, "-m", "swmd_spark", *command_line(command, output, **options)]
-    return psutil.Popen(line, stdout=subprocess.DEVNULL)
+    return psutil.Popen(line, stdout=subprocess.DEVNULL, cwd=code, env=code and os.environ | {"PYTHONPATH": str(code)})
 
 
 def summary_of(output: Path) -> dict[str, Any]:
     return json.loads((output / "summary.json").read_text())
 
 
-def run_command(command: str, output: Path, *, watch_memory: bool = False, **options: object) -> Run:
+def run_command(command: str, output: Path, *, watch_memory: bool = False, **options: Any) -> Run:
     """Run `swmd` in a new process. Memory is the proportional set size, sampled twice a second."""
     started, peak, driver_peak = time.perf_counter(), 0, 0
-    process = start_command(command, output, **options)
+    process, used = start_command(command, output, **options), {}
     while True:
         with suppress(psutil.TimeoutExpired):
             if process.wait(0.5):
                 raise SystemExit(f"swmd {command} failed")
             break
+        with suppress(psutil.Error):
+            used |= {each.pid: sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True))}
         if watch_memory:
             with suppress(psutil.Error):
                 driver = [process, *process.children()]
                 own = _memory(driver)
                 rest = _memory(child for child in process.children(recursive=True) if child not in driver)
                 peak, driver_peak = max(peak, own + rest), max(driver_peak, own)
-    return Run(time.perf_counter() - started, peak, driver_peak, summary_of(output))
+    return Run(time.perf_counter() - started, peak, driver_peak, summary_of(output), sum(used.values()))
 
 
 def print_row(*cells: object) -> None:

@@ -1,7 +1,8 @@
-"""Search growing corpora with executors in their own processes, and compare one executor with two.
+"""Grow an index of sentences, and search it at each size: on the local engine, and with executors of their own.
 
 The documents are real text from the corpora in the data folder: every distinct sentence of 5 to 60 words and, if
-those are too few, passages of two sentences in a row. They are shuffled, and the queries are set aside first.
+those are too few, passages of two sentences in a row. They are shuffled, and the queries are set aside first. Past a
+million, they are made up: the first half of one of those, and the second half of another.
 """
 
 import itertools
@@ -9,6 +10,7 @@ import json
 import re
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +19,7 @@ import pyarrow.parquet as pq
 from benchmarks.harness import Run, arguments, print_header, print_row, run_command
 
 SOURCES = ("imdb", "20news", "amazon4", "polarity2", "ohsumed10", "r8", "classic4", "bbcsport")
+QUERIES, REAL = 1000, 1_000_000
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?:<br />)+|\n\s*\n")
 
 
@@ -34,9 +37,22 @@ def cut(data: Path, wanted: int) -> list[str]:
     return [pool[row] for row in np.random.default_rng(0).permutation(len(pool))[:wanted]]
 
 
-def write(path: Path, texts: list[str]) -> Path:
-    pq.write_table(pa.table({"id": np.arange(len(texts)), "text": texts}), path, row_group_size=50_000)
+def mixtures(texts: list[str], count: int, seed: int) -> list[str]:
+    def halves(row: int) -> tuple[str, str]:
+        head, _, tail = (text := texts[row])[len(text) // 2 :].partition(" ")
+        return text[: len(text) // 2] + head, tail
+
+    pairs = np.random.default_rng(seed).integers(len(texts), size=(count, 2)).tolist()
+    return [f"{halves(one)[0]} {halves(other)[1]}" for one, other in pairs]
+
+
+def write(path: Path, texts: list[str], first: int = 0) -> Path:
+    pq.write_table(pa.table({"id": first + np.arange(len(texts)), "text": texts}), path, row_group_size=50_000)
     return path
+
+
+def size_of(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def shuffled_bytes(events: Path) -> int:
@@ -46,53 +62,48 @@ def shuffled_bytes(events: Path) -> int:
     return sum(each.get("Shuffle Write Metrics", {}).get("Shuffle Bytes Written", 0) for each in metrics)
 
 
-def search(folder: Path, executors: int, **options: object) -> tuple[Run, int]:
+def search(folder: Path, executors: int, **options: Any) -> tuple[Run, int]:
+    """With no executors, the job runs on the local engine."""
     events = Path(tempfile.mkdtemp(dir=folder))
-    conf = ["spark.eventLog.enabled=true", "spark.eventLog.compress=false", f"spark.eventLog.dir={events}"]
-    conf += ["spark.executor.memory=2g", "spark.driver.memory=1g"]
-    master = f"local-cluster[{executors},1,2048]"
-    return run_command("neighbors", folder / "found", master=master, conf=conf, **options), shuffled_bytes(events)
+    if executors:
+        conf = ["spark.eventLog.enabled=true", "spark.eventLog.compress=false", f"spark.eventLog.dir={events}"]
+        conf += ["spark.executor.memory=2g", "spark.driver.memory=1g"]
+        options |= {"master": f"local-cluster[{executors},1,2048]", "conf": conf}
+    return run_command("neighbors", folder / "found", watch_memory=True, **options), shuffled_bytes(events)
 
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--sizes", nargs="*", type=int, default=[10_000, 100_000, 1_000_000])
-    parser.add_argument("--long-job", nargs=2, type=int, default=[12_000, 100_000], metavar=("QUERIES", "DOCUMENTS"))
+    parser.add_argument("--sizes", nargs="+", type=int, default=[100_000, 1_000_000, 10_000_000])
+    parser.add_argument("--cluster-sizes", nargs="*", type=int, default=[1_000_000], help="to search on Spark as well")
+    parser.add_argument("--executors", nargs="+", type=int, default=[2])
     options = parser.parse_args()
-    long_queries, long_corpus = options.long_job
-    reserved = max(1000, long_queries)
-    texts = cut(options.data, reserved + max([*options.sizes, long_corpus]))
+    texts = cut(options.data, QUERIES + min(REAL, max(options.sizes)))
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-
-        def inputs(queries: int, documents: int) -> dict[str, object]:
-            corpus = write(folder / "corpus.parquet", texts[reserved : reserved + documents])
-            return {
-                "queries": write(folder / "queries.parquet", texts[:queries]),
-                "corpus": corpus,
-                "vectors": options.vectors,
-            }
-
-        print_header(
-            "Documents", "Whole command", "Search stage", "Queries a second", "Shuffled", "Driver's peak", "Total peak"
-        )
-        for size in options.sizes:
-            run, shuffled = search(folder, 2, watch_memory=True, **inputs(1000, size))
-            stage = run.summary["timings"]["stages"]["Searching"]
-            memory = (f"{peak / 2**30:.2f} GiB" for peak in (run.driver_peak_bytes, run.peak_bytes))
-            print_row(
-                f"{size:,}",
-                f"{run.seconds:.0f} s",
-                f"{stage:.1f} s",
-                f"{1000 / stage:.0f}",
-                f"{shuffled / 1e6:,.0f} MB",
-                *memory,
-            )
-        if long_queries:
-            print_header("Executors", "Whole command", "Search stage")
-            for executors in (2, 1):
-                run, _ = search(folder, executors, **inputs(long_queries, long_corpus))
-                print_row(executors, f"{run.seconds:.0f} s", f"{run.summary['timings']['stages']['Searching']:.0f} s")
+        folder, documents, builds = Path(name), 0, []
+        index, queries = folder / "index", write(folder / "queries.parquet", texts[:QUERIES])
+        del texts[:QUERIES]
+        run_command("neighbors", folder / "found", queries=queries, corpus=queries, vectors=options.vectors)  # compiles
+        print_header("Documents", "Built in", "Size", "Searched by", "Command", "Search stage", "Shuffled", "Peak")
+        for size in sorted(options.sizes):
+            while documents < size:
+                count = min(size - documents, REAL - documents % REAL)
+                more = texts[documents:][:count] if documents < REAL else mixtures(texts, count, documents)
+                added = {"input": write(folder / "more.parquet", more, documents), "vectors": options.vectors}
+                builds.append(run_command("index", index, append=True, **added).core_seconds)
+                documents += count
+            for executors in [0, *(options.executors if size in options.cluster_sizes else ())]:
+                run, shuffled = search(folder, executors, queries=queries, index=index)
+                print_row(
+                    f"{size:,}",
+                    f"{sum(builds):.0f} core-s",
+                    f"{size_of(index) / 1e6:,.0f} MB",
+                    f"{executors} executors" if executors else "Local engine",
+                    f"{run.seconds:.1f} s, {run.core_seconds:.0f} core-s",
+                    f"{run.summary['timings']['stages']['Searching']:.1f} s",
+                    f"{shuffled / 1e6:,.1f} MB" if executors else "",
+                    f"{run.peak_bytes / 2**30:.2f} GiB",
+                )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import pyarrow.parquet as pq
 import pytest
 
+from swmd_spark.engine.spark import whole_files
 from tests.sftp import sftp_server
 from tests.toy import RAW, SKY, write_vectors
 
@@ -17,7 +18,7 @@ def remote(spark, tmp_path):
 
 
 @pytest.mark.slow
-def test_over_sftp(on_spark, remote, tmp_path):
+def test_over_sftp(on_spark, remote, tmp_path, monkeypatch):
     write_vectors(tmp_path / "sky.vec", SKY)
     (tmp_path / "day 1.csv").write_text("id,text,label\n1,sun,hot\n2,moon,cold\n")
     (tmp_path / "day 2.jsonl").write_text('{"id": "3", "text": "star"}\n')
@@ -25,9 +26,13 @@ def test_over_sftp(on_spark, remote, tmp_path):
     on_spark("train", input=first, vectors=f"{remote}/sky.vec", method="wmd", output=model, **RAW)
     for documents in (first, second):
         on_spark("index", input=documents, model=model, output=index, append=True)
-    for k in (1, 3):
+    on_spark("index", compact=True, output=index)
+    (tmp_path / "day 3.csv").write_text("id,text\n2,rain\n")
+    on_spark("index", input=f"{remote}/day 3.csv", output=index, upsert=True)
+    for k, sent in ((1, 1 << 20), (3, 0)):  # the blocks go through the driver, and then tasks read them
+        monkeypatch.setattr(whole_files, "SENT_REMOTE_BYTES", sent)
         on_spark("neighbors", queries=second, index=index, k=k, output=f"{remote}/near", overwrite=True)
 
     found = pq.read_table(tmp_path / "near/neighbors").to_pydict()
-    assert (found["neighbor_id"], found["distance"]) == (["3", "2", "1"], [0, 5, 10])
+    assert (found["neighbor_id"], found["distance"]) == (["3", "2", "1"], pytest.approx([0, 45**0.5, 10]))
     assert not list(tmp_path.glob(".*"))
