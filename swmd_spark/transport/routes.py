@@ -1,33 +1,47 @@
 """The ways in which queries find their candidates in a block. Each hands them to the same cascade."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from swmd_spark.arrays import F32, F64, I64
-from swmd_spark.kernels import costs
+from swmd_spark.kernels import codes, costs
 from swmd_spark.settings.distance import CentroidSearch
+from swmd_spark.transport import lists
 from swmd_spark.transport.cascade import Candidates, Cascade
-from swmd_spark.transport.context import squared_gaps
 from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.lists import Lists, Sieve, lowest
 from swmd_spark.transport.metric import Metric
+from swmd_spark.transport.near_words import NearWords
 from swmd_spark.transport.searchable import Searchable
 from swmd_spark.transport.tables import Table, Tables, document
 
-_GAP_CELLS = 1 << 24  # of a matrix from queries to documents
+_GAP_CELLS = 1 << 25  # 128 MiB of gaps from queries' contexts to documents'
+_NO_GAPS = np.empty(0, np.float32)
 _FEW_QUERIES = 3  # gain nothing by sharing their tables' columns
+_LONGEST_QUERY = 64  # words; the lists of a longer one reach most documents
+_LEAST_SHARE = 1 / 32  # of a block that a filter must leave, for its lists to pay
+# For each candidate that a first pass may solve: those that get a table, and those that are drawn from the lists.
+_TABLED, _DRAWN = 3, 24
+_SEED_EFFORT = 20  # candidates that the first pass of an exact search may solve
+_ENTRIES, _LEAST_ENTRIES = 1 / 160, 1 / 8  # that it reads for each of those and each document, and at least
+
+
+class Queries(NamedTuple):
+    documents: Documents  # distinct
+    limits: F64  # the distance beyond which each wants nothing; it falls as the search goes on
+    skipped: I64  # a document that each does not want, or -1; it may be found all the same
 
 
 class Search:
-    """Distinct queries against one block, in one thread. Candidates are numbers of sets of the block's `copies`.
+    """Queries against one block, in one thread. Candidates are numbers of sets of the block's `copies`."""
 
-    Each query's entry in `limits` is the distance beyond which it wants nothing, and falls as the search goes on.
-    """
-
-    def __init__(self, metric: Metric, queries: Documents, limits: F64, block: Searchable, cascade: Cascade) -> None:
-        self._metric, self._limits, self._block, self._cascade = metric, limits, block, cascade
-        self._queries, self._codes = queries.bags(metric.weights), queries.context
-        self._tables, self._factor = Tables(metric), metric.context_factor(queries.context.shape[1])
+    def __init__(self, metric: Metric, queries: Queries, block: Searchable, cascade: Cascade) -> None:
+        self._metric, self._block, self._cascade, self._tables = metric, block, cascade, Tables(metric)
+        self._queries, self._codes = queries.documents.bags(metric.weights), queries.documents.context
+        self._limits, self._skipped = queries.limits, queries.skipped
+        self._factor = metric.context_factor(width) if (width := self._codes.shape[1]) else 0.0
         self._found: list[tuple[I64, I64, F64]] = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
 
     def found(self) -> tuple[I64, I64, F64]:
@@ -37,12 +51,15 @@ class Search:
 
     def run(self, queries: I64, span: slice) -> None:
         """Search a span of the sets, by the cheapest route."""
-        settings, count = self._cascade.settings, span.stop - span.start
-        if isinstance(settings, CentroidSearch) and count > (
-            most := max(settings.centroids, self._cascade.wanted or 0)
-        ):
+        settings, wanted, count = self._cascade.settings, self._cascade.wanted or 0, span.stop - span.start
+        if isinstance(settings, CentroidSearch) and count > (most := max(settings.centroids, wanted)):
             self._by_centroids(queries, np.arange(span.start, span.stop), most)
-        elif count:
+            return
+        held, drawn = len(self._block.context.norms), _DRAWN * max(wanted, settings.shortlist or 0)
+        if self._block.lists and count >= max(lists.FEWEST_DOCUMENTS, _LEAST_SHARE * held, 2 * drawn):
+            short = np.diff(self._queries.starts)[queries] <= _LONGEST_QUERY
+            queries = np.union1d(queries[~short], self._by_lists(self._block.lists, queries[short], span))
+        if count and len(queries):
             self._by_scan(queries, np.arange(span.start, span.stop))
 
     def _by_scan(self, queries: I64, sets: I64) -> None:
@@ -69,15 +86,89 @@ class Search:
                 self._solve_listed(query, sets[chosen], own[chosen], self._best(query))
         self._cascade.fates["shortlist"] += len(queries) * (len(sets) - most)
 
+    def _by_lists(self, held: Lists, queries: I64, span: slice) -> I64:
+        """Only documents with near words go on. Return the queries for which that is most of them, untouched."""
+        if not len(queries):
+            return queries
+        block, starts = self._block, self._queries.starts
+        words = np.concatenate([document(self._queries, query)[0] for query in queries.tolist()])
+        near = held.vocabulary.near(self._metric, np.unique(words), held.stored)
+        allowed = np.full(count := len(block.context.norms), span.stop - span.start == count)
+        if not allowed[0]:
+            allowed[block.copies.distinct[span]] = True
+        longest = int((starts[queries + 1] - starts[queries]).max()), block.longest
+        sieve, left = Sieve(held.postings, block.bags, near, allowed, self._factor, longest), []
+        for query, gaps in self._gaps_where_needed(queries, near):
+            mark, fates = len(self._found), self._cascade.fates.copy()
+            if (drawn := self._draw(sieve, query, gaps, span)) is None:
+                left.append(query)
+                self._found[mark:], self._cascade.fates = [], fates
+            else:
+                fate = "shortlist" if self._cascade.settings.shortlist and self._cascade.wanted else "list_bound"
+                self._cascade.fates[fate] += span.stop - span.start - drawn
+        return np.array(left, np.int64)
+
+    def _gaps_where_needed(self, queries: I64, near: NearWords) -> Iterator[tuple[int, F32]]:
+        """Yield each query with its gaps to every document, or with none if its words alone rule most of them out."""
+        light = np.ones(len(queries), bool)
+        for at, query in enumerate(queries.tolist() if self._factor else ()):
+            words, mass = document(self._queries, query)
+            shallow = near.costs[np.searchsorted(near.words, words), near.costs.shape[1] // 8]
+            light[at] = self._limits[query] < 0.85 * (mass @ shallow)
+        yield from ((query, _NO_GAPS) for query in queries[light].tolist())
+        if not light.all():
+            for some, gaps in self._context_gaps(queries[~light], np.arange(len(self._block.context.norms))):
+                yield from zip(some.tolist(), map(np.ascontiguousarray, gaps), strict=True)
+
+    def _draw(self, sieve: Sieve, query: int, gaps: F32, span: slice) -> int | None:
+        """Solve the likeliest candidates, and then all that could beat them. Return their number, if the lists served.
+
+        A shortlist ends after the first pass.
+        """
+        cascade, best, seeds = self._cascade, self._best(query), np.empty(0, np.int64)
+        farthest = sieve.begin(*document(self._queries, query))
+        if cascade.wanted and (cascade.settings.shortlist or best[-1] > farthest):
+            effort = max(cascade.wanted, cascade.settings.shortlist or _SEED_EFFORT)
+            entries = len(sieve.allowed) * max(_LEAST_ENTRIES, effort * _ENTRIES)
+            documents, bounds = sieve.likeliest(gaps, _DRAWN * effort, entries)
+            seeds = documents[lowest(bounds, _TABLED * effort)]
+            self._solve_listed(query, self._sets(seeds, span), self._gaps_to(query, seeds), best)
+            if cascade.settings.shortlist:
+                return len(seeds)
+        limit = best[-1] / cascade.margin if cascade.margin else np.inf
+        sieve.allowed[seeds] = False
+        drawn = sieve.within(gaps, limit)
+        sieve.allowed[seeds] = True
+        if drawn is None:
+            return None
+        sets, copies = self._sets(drawn[0], span), self._block.copies
+        kept = np.flatnonzero((copies.members[copies.starts[sets]] != self._skipped[query]) | (copies.sizes(sets) > 1))
+        own = self._gaps_to(query, drawn[0][kept])
+        if self._factor and not len(gaps):
+            within = drawn[1][kept] + self._factor * own.astype(np.float64) <= limit
+            kept, own = kept[within], own[within]
+        self._solve_listed(query, sets[kept], own, best)
+        return len(seeds) + len(kept)
+
+    def _sets(self, distinct: I64, span: slice) -> I64:
+        if span.stop - span.start == len(self._block.context.norms):
+            return span.start + distinct
+        return span.start + np.searchsorted(self._block.copies.distinct[span], distinct)
+
     def _context_gaps(self, queries: I64, distinct: I64) -> Iterator[tuple[I64, F32]]:
         """Yield runs of the queries, with the squared gaps from their codes to those of some distinct documents."""
-        if not self._factor or not self._codes.shape[1]:
+        if not self._factor:
             yield queries, np.broadcast_to(np.float32(0), (len(queries), len(distinct)))
             return
-        codes, step = self._block.context[distinct], max(1, _GAP_CELLS // len(distinct))
+        width = codes.gap_width(len(distinct))
+        step = min(len(queries), max(1, _GAP_CELLS // width))
+        room = np.empty(step * width, np.float32)
         for first in range(0, len(queries), step):
             some = queries[first : first + step]
-            yield some, squared_gaps(self._codes[some], codes)
+            yield some, codes.squared_gaps(self._codes[some], self._block.context, distinct, room)
+
+    def _gaps_to(self, query: int, distinct: I64) -> F32:
+        return next(self._context_gaps(np.array([query]), distinct))[1][0] if len(distinct) else _NO_GAPS
 
     def _best(self, query: int) -> F64:
         return np.full(self._cascade.wanted or 1, self._limits[query])
@@ -96,9 +187,3 @@ class Search:
         near = distances <= best[-1]
         self._found.append((np.full(np.count_nonzero(near), query), sets[candidates[near]], distances[near]))
         self._limits[query] = best[-1]
-
-
-def lowest(values: F64, count: int) -> I64:
-    """Return the places of the `count` lowest values, with ties to the first."""
-    within = np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])
-    return within[np.argsort(values[within], kind="stable")[:count]]

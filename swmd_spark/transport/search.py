@@ -11,7 +11,7 @@ from swmd_spark.settings.distance import SearchSettings
 from swmd_spark.transport.cascade import FATES, Cascade
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
-from swmd_spark.transport.routes import Search
+from swmd_spark.transport.routes import Queries, Search
 from swmd_spark.transport.searchable import Copies, Searchable
 from swmd_spark.transport.solving import longest
 
@@ -61,7 +61,11 @@ def nearest(
     widest = np.maximum.reduceat(limits[askers.members], askers.starts[:-1])
 
     cascade = Cascade(settings, wanted, max(longest(queries), block.longest))
-    search = Search(metric, distinct.take(askers.distinct), widest, replace(block, copies=answers), cascade)
+    skipped = np.full(len(widest), -1)
+    if selves is not None:
+        skipped = np.where(np.diff(askers.starts) == 1, selves[askers.members[askers.starts[:-1]]], -1)
+    asking = Queries(distinct.take(askers.distinct), widest, skipped)
+    search = Search(metric, asking, replace(block, copies=answers), cascade)
     for left, right in meetings:
         search.run(np.arange(left.start, left.stop), right)
         pairs = (askers.starts[left.stop] - askers.starts[left.start]) * (

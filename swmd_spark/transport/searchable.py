@@ -1,15 +1,17 @@
 """A block of documents in the form that search reads: flat arrays, which an index stores and maps."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from swmd_spark.arrays import F32, I8, I64, Mask
+from swmd_spark.arrays import F32, I64, Mask
 from swmd_spark.kernels import costs
+from swmd_spark.kernels.codes import Codes
 from swmd_spark.kernels.pair import Bags
 from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.lists import Lists
 from swmd_spark.transport.metric import Metric
 
 
@@ -60,35 +62,28 @@ class Searchable:
     count: int
     longest: int  # the most distinct words in a document
     bags: Bags  # of the distinct documents
-    context: I8  # their codes
+    context: Codes  # theirs
     copies: Copies  # the documents that may be found
+    lists: Lists | None  # if they pay
     _cache: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, metric: Metric, documents: Documents, *, lasting: bool = False) -> "Searchable":
         """A `lasting` block, which many queries will meet, takes longer to build and is faster to search."""
         distinct, numbers = documents.distinct()
-        longest = int(distinct.lengths.max(initial=1))
-        return cls(len(documents), longest, distinct.bags(metric.weights), distinct.context, Copies.of(numbers))
+        bags, longest = distinct.bags(metric.weights), int(distinct.lengths.max(initial=1))
+        lists = Lists.of(metric, bags, lasting) if Lists.suit(bags) else None
+        return cls(len(documents), longest, bags, Codes.of(distinct.context), Copies.of(numbers), lists)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Searchable":
         """Take what `arrays` gave, without reading it. The arrays must be writable, as copy-on-write maps are."""
-
-        def part(kind: Any) -> Any:
-            return kind(*(np.asarray(arrays[f"{kind.__name__.lower()}_{name}"]) for name in kind._fields))
-
-        count, longest = arrays["sizes"].tolist()
-        return cls(count, longest, part(Bags), np.asarray(arrays["context"]), part(Copies))
+        has_lists = any(name.startswith("lists_") for name in arrays)
+        parts = {name: _rebuilt(kind, name, arrays) for name, kind in _PARTS.items() if has_lists or kind is not Lists}
+        return cls(**{"lists": None} | parts)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        named: dict[str, np.ndarray] = {
-            "sizes": np.array([self.count, self.longest], np.int64),
-            "context": self.context,
-        }
-        for part in (self.bags, self.copies):
-            named |= {f"{type(part).__name__.lower()}_{name}": array for name, array in part._asdict().items()}
-        return named
+        return dict(pair for name in _PARTS for pair in _flattened(getattr(self, name), name))
 
     def __len__(self) -> int:
         return self.count
@@ -102,3 +97,20 @@ class Searchable:
         if "centroids" not in self._cache:
             self._cache["centroids"] = costs.centroids(metric.points, self.bags)
         return self._cache["centroids"]
+
+
+_PARTS = {"count": int, "longest": int, "bags": Bags, "context": Codes, "copies": Copies, "lists": Lists}
+
+
+def _flattened(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    if isinstance(value, tuple):
+        for inner, part in cast(NamedTuple, value)._asdict().items():
+            yield from _flattened(part, f"{name}_{inner}")
+    elif value is not None:
+        yield name, np.atleast_1d(value)
+
+
+def _rebuilt(kind: Any, name: str, arrays: Mapping[str, np.ndarray]) -> Any:
+    if hasattr(kind, "_fields"):
+        return kind(*(_rebuilt(part, f"{name}_{inner}", arrays) for inner, part in kind.__annotations__.items()))
+    return kind(arrays[name][0]) if kind in (int, float) else np.asarray(arrays[name])

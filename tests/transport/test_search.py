@@ -1,4 +1,6 @@
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -7,7 +9,8 @@ from hypothesis import strategies as st
 
 from swmd_spark.kernels.costs import centroids
 from swmd_spark.settings.distance import CentroidSearch, SearchSettings
-from swmd_spark.transport import tables
+from swmd_spark.transport import lists as inverted
+from swmd_spark.transport import near_words, routes, tables
 from swmd_spark.transport.context import as_codes
 from swmd_spark.transport.search import nearest
 from swmd_spark.transport.searchable import Searchable
@@ -33,6 +36,17 @@ def with_context(random, metric, documents, width=20):
     return replace(metric, context_weight=0.7), replace(documents, context=codes)
 
 
+@contextmanager
+def small_lists(depth=12):
+    """Have the smallest blocks use their lists, in several stages."""
+    with (
+        patch.multiple(inverted, FEWEST_DOCUMENTS=1, LONGEST_MEAN=100, _FIRST_STAGE=16, _HOPELESS=0.9),
+        patch.multiple(routes, _DRAWN=2, _TABLED=1, _SEED_EFFORT=3),
+        patch.object(near_words, "DEPTH", depth),
+    ):
+        yield
+
+
 def stored(metric, documents):
     arrays = Searchable.of(metric, documents, lasting=True).arrays()
     return Searchable.from_arrays({name: array.copy() for name, array in arrays.items()})
@@ -51,9 +65,10 @@ def stored(metric, documents):
     longest=st.sampled_from([2, 8, 40]),
     allowed_share=st.sampled_from([None, None, 0.7, 0.02]),
     groups=st.sampled_from([None, None, 2, 30]),
+    depth=st.sampled_from([None, 2, 12, 256]),
 )
 def test_search_is_brute_force_to_the_bit(
-    seed, learned, grid, context, k, share, solver, skip_self, longest, allowed_share, groups
+    seed, learned, grid, context, k, share, solver, skip_self, longest, allowed_share, groups, depth
 ):
     random = np.random.default_rng(seed)
     metric, corpus = random_metric(random, 60, learned=learned, grid=grid), with_duplicates(random, 70, 60, longest)
@@ -69,7 +84,9 @@ def test_search_is_brute_force_to_the_bit(
     if groups:
         filters["within"] = random.integers(-1, groups, 6), random.integers(0, groups, len(corpus))
         meet &= np.equal.outer(*filters["within"])
-    found = nearest(metric, queries, stored(metric, corpus), wanted, selves=selves if skip_self else None, **filters)
+    with small_lists(depth) if depth else nullcontext():
+        block = stored(metric, corpus)
+        found = nearest(metric, queries, block, wanted, selves=selves if skip_self else None, **filters)
     for query, got in enumerate(lists(found, 6)):
         rows = [row for row in np.flatnonzero(meet[query]) if not (skip_self and row == selves[query])]
         ranked = sorted((truth[query, row], row) for row in rows if limit is None or truth[query, row] <= limit)

@@ -1,0 +1,134 @@
+"""A block's inverted lists, and how one query draws its candidates from them. `kernels.lists` has the bound."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from swmd_spark.arrays import F32, F64, I32, I64, Mask
+from swmd_spark.kernels import lists
+from swmd_spark.kernels.lists import Postings, Query
+from swmd_spark.kernels.pair import Bags, new_pair
+from swmd_spark.transport.metric import Metric
+from swmd_spark.transport.near_words import NearWords, Vocabulary
+
+FEWEST_DOCUMENTS = 8192  # under this, a scan is cheaper
+LONGEST_MEAN = 32  # and so it is for documents with more words than this, on average
+_MOST_DOCUMENTS = 1 << 26  # an entry must keep some bits for the mass
+_STORED_WORDS, _STORED_USES = 1 << 14, 4  # near words are stored for at most so many words, in so many documents
+_FIRST_STAGE, _STAGE_GROWTH = 4096, 4  # documents that are sifted before the plan is looked at again
+_ENTRIES_A_SURVIVOR = 30  # that take as long to read as one survivor takes to check
+_HOPELESS = 0.5  # the share of survivors at which the lists are given up
+
+
+class Lists(NamedTuple):
+    postings: Postings
+    vocabulary: Vocabulary
+    stored: NearWords
+
+    @staticmethod
+    def suit(bags: Bags) -> bool:
+        count = len(bags.starts) - 1
+        return FEWEST_DOCUMENTS <= count < _MOST_DOCUMENTS and len(bags.words) <= LONGEST_MEAN * count
+
+    @classmethod
+    def of(cls, metric: Metric, bags: Bags, lasting: bool) -> "Lists":
+        uses = np.bincount(bags.words)
+        starts, bits = np.append(0, np.cumsum(uses)), min(16, 32 - len(bags.starts).bit_length())
+        postings = Postings(starts, np.empty(len(bags.words), np.uint32), bits)
+        lists.fill_postings(bags, postings, starts.copy())
+        vocabulary = Vocabulary.of(metric, np.flatnonzero(uses).astype(np.int32))
+        count = min(_STORED_WORDS, np.count_nonzero(uses >= _STORED_USES)) if lasting else 0
+        common = np.sort(np.argsort(-uses, kind="stable")[:count]).astype(np.int32)
+        return cls(postings, vocabulary, vocabulary.near(metric, common))
+
+
+class Sieve:
+    """Draws candidates for one query at a time, from the `allowed` distinct documents of a block.
+
+    `gaps` are those of the query's context to every document, at a `factor` each. If they are empty, the bounds leave
+    out the context term.
+    """
+
+    def __init__(
+        self, postings: Postings, bags: Bags, near: NearWords, allowed: Mask, factor: float, longest: tuple[int, int]
+    ) -> None:
+        """`longest` are the most words in a query and in a document."""
+        self._postings, self._bags, self._near, self.allowed, self._factor = postings, bags, near, allowed, factor
+        self._walk = lists.new_walk(len(postings.starts), longest[0], near.near.shape[1])
+        self._pair, self._rounding = new_pair(max(longest)), (sum(longest) + 16) * 2.0**-22
+        self._documents, self._savings = np.empty(len(allowed), np.int64), np.empty(len(allowed), np.float32)
+        self._query = Query(np.empty(0), near.near[:0], near.costs[:0])
+
+    def begin(self, words: I32, mass: F64) -> float:
+        """Make a query the current one. Return the bound of a document that has none of its near words."""
+        self._walk.rows[self._query.words] = 0
+        rows = np.searchsorted(self._near.words, words)
+        self._query = Query(mass, self._near.near[rows], self._near.costs[rows])
+        lists.begin(self._postings, self._query, self._walk)
+        return float(mass @ self._query.costs[:, -1])
+
+    def likeliest(self, gaps: F32, count: int, entries: float) -> tuple[I64, F64]:
+        """Return the `count` documents that save most on lists of so many `entries`, and a bound for each."""
+        lists.plan(self._query, self._walk, entries)
+        opened, kept, needed = lists.open_lists(self._postings, self._query, self._walk, 0), 0, -np.inf
+        for first, stop in self._stages(max(_FIRST_STAGE, 4 * count)):
+            kept += self._sift(opened, gaps, first, stop, needed, kept)
+            if kept > count:
+                best = np.sort(lowest(-self._savings[:kept], count))
+                self._documents[:count], self._savings[:count] = self._documents[best], self._savings[best]
+                kept, needed = count, float(self._savings[:count].min())
+        return self._deepened(gaps, kept, np.inf)
+
+    def within(self, gaps: F32, limit: float) -> tuple[I64, F64] | None:
+        """Return the documents whose bound is within the `limit`, and those bounds, or None if that is most of them.
+
+        The lists start short, and grow for as long as the survivors would cost more than they do.
+        """
+        query, walk, count = self._query, self._walk, len(self.allowed)
+        slack, depth = self._rounding * (limit + float(query.costs[:, -1].max())) + 1e-30, query.words.shape[1]
+        limit += slack
+        everything = float(walk.totals[depth - 1 : query.words.size : depth].sum())
+        entries, kept, opened = count / (8 if len(gaps) else 128), 0, None
+        for first, stop in self._stages(_FIRST_STAGE):
+            while True:
+                while opened is None:
+                    base = lists.plan(query, walk, entries)
+                    if base > limit or len(gaps) or entries >= everything:
+                        opened = lists.open_lists(self._postings, query, walk, first)
+                    else:
+                        entries *= 2
+                found = self._sift(opened, gaps, first, stop, base - limit, kept)
+                if (found - 4) * _ENTRIES_A_SURVIVOR * count <= entries * (stop - first) or entries >= everything:
+                    break
+                entries, opened = 2 * entries, None
+            kept += found
+            if kept > _HOPELESS * max(stop, _FIRST_STAGE):
+                return None
+        documents, bounds = self._deepened(gaps, kept, limit)
+        return documents[bounds <= limit], bounds[bounds <= limit] - slack
+
+    def _stages(self, size: int) -> Iterator[tuple[int, int]]:
+        first, count = 0, len(self.allowed)
+        while first < count:
+            yield first, min(size, count)
+            first, size = size, size * _STAGE_GROWTH
+
+    def _sift(self, opened: int, gaps: F32, first: int, stop: int, needed: float, kept: int) -> int:
+        out = self._documents[kept:], self._savings[kept:]
+        return lists.sift(self._postings, self._walk, opened, gaps, self._factor, self.allowed, first, stop, needed, *out)
+
+    def _deepened(self, gaps: F32, count: int, limit: float) -> tuple[I64, F64]:
+        documents = self._documents[:count]
+        bounds = np.multiply(gaps[documents], self._factor, dtype=np.float64) if len(gaps) else np.zeros(count)
+        lists.deepen(self._query, self._walk, self._bags, documents, limit, self._pair, bounds)
+        return documents, bounds
+
+
+def lowest(values: F32 | F64, count: int) -> I64:
+    """Return the places of the `count` lowest values, with ties to the first."""
+    if count >= len(values):
+        return np.arange(len(values))
+    last = np.partition(values, count - 1)[count - 1]
+    under = np.flatnonzero(values < last)
+    return np.concatenate([under, np.flatnonzero(values == last)[: count - len(under)]])
