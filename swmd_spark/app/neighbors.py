@@ -22,9 +22,11 @@ from swmd_spark.steps import estimates
 from swmd_spark.steps.corpus import Corpus
 from swmd_spark.steps.inputs import read_documents
 from swmd_spark.steps.kept import field_for, kept_types
-from swmd_spark.steps.search import as_neighbors, measure_recall, with_kept
+from swmd_spark.steps.recall import search_with_quality
+from swmd_spark.steps.search import as_neighbors, with_kept
 from swmd_spark.steps.tally import Tally, account
 from swmd_spark.steps.within import Grouping
+from swmd_spark.transport.lists import FEWEST_DOCUMENTS
 
 
 class _Read(NamedTuple):
@@ -85,19 +87,17 @@ def neighbors(job: Job, options: NeighborsOptions) -> str:
 def _search(job: Job, options: NeighborsOptions, target: Target | None, index: Index | None) -> str:
     engine, wanted = job.engine, options.only(SearchSettings)
     distance, queries, corpus, tallies = _read(engine, options, index)
+    warming.prepare(*["lists"] * (corpus.count >= FEWEST_DOCUMENTS))
     if target is None:
         if not queries.count * corpus.count:
             return "Dry run: there are no pairs."
         return describe_estimate(estimates.of_search(engine, distance.metric, queries, corpus, wanted, options.seed))
 
-    matches, quality = distance.neighbors(engine, queries, corpus, wanted), ""
-    facts = {"pairs": sum(matches.fates.values()), "fates": matches.fates}
-    if options.shortlist:
-        with engine.stage("Measuring recall"):
-            recall = measure_recall(engine, distance.shared_metric(engine), corpus, wanted, matches, options.seed)
-        facts |= recall
-        quality = f" Recall of the shortlist: {recall['recall']:.1%}, measured on {recall['recall_queries']} queries."
-    job.facts |= {"exact": not options.shortlist and options.solver == "exact", "search": facts}
+    matches, quality = search_with_quality(
+        engine, distance.shared_metric(engine), queries, corpus, wanted, options.seed
+    )
+    facts = {"pairs": sum(matches.fates.values()), "fates": matches.fates, **quality.facts}
+    job.facts |= {"exact": not quality.shortlist and options.solver == "exact", "search": facts}
 
     solved = 1 + matches.fates["solved"] + matches.fates["duplicate"]
     rows = min(solved, queries.count * (wanted.count or corpus.count))  # a bound, for the number of files
@@ -108,5 +108,5 @@ def _search(job: Job, options: NeighborsOptions, target: Target | None, index: I
             index.require_standing()
     return (
         f"Wrote the neighbours of {queries.count:,} queries among {corpus.count:,} documents to "
-        f"{target.place / 'neighbors'}.{quality}\n{account(tallies)}"
+        f"{target.place / 'neighbors'}.{quality.sentence}\n{account(tallies)}"
     )

@@ -41,7 +41,7 @@ def gap_width(rows: int) -> int:
 
 
 def squared_gaps(queries: I8, codes: Codes, rows: I64, room: F32) -> MatrixF32:
-    """Return the gaps from each query to some rows of the codes. They lie in `room`, and each query's are contiguous."""
+    """Return the gaps from each query to some rows of the codes. They lie in `room`, each query's together."""
     offsets = _norms(queries) + 256 * queries.sum(axis=1, dtype=np.int32)  # takes the 128 out again
     panels, starts = aligned(_STRIP * (codes.packed.shape[1] + 1), np.float32), np.empty(_STRIP, np.int64)
     out = room[: len(queries) * gap_width(len(rows))].reshape(len(queries), -1)

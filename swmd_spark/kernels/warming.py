@@ -33,6 +33,11 @@ JOBS = {
         *("costs._add_centroids", "gradient.add_plans", "gradient.add_pulls"),
     ),
     "centroids": ("costs._add_centroids",),
+    "context": ("codes._fill_gaps",),
+    "lists": (
+        *("codes._fill_gaps", "lists.deepen", "lists.sift", "lists.fill_postings", "lists.near_squares"),
+        *("lists._set_depths", "lists.plan", "lists.open_lists", "lists.begin"),
+    ),
     "sparse": tuple(
         f"group_lasso.{name}" for name in ("distinct_sets", "shrink_groups", "sum_by_group", "sum_by_word")
     ),

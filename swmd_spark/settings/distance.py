@@ -95,6 +95,19 @@ class SearchSettings(SolverSettings):
         default=None,
         at_least=1,
     )
+    recall: float | None = option(
+        "Approximate: tune a shortlist on a sample of the queries, to find at least this share of the true neighbours. "
+        "The recall is measured on another sample, and reported.",
+        default=None,
+        metavar="X",
+        above=0,
+        at_most=1,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.recall is not None and self.shortlist:
+            raise InputError("--recall chooses the shortlist itself. Leave out either it or --shortlist.")
 
     @property
     def count(self) -> int | None:

@@ -21,13 +21,11 @@ from swmd_spark.steps.blocks import BlockSource
 from swmd_spark.steps.corpus import Corpus
 from swmd_spark.steps.kept import KEPT, kept_column, spread_kept
 from swmd_spark.steps.rounds import from_files, in_rounds
-from swmd_spark.steps.sampling import at_random
 from swmd_spark.steps.searcher import FATE_NOTES, Searcher, fates_of, noted, seconds_of
 from swmd_spark.steps.stored import Stored
 from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.search import FATES, ranks
 
-_RECALL_QUERIES = 200
 _GROUPED_SECONDS = 80  # a core, at most, that a search within groups is taken to last: few of its pairs may meet
 _LASTING_QUERIES = 5000  # in one process, from which it pays to build blocks as an index does
 
@@ -115,19 +113,3 @@ def voters(neighbors: pa.Array | pa.ChunkedArray, classes: pa.Array) -> tuple[F6
     distances, labels = np.full(filled.shape, np.inf), np.zeros(filled.shape, np.int64)
     distances[filled], labels[filled] = entries.field("distance"), positions(entries.field("neighbor_label"), classes)
     return distances, labels
-
-
-def measure_recall(
-    engine: Engine, metric: Shared[Metric], corpus: Corpus, settings: SearchSettings, got: Matches, seed: int
-) -> dict[str, float | int]:
-    """Search exactly for a random sample of the queries, and return the share of their neighbours that `got` has."""
-    sample = at_random(got.rows, _RECALL_QUERIES, seed)
-    queries = Corpus.of(sample.drop_columns("neighbors"), labelled=False)
-    true = search(engine, metric, queries, corpus, replace(settings, shortlist=None)).rows.collect()
-
-    def pairs(table: pa.Table) -> set[tuple]:
-        rows = table.select(["id", "neighbors"]).to_pylist()
-        return {(row["id"], entry["neighbor_id"]) for row in rows for entry in row["neighbors"] or ()}
-
-    wanted = pairs(true)
-    return {"recall": len(wanted & pairs(sample)) / len(wanted) if wanted else 1.0, "recall_queries": len(sample)}

@@ -116,7 +116,9 @@ class Sieve:
 
     def _sift(self, opened: int, gaps: F32, first: int, stop: int, needed: float, kept: int) -> int:
         out = self._documents[kept:], self._savings[kept:]
-        return lists.sift(self._postings, self._walk, opened, gaps, self._factor, self.allowed, first, stop, needed, *out)
+        return lists.sift(
+            self._postings, self._walk, opened, gaps, self._factor, self.allowed, first, stop, needed, *out
+        )
 
     def _deepened(self, gaps: F32, count: int, limit: float) -> tuple[I64, F64]:
         documents = self._documents[:count]

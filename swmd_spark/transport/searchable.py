@@ -80,7 +80,7 @@ class Searchable:
         """Take what `arrays` gave, without reading it. The arrays must be writable, as copy-on-write maps are."""
         has_lists = any(name.startswith("lists_") for name in arrays)
         parts = {name: _rebuilt(kind, name, arrays) for name, kind in _PARTS.items() if has_lists or kind is not Lists}
-        return cls(**{"lists": None} | parts)
+        return cls(lists=parts.pop("lists", None), **parts)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return dict(pair for name in _PARTS for pair in _flattened(getattr(self, name), name))

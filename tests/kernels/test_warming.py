@@ -34,8 +34,14 @@ from swmd_spark.local import GroupLassoClassifier, SupervisedWMD
 texts, labels = [f"w{n % 7} w{n % 11} w{n % 30}" for n in range(80)], [0, 1] * 40
 open("vectors.txt", "w").writelines(f"w{n} {' '.join(map(str, row))}\\n" for n, row in enumerate(vectors))
 """
+MANY = """
+codes = np.random.default_rng(0).integers(-9, 9, (9000, 4), np.int8)
+many = Documents(np.arange(0, 27001, 3), np.arange(27000, dtype=np.int32) % 30, np.ones(27000, np.int32), codes)
+"""
 WORK = {
     "search": "search.nearest(*both, SearchSettings(k=1))",
+    "search lists": MANY
+    + "search.nearest(Metric(vectors, context_weight=1.0), many.take(np.arange(3)), many, SearchSettings())",
     "exact": "list(transport.all_pairs(*both, SolverSettings())); transport.listed_pairs(*both, SolverSettings())",
     "flows": "flows.optimal_flows(*both)",
     "sinkhorn": "list(transport.all_pairs(*both, SolverSettings(solver='sinkhorn', epsilon=5.0)))",
