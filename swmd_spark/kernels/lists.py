@@ -1,8 +1,8 @@
 """A lower bound from inverted lists, which reads only the documents that have a word near one of the query's.
 
 List the nearest words of query word i down to some depth, and let Rᵢ be the cost of the first one left out. A unit of
-mass pays at least Rᵢ, less the *saving* Rᵢ − Cᵢⱼ if it goes to a listed word j. So D ≥ Σᵢ aᵢ Rᵢ − Σⱼ sⱼ, where sⱼ is the
-most that a document's word j can save: bⱼ maxᵢ (Rᵢ − Cᵢⱼ), and no more than Σᵢ aᵢ (Rᵢ − Cᵢⱼ).
+mass pays at least Rᵢ, less the *saving* Rᵢ − Cᵢⱼ if it goes to a listed word j. So D ≥ Σᵢ aᵢ Rᵢ − Σⱼ sⱼ, where sⱼ is
+the most that a document's word j can save: bⱼ maxᵢ (Rᵢ − Cᵢⱼ), and no more than Σᵢ aᵢ (Rᵢ − Cᵢⱼ).
 
 That holds for any cost. Nothing here allows for rounding: the caller does.
 """
@@ -66,7 +66,7 @@ def new_walk(vocabulary: int, longest: int, depth: int) -> Walk:
     rows = longest * depth + 1
     kinds: tuple[type, ...] = (np.float32, np.int64, np.int32, np.float32, np.float32, np.int64, np.int64)
     table, tile = aligned(rows * padded(longest), np.float32), aligned(_TILE, np.float32)
-    return Walk(np.zeros(vocabulary, np.int32), table, *(np.empty(rows, kind) for kind in kinds), tile)
+    return Walk._make([np.zeros(vocabulary, np.int32), table, *(np.empty(rows, kind) for kind in kinds), tile])
 
 
 @loop

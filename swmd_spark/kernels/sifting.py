@@ -79,8 +79,8 @@ def add_products(_: Any, total: Any, unsigned: Any, signed: Any) -> Any:
     """
 
     def generate(_context: Any, builder: ir.IRBuilder, _signature: Any, args: Any) -> ir.Value:
-        vectors = (builder.bitcast(arg, _WHOLES) for arg in args[:2])
-        return builder.bitcast(_emit_products(builder, *vectors, _spread(builder, args[2])), args[0].type)
+        sums, left = (builder.bitcast(arg, _WHOLES) for arg in args[:2])
+        return builder.bitcast(_emit_products(builder, sums, left, _spread(builder, args[2])), args[0].type)
 
     return total(total, unsigned, types.int32), generate
 

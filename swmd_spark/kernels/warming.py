@@ -19,19 +19,18 @@ from swmd_spark.kernels.store import cached_kernels, claim, kernel_cache
 _TABLES = ("pair._gather", "costs.fill_table", "costs.pack_panels", "costs.row_minima", "costs.table_from_columns")
 _BOUNDS = ("exact.tightened_bounds", "exact.relaxed_bounds")
 _EXACT = ("simplex.solve", "duals.refine", "duals.relax", "exact._solve")
-_ENTROPIC = ("duals.refine", "duals.relax", "sinkhorn.solve", "entropic._solve_in_stages")
+_ENTROPIC = ("partners.solve", "entropic.solve")
+_RETRY = ("duals.refine", "duals.relax", "sinkhorn.solve", "entropic._solve_in_stages", "entropic.retry")  # seldom run
 
 # The longest chains of calls come first, callees before callers, and short kernels fill the waits between them.
 JOBS = {
     "search": (*_EXACT, *_TABLES[:2], "exact.scan", *_BOUNDS, *_TABLES[2:]),
     "exact": (*_EXACT, *_TABLES[:2], "exact.distances", *_TABLES[2:]),
     "flows": (*_EXACT, *_TABLES[:2], "exact.plans", *_TABLES[2:]),
-    "sinkhorn": (*_ENTROPIC, _TABLES[0], "entropic.solve", *_TABLES[1:]),
-    "sinkhorn_search": (*_ENTROPIC, _TABLES[0], "entropic.solve", *_BOUNDS, *_TABLES[1:]),
-    "training": (
-        *(*_ENTROPIC, _TABLES[0], "entropic.solve", *_TABLES[1:]),
-        *("costs._add_centroids", "gradient.add_plans", "gradient.add_pulls"),
-    ),
+    "sinkhorn": (*_ENTROPIC, *_TABLES, *_RETRY),
+    "sinkhorn_search": (*_ENTROPIC, *_TABLES, "duals.relax", *_BOUNDS, *_RETRY),
+    "training": (*_ENTROPIC, *_TABLES, "costs._add_centroids", "gradient.add_plans", "gradient.add_pulls", *_RETRY),
+    "encoder": tuple(f"transformer.{name}" for name in ("attend", "project", "add_projection", "normalise")),
     "centroids": ("costs._add_centroids",),
     "context": ("codes._fill_gaps",),
     "lists": (

@@ -35,6 +35,7 @@ class Cascade:
     def __init__(self, settings: SearchSettings, wanted: int | None, longest: int) -> None:
         self.settings, self.wanted, self._solver = settings, wanted, Solver(settings, longest)
         self.fates: Counter[str] = Counter()
+        self.is_rough = bool(settings.shortlist and wanted)
         # A Sinkhorn value may fall short of the true one by a few tolerances.
         self.margin = 1 - min(1.0, 10 * settings.tolerance) if settings.solver == "sinkhorn" else 1.0
 

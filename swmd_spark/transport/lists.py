@@ -16,8 +16,9 @@ FEWEST_DOCUMENTS = 8192  # under this, a scan is cheaper
 LONGEST_MEAN = 32  # and so it is for documents with more words than this, on average
 _MOST_DOCUMENTS = 1 << 26  # an entry must keep some bits for the mass
 _STORED_WORDS, _STORED_USES = 1 << 14, 4  # near words are stored for at most so many words, in so many documents
-_FIRST_STAGE, _STAGE_GROWTH = 4096, 4  # documents that are sifted before the plan is looked at again
+_FIRST_STAGE, _STAGE_GROWTH = 4096, 6  # documents that are sifted before the plan is looked at again
 _ENTRIES_A_SURVIVOR = 30  # that take as long to read as one survivor takes to check
+GUESS = 1
 _HOPELESS = 0.5  # the share of survivors at which the lists are given up
 
 
@@ -60,25 +61,34 @@ class Sieve:
         self._documents, self._savings = np.empty(len(allowed), np.int64), np.empty(len(allowed), np.float32)
         self._query = Query(np.empty(0), near.near[:0], near.costs[:0])
 
-    def begin(self, words: I32, mass: F64) -> float:
-        """Make a query the current one. Return the bound of a document that has none of its near words."""
+    def begin(self, words: I32, mass: F64, *, guess: bool = False) -> float:
+        """Make a query the current one. Return the bound of a document that has none of its near words.
+
+        A `guess` charges more for the words that are not listed, as most cost. It ranks better, but is no bound.
+        """
         self._walk.rows[self._query.words] = 0
         rows = np.searchsorted(self._near.words, words)
         self._query = Query(mass, self._near.near[rows], self._near.costs[rows])
+        if guess:
+            costs = self._query.costs
+            costs[:, -1] += GUESS * (costs[:, -1] - costs[:, costs.shape[1] // 4])
         lists.begin(self._postings, self._query, self._walk)
         return float(mass @ self._query.costs[:, -1])
 
     def likeliest(self, gaps: F32, count: int, entries: float) -> tuple[I64, F64]:
-        """Return the `count` documents that save most on lists of so many `entries`, and a bound for each."""
+        """Return about `count` documents that save most on lists of so many `entries`, and a bound for each.
+
+        The documents so far say what the later ones must save.
+        """
         lists.plan(self._query, self._walk, entries)
-        opened, kept, needed = lists.open_lists(self._postings, self._query, self._walk, 0), 0, -np.inf
-        for first, stop in self._stages(max(_FIRST_STAGE, 4 * count)):
+        opened, kept = lists.open_lists(self._postings, self._query, self._walk, 0), 0
+        needed, total = -np.inf if len(gaps) else 0.0, len(self.allowed)
+        for first, stop in self._stages(max(_FIRST_STAGE, total // _STAGE_GROWTH**2 + 1)):
             kept += self._sift(opened, gaps, first, stop, needed, kept)
-            if kept > count:
-                best = np.sort(lowest(-self._savings[:kept], count))
-                self._documents[:count], self._savings[:count] = self._documents[best], self._savings[best]
-                kept, needed = count, float(self._savings[:count].min())
-        return self._deepened(gaps, kept, np.inf)
+            if kept > (rank := min(count, 32 + 2 * count * stop // total)):
+                needed = float(np.partition(self._savings[:kept], kept - rank)[kept - rank])
+        documents = self._documents[np.sort(lowest(-self._savings[:kept], count))]
+        return documents, self._deepened(gaps, documents, -np.inf)
 
     def within(self, gaps: F32, limit: float) -> tuple[I64, F64] | None:
         """Return the documents whose bound is within the `limit`, and those bounds, or None if that is most of them.
@@ -105,7 +115,7 @@ class Sieve:
             kept += found
             if kept > _HOPELESS * max(stop, _FIRST_STAGE):
                 return None
-        documents, bounds = self._deepened(gaps, kept, limit)
+        bounds = self._deepened(gaps, documents := self._documents[:kept], limit)
         return documents[bounds <= limit], bounds[bounds <= limit] - slack
 
     def _stages(self, size: int) -> Iterator[tuple[int, int]]:
@@ -120,11 +130,10 @@ class Sieve:
             self._postings, self._walk, opened, gaps, self._factor, self.allowed, first, stop, needed, *out
         )
 
-    def _deepened(self, gaps: F32, count: int, limit: float) -> tuple[I64, F64]:
-        documents = self._documents[:count]
-        bounds = np.multiply(gaps[documents], self._factor, dtype=np.float64) if len(gaps) else np.zeros(count)
+    def _deepened(self, gaps: F32, documents: I64, limit: float) -> F64:
+        bounds = np.multiply(gaps[documents], self._factor, dtype=np.float64) if len(gaps) else np.zeros(len(documents))
         lists.deepen(self._query, self._walk, self._bags, documents, limit, self._pair, bounds)
-        return documents, bounds
+        return bounds
 
 
 def lowest(values: F32 | F64, count: int) -> I64:

@@ -14,7 +14,7 @@ from swmd_spark.kernels.codes import Codes
 from swmd_spark.transport.metric import Metric
 
 DEPTH = 256  # near words that are listed for each word
-_AT_ONCE = 48  # words whose gaps are computed together
+_AT_ONCE = 24  # words whose gaps are computed together
 _ROWS = 1 << 12  # rounded at a time
 _UNCLIPPED = 0.99  # the share of the words whose components all fit in a byte
 
@@ -71,7 +71,9 @@ class Vocabulary(NamedTuple):
         """By the triangle inequality, a word is at least its key, less this word's `error`, away."""
         keys = np.subtract(np.sqrt(gaps, out=gaps), self.errors, out=gaps)
         typical_error = (metric.points.shape[1] / 12) ** 0.5
-        cut = np.partition(keys, depth - 1)[depth - 1] + np.float32(typical_error + error)
+        pooled = max(1, len(keys) // (16 * depth))  # the least of each few keys stands for them
+        least = keys[: len(keys) - len(keys) % pooled].reshape(pooled, -1).min(axis=0)
+        cut = np.partition(least, depth - 1)[depth - 1] + np.float32(typical_error + error)
         others = self.words[np.flatnonzero(keys <= cut)]
         squares = np.empty(len(others), np.float32)
         lists.near_squares(metric.points, word, others, squares)

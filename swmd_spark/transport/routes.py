@@ -104,7 +104,7 @@ class Search:
                 left.append(query)
                 self._found[mark:], self._cascade.fates = [], fates
             else:
-                fate = "shortlist" if self._cascade.settings.shortlist and self._cascade.wanted else "list_bound"
+                fate = "shortlist" if self._cascade.is_rough else "list_bound"
                 self._cascade.fates[fate] += span.stop - span.start - drawn
         return np.array(left, np.int64)
 
@@ -126,14 +126,16 @@ class Search:
         A shortlist ends after the first pass.
         """
         cascade, best, seeds = self._cascade, self._best(query), np.empty(0, np.int64)
-        farthest = sieve.begin(*document(self._queries, query))
-        if cascade.wanted and (cascade.settings.shortlist or best[-1] > farthest):
+        farthest = sieve.begin(*document(self._queries, query), guess=cascade.is_rough)
+        if cascade.wanted and (cascade.is_rough or best[-1] > farthest):
             effort = max(cascade.wanted, cascade.settings.shortlist or _SEED_EFFORT)
             entries = len(sieve.allowed) * max(_LEAST_ENTRIES, effort * _ENTRIES)
             documents, bounds = sieve.likeliest(gaps, _DRAWN * effort, entries)
+            if len(documents) < cascade.wanted:
+                return None
             seeds = documents[lowest(bounds, _TABLED * effort)]
             self._solve_listed(query, self._sets(seeds, span), self._gaps_to(query, seeds), best)
-            if cascade.settings.shortlist:
+            if cascade.is_rough:
                 return len(seeds)
         limit = best[-1] / cascade.margin if cascade.margin else np.inf
         sieve.allowed[seeds] = False
