@@ -1,20 +1,23 @@
 """`swmd predict` and `swmd evaluate`"""
 
+from collections.abc import Callable
 from typing import Any
 
 from swmd_spark.app.job import Job
 from swmd_spark.errors import InputError
-from swmd_spark.files.output import Draft
+from swmd_spark.files.output import Draft, Target
 from swmd_spark.files.saved import Saved
-from swmd_spark.models.model import Classified, Model
-from swmd_spark.settings.commands import PredictOptions
+from swmd_spark.models.classified import Classified
+from swmd_spark.models.model import Model
+from swmd_spark.settings.commands import ModelOptions, PredictOptions
 from swmd_spark.steps.tally import account
 
 
-def open_model(job: Job, options: PredictOptions) -> tuple[Saved, Model]:
-    saved = Saved(job.engine.locate(options.model), "model")
+def open_model(job: Job, options: ModelOptions | PredictOptions) -> tuple[Saved, Model]:
+    saved = Saved(job.engine.locate(str(options.model)), "model")
     job.facts["model"] = {"kind": saved.kind, "fingerprint": saved.fingerprint}
-    return saved, Model.read(job.engine, saved, options.moved_vectors)
+    model = Model.read(job.engine, saved, options.moved_vectors)
+    return saved, model.with_search(exact=options.exact).measured(job.engine)
 
 
 def write_predictions(job: Job, draft: Draft, result: Classified, labelled: bool) -> None:
@@ -32,21 +35,49 @@ def score(job: Job, result: Classified) -> dict[str, Any]:
 
 def describe_scores(metrics: dict[str, Any]) -> str:
     errors = f"{metrics['errors']:,} of {metrics['rows']:,}"
-    return f"Error: {metrics['error']:.2%} ({errors}). Macro F1: {metrics['macro_f1']:.4f}."
+    said = f"Error: {metrics['error']:.2%} ({errors}). Macro F1: {metrics['macro_f1']:.4f}."
+    if taken := metrics.get("accepted"):
+        said += f" Accepted: {taken['share']:.1%}" + (f", with {taken['error']:.2%} wrong." if taken["rows"] else ".")
+    return said
 
 
 def predict(job: Job, options: PredictOptions, *, scored: bool = False) -> str:
-    target, (_, model) = job.target(), open_model(job, options)
+    target = job.target()
+    if not options.index:
+        return _label(job, options, target, open_model(job, options)[1], scored)
+    from swmd_spark.models.index import Index, steadily
+    from swmd_spark.models.index_vote import vote_among
+
+    def attempt() -> str:
+        index = Index.open(place).reopened(job.engine, options.moved_vectors)
+        job.facts["model"] = {"kind": "index", "fingerprint": index.segments[-1].saved.fingerprint}
+        return _label(job, options, target, vote_among(job.engine, index), scored, index.require_standing)
+
+    return steadily(place := job.engine.locate(options.index), attempt)
+
+
+def _label(
+    job: Job,
+    options: PredictOptions,
+    target: Target,
+    model: Model,
+    scored: bool,
+    check: Callable[[], object] = lambda: None,
+) -> str:
     source = job.read_input(options, needs_labels=scored)
 
-    result = model.classify(job.engine, source)
+    result = model.classify(job.engine, source).accepting(options.max_error)
 
     lines = [f"Wrote {result.tally.used:,} predictions to {target.place / 'predictions'}.", account([result.tally])]
+    if options.max_error is not None:
+        job.facts["accepted"] = taken = result.acceptance()
+        lines[0] += "" if scored else f" {taken['rows']:,} are accepted."
     if scored:
         job.facts["metrics"] = score(job, result)
         lines.insert(0, describe_scores(job.facts["metrics"]))
     with job.writing(target, [result.tally]) as draft:
         write_predictions(job, draft, result, source.labelled)
+        check()
     return "\n".join(lines)
 
 

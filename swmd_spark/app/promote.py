@@ -28,7 +28,7 @@ def promote(job: Job, options: PromoteOptions) -> str:
         previous = Saved(target.place, "model in service")
         if previous.fingerprint == candidate.fingerprint:
             return f"{candidate.place} is already in service at {target.place}."
-        models["previous"] = Model.read(job.engine, previous, options.moved_vectors)
+        models["previous"] = Model.read(job.engine, previous, options.moved_vectors).with_search(exact=options.exact)
     source = job.read_input(options, needs_labels=True)
 
     results = {role: model.classify(job.engine, source) for role, model in models.items()}

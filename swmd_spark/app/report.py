@@ -18,11 +18,11 @@ from swmd_spark.files.places import Place
 from swmd_spark.files.saved import Saved
 from swmd_spark.kernels import warming
 from swmd_spark.learning.scores import as_class
+from swmd_spark.models.classified import Classified
 from swmd_spark.models.linear import LinearPart
-from swmd_spark.models.model import Classified, Model
+from swmd_spark.models.model import Model
 from swmd_spark.options import options_of
 from swmd_spark.report import words
-from swmd_spark.report.diagrams import NEIGHBORS_DRAWN
 from swmd_spark.report.distance_survey import DistanceSurvey, affordable_rows
 from swmd_spark.report.explanations import explain_rows
 from swmd_spark.report.findings import Example, Findings, Sample, SparseFindings
@@ -66,7 +66,7 @@ def _label_sample(engine: Engine, options: ReportOptions, model: Model, source: 
     taken = rows.filter(lambda batch: np.asarray(batch["draw"]) <= last).drop("draw")
     rest = rows.filter(lambda batch: np.asarray(batch["draw"]) > last).drop("draw")
     result = model.classify(engine, replace(source, rows=taken))
-    rules = model.parts[-1].rules
+    rules = (model.linear or model.first).rules
     tally = result.tally + read_bags(engine, replace(source, rows=rest), rules, "Checking the other rows").tally
     return _Scored(result, Sample(size, tally.used + tally.rejected), tally)
 
@@ -182,7 +182,7 @@ def report(job: Job, options: ReportOptions) -> str:
     source = texts = job.read_input(options)
     if options.training_input:
         texts = read_documents(engine, "training-input", options.training_input, None, options, spread=False)
-    scored = _label_sample(engine, options, model.with_vote(listed=NEIGHBORS_DRAWN), source)
+    scored = _label_sample(engine, options, model, source)
     result, sample, tallies = scored.result, scored.sample, [scored.tally]
     if not result.tally.used:
         raise InputError(f"There is nothing to report on. {account(tallies)} Check --input and --where.")

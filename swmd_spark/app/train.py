@@ -26,7 +26,7 @@ def _fit_and_write(
 
 def train(job: Job, options: TrainOptions) -> str:
     from swmd_spark.learning.distance.trials import open_settings
-    from swmd_spark.models.vote import VoteRecipe
+    from swmd_spark.models.vote_training import VoteRecipe
 
     target = job.target()
     if options.tune:  # refuse now what would fail after the documents were read

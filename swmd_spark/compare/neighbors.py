@@ -140,7 +140,7 @@ def _judge(folds: list[Fold], classes: int) -> tuple[float, Chosen]:
         return 0.0, Chosen(Vote(), folds)
     distances, labels = map(np.vstack, zip(*(_voters(fold.fitting, fold.held_out) for fold in folds), strict=True))
     truth = np.concatenate([fold.truth for fold in folds])
-    vote = choose_vote(distances, labels, truth, classes, None)[0]
+    vote = choose_vote(distances, labels, truth, classes, None)
     return brier_score(vote.probabilities(distances, labels, classes), truth), Chosen(vote, folds)
 
 

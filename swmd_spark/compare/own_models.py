@@ -20,7 +20,8 @@ from swmd_spark.models.distance import Distance
 from swmd_spark.models.linear_training import LinearRecipe
 from swmd_spark.models.model import Model
 from swmd_spark.models.part import Run, Trained
-from swmd_spark.models.vote import VotePart, VoteRecipe
+from swmd_spark.models.vote import VotePart
+from swmd_spark.models.vote_training import VoteRecipe
 from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.settings.training import TrainingSettings
@@ -100,7 +101,7 @@ def by_transport(contest: Contest, method: str) -> Predictor:
 
 def by_blend(contest: Contest) -> Predictor:
     (trained, settings), engine = _vote(contest, "swmd"), _engine()
-    model, _ = Model.blended(engine, _training_input(engine, contest.train), trained, contest.seed)
+    model, _ = Model.blended(engine, _training_input(engine, contest.train), trained)
     chosen = engine.progress.facts["blend"]
     return _as_method(model, settings | {name: chosen[name] for name in ("l2", "vote_weight", "sparse_weight")})
 
@@ -110,8 +111,8 @@ def by_centroids(contest: Contest, *, learned: bool) -> Predictor:
     engine, recipe = _engine(), _recipe(contest, "swcd")
     distance = recipe.plain
     if learned:
-        plain, training_set, _ = recipe.prepare(engine, _training_input(engine, contest.train))
-        distance, _ = recipe.learn(engine, plain, training_set, _SharedWork(contest, "swcd"))
+        plain, training_set = recipe.prepare(engine, _training_input(engine, contest.train))
+        distance = recipe.learn(engine, plain, training_set, _SharedWork(contest, "swcd")).final
 
     def features(rows: Examples) -> F32:
         table, points = (

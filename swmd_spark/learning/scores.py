@@ -73,6 +73,13 @@ def classification_scores(counts: Iterable[tuple[Any, Any, int]], classes: Seque
     }
 
 
+def accepted_scores(counts: Sequence[tuple[Any, Any, int]], classes: Sequence[Any], rows: int) -> dict[str, Any]:
+    """Score the triples that were accepted, among so many `rows`."""
+    taken = sum(count for _, _, count in counts)
+    errors = sum(count for label, prediction, count in counts if as_class(label, classes) != prediction)
+    return {"share": taken / rows, "error": errors / taken if taken else None, "rows": taken, "errors": errors}
+
+
 def among(shares: F64, numbers: I64, classes: int) -> F64:
     """Return rows of shares among more classes, in which their own have the given numbers."""
     wider = np.zeros((len(shares), classes))

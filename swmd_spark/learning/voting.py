@@ -38,15 +38,21 @@ class Vote:
 
 
 class HeldOut(NamedTuple):
-    """The vote on the rows that training did not fit, in the order of their ids."""
+    """Probabilities for rows, each from a fit without its fold, in the order of their ids."""
 
     ids: pa.Array
     shares: F64
     truth: I64
+    folds: I64
+    remoteness: F64
+
+    @property
+    def error(self) -> float:
+        return float(np.mean(self.shares.argmax(axis=1) != self.truth))
 
 
-def choose_vote(distances: F64, labels: I64, truth: I64, classes: int, k: int | None) -> tuple[Vote, float]:
-    """Return the vote with the lowest Brier score on held-out rows, and its error on them.
+def choose_vote(distances: F64, labels: I64, truth: I64, classes: int, k: int | None) -> Vote:
+    """Return the vote with the lowest Brier score on held-out rows.
 
     The error rate itself moves in steps of one document, and on a few hundred rows it would choose by chance.
     """
@@ -54,7 +60,6 @@ def choose_vote(distances: F64, labels: I64, truth: I64, classes: int, k: int | 
     def brier(vote: Vote) -> float:
         return round(len(truth) * brier_score(vote.probabilities(distances, labels, classes), truth), 6)
 
-    best = min(
+    return min(
         (Vote(count, power) for count in ([k] if k else range(1, MOST_VOTERS + 1)) for power in _POWERS), key=brier
     )
-    return best, float(np.mean(best.probabilities(distances, labels, classes).argmax(axis=1) != truth))

@@ -20,11 +20,11 @@ from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
 from swmd_spark.files.saved import Saved
 from swmd_spark.local.arguments import Location, Texts, as_contents, as_labels, on_disk
-from swmd_spark.models.model import Classified, Model
+from swmd_spark.models.classified import Classified
+from swmd_spark.models.model import Model
 from swmd_spark.models.part import Recipe
 from swmd_spark.models.record import Recorded
 from swmd_spark.options import Option, Settings
-from swmd_spark.report.diagrams import NEIGHBORS_DRAWN
 from swmd_spark.report.explanations import DocumentExplanation, explain_rows
 from swmd_spark.steps.inputs import of_contents
 from swmd_spark.text.contents import Content
@@ -82,7 +82,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         sentence's ratio and each word's contribution. A blend gives both.
         """
         with self._engine() as engine:
-            result = self._classify(engine, self._model.with_vote(listed=NEIGHBORS_DRAWN), [text])
+            result = self._classify(engine, self._model, [text])
             if result.tally.rejected and not result.model.linear:
                 raise InputError("X[0] has no known word, and so no distance. Leave it out.")
             return explain_rows(engine, result, result.rows.collect())[0]

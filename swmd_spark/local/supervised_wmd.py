@@ -13,7 +13,8 @@ from swmd_spark.errors import InputError
 from swmd_spark.local.arguments import Texts, as_contents
 from swmd_spark.local.base import Classifier, Location, parameters
 from swmd_spark.models.distance import Distance
-from swmd_spark.models.vote import VotePart, VoteRecipe
+from swmd_spark.models.vote import VotePart
+from swmd_spark.models.vote_training import VoteRecipe
 from swmd_spark.options import options_of
 from swmd_spark.report.explanations import PairExplanation, explain_pairs
 from swmd_spark.settings.commands import DistanceTraining
@@ -97,7 +98,7 @@ class SupervisedWMD(_Parameters, Classifier):
         super().__setstate__(state)
         if "_recorded" in state:
             with self._engine() as engine:
-                model = self._model.with_vote(distance=self._vote.distance.reopened(engine, "model"))
+                model = self._model.reopened(engine)
             self._recorded = replace(self._recorded, model=model)
 
     @property

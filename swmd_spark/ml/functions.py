@@ -1,7 +1,7 @@
 """A model as functions on columns. Each task gives its batches to the same model on a local engine."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,37 +24,39 @@ from swmd_spark.steps.vectors import still_open
 _MOST_SENT_BYTES = 1 << 30  # of the vectors' files, which every executor needs to look up new words
 
 
+def _files_of(value: Model | Distance) -> list[Path]:
+    """Return the files of all the vectors and encoders that are still there."""
+    files: list[Path] = []
+    value.placed(lambda source: files.extend(source.files))
+    return [file for file in dict.fromkeys(files) if file.exists()]
+
+
 def fits_in_tasks(engine: Engine, model: Model) -> bool:
-    if model.vote is None:
-        return True
-    files = source.files if (source := model.vote.distance.source) and not engine.in_process else ()
-    return (
-        model.vote.corpus.portable and sum(file.stat().st_size for file in files if file.exists()) <= _MOST_SENT_BYTES
-    )
+    size = 0 if engine.in_process else sum(file.stat().st_size for file in _files_of(model))
+    return model.vote is None or (model.vote.corpus.portable and size <= _MOST_SENT_BYTES)
 
 
 @dataclass(frozen=True)
 class _Sent:
-    """A model or a distance, with the files of its vectors if those are still there."""
+    """A model or a distance, with the files of its sources if those are as they were."""
 
     value: Shared[Any]
-    files: tuple[Shared[Path], ...]
+    files: tuple[tuple[Path, Shared[Path]], ...]
 
     @classmethod
     def of(cls, engine: Engine, value: Model | Distance) -> "_Sent":
         distance = value if isinstance(value, Distance) else value.vote and value.vote.distance
-        source = distance and still_open(engine, distance.lexicon, distance.source)
-        return cls(engine.share(value), tuple(map(engine.share_file, source.files if source else ())))
+        source = distance and distance.source
+        changed = source.files if distance and source and not still_open(engine, distance.lexicon, source) else ()
+        files = (file for file in _files_of(value) if file not in changed)
+        return cls(engine.share(value), tuple((file, engine.share_file(file)) for file in files))
 
     @functools.lru_cache(maxsize=4)  # noqa: B019 (a worker is meant to keep them, with what they have looked up)
     def get(self) -> Any:
-        def placed(distance: Distance) -> Distance:
-            files = [file.get() for file in self.files]
-            return replace(distance, source=distance.source.at(files) if distance.source and files else None)
-
-        if isinstance(value := self.value.get(), Distance):
-            return placed(value)
-        return value.with_vote(distance=placed(value.vote.distance)) if value.vote else value
+        copies = {file: copy.get() for file, copy in self.files}
+        return self.value.get().placed(
+            lambda source: source.at(map(copies.get, source.files)) if copies.keys() >= {*source.files} else None
+        )
 
 
 def answer_function(engine: SparkEngine, model: Model, k: int | None) -> Any:

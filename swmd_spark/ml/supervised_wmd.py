@@ -13,7 +13,8 @@ from swmd_spark.ml.functions import distance_function
 from swmd_spark.ml.model import ClassifierModel
 from swmd_spark.ml.params import Stage, with_params
 from swmd_spark.models.record import Recorded
-from swmd_spark.models.vote import VotePart, VoteRecipe
+from swmd_spark.models.vote import VotePart
+from swmd_spark.models.vote_training import VoteRecipe
 from swmd_spark.options import options_of
 from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.distance import SearchSettings, SolverSettings

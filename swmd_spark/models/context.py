@@ -17,7 +17,7 @@ from swmd_spark.files.saved import Saved
 from swmd_spark.settings.distance import DEFAULT_CONTEXT_WEIGHT, TextSettings
 from swmd_spark.steps.embedding import EMBEDDING, with_embeddings
 from swmd_spark.text.vectors.encoder import Encoder
-from swmd_spark.text.vectors.source import VectorSource
+from swmd_spark.text.vectors.source import Placing, VectorSource
 from swmd_spark.transport.context import as_codes
 
 WINDOWS = 1  # of a long text, that new work reads
@@ -65,6 +65,9 @@ class Embedder:
         else:
             encoder = next(filter(None, map(self.is_at, filter(None, (moved, own.origin, own.spec)))), None)
         return Embedder(replace(own, spec=encoder.spec, origin=encoder.origin) if encoder and moved else own, encoder)
+
+    def placed(self, place: Placing) -> "Embedder":
+        return replace(self, encoder=self.encoder and place(self.encoder))
 
     def add_to(self, engine: Engine, rows: Rows) -> Rows:
         """Take rows whose words have been counted. Those that an earlier part has embedded stay as they are."""

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F64
-from swmd_spark.columns import TEXT, TEXTS, lists_to_matrix, matrix_to_lists
+from swmd_spark.columns import BYTES, TEXT, TEXTS, lists_to_matrix, matrix_to_lists
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
@@ -35,7 +35,7 @@ from swmd_spark.steps.vectors import look_up_on, open_vectors, reopen_vectors
 from swmd_spark.text.coverage import check_coverage, coverage_of
 from swmd_spark.text.language import check_language
 from swmd_spark.text.lexicon import Lexicon, Numbering, TextRules
-from swmd_spark.text.vectors.source import Found, VectorSource
+from swmd_spark.text.vectors.source import Found, Placing, VectorSource
 from swmd_spark.transport import solving
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric, Parameters
@@ -103,6 +103,11 @@ class Distance:
             lexicon = replace(lexicon, spec=source.spec, origin=source.origin)
         context = context and replace(context, embedder=context.embedder.reopened(moved, source))
         return Distance(lexicon, self.parameters, source, context=context)
+
+    def placed(self, place: Placing) -> "Distance":
+        """Replace each open source, as a task must whose files are copies."""
+        context = self.context and replace(self.context, embedder=self.context.embedder.placed(place))
+        return replace(self, source=self.source and place(self.source), context=context)
 
     def write(self, draft: Draft) -> dict[str, Any]:
         """Write the tables, and return the rest for the manifest."""
@@ -182,12 +187,12 @@ class Distance:
         sources: Sequence[Input],
         *,
         check: Callable[[Rows], object] | None = None,
-        keep_content: bool = False,
+        keep: Collection[str] = (),
     ) -> tuple["Distance", list[Prepared]]:
         """Turn inputs into numbered documents. Only their vocabulary comes to this process.
 
-        `check` may refuse the first input's usable rows before any vector is looked up. With `keep_content`, the
-        rows keep their `content`, and their `embedding` if there is context.
+        `check` may refuse the first input's usable rows before any vector is looked up. The rows `keep` their
+        `content` or, if there is context, their `embedding` only on request.
         """
         rules, reported = self.lexicon.rules, not all(source.casual for source in sources)
         encoder = self.source if self.source and self.source.knows_every_word else None
@@ -195,14 +200,14 @@ class Distance:
         with engine.stage("Reading documents"):
             bags = [count_words(source.rows, rules, cap=bool(encoder)) for source in sources]
             bags = [note_contents(rows, sampled=bool(encoder) and reported) for rows in bags]
-            bags = [(rows if keep_content or self.context else rows.drop("content")).keep() for rows in bags]
+            bags = [(rows if "content" in keep or self.context else rows.drop("content")).keep() for rows in bags]
             sources = list(map(with_unique_ids, sources, bags))
             if check:
                 check(bags[0].where("reason", None))
             used = {word for rows in bags for word in rows.entries("words").to_pylist()}
         distance, fall_backs = self._extended(engine, used, has_texts)
         if context := self.context:
-            dropped = () if keep_content else ("content", "embedding")
+            dropped = {"content", "embedding"}.difference(keep)
             coded = (context.coded(engine, context.embedder.add_to(engine, source.rows)) for source in sources)
             sources = [replace(one, rows=rows.drop(*dropped)) for one, rows in zip(sources, coded, strict=True)]
         with engine.stage("Numbering words"):
@@ -252,12 +257,22 @@ class Distance:
             "max_words": rules.max_words,
             "no_normalize": not rules.normalize,
             "context": self.context.embedder.provenance.spec if self.context else "none",
-            "context_weight": self.context.weight if self.context else 0.0,
         }
-        vectors = lexicon.provenance | {"available": self.source is not None}
-        progress.facts |= {"vectors": vectors, "coverage": coverage}
+        weight, vectors = (
+            self.context.weight if self.context else 0.0,
+            lexicon.provenance | {"available": self.source is not None},
+        )
+        progress.facts |= {"vectors": vectors, "coverage": coverage, "context_weight": weight}
 
     # For documents that this distance was prepared with
+
+    def recoded(self, engine: Engine, corpus: Corpus) -> Corpus:
+        """Give documents that still have their `embedding` the context of this distance instead."""
+        if "embedding" not in corpus.types:
+            return corpus
+        rows = corpus.rows(engine).drop("context")
+        rows = self.context.coded(engine, rows) if self.context else rows.add(lambda _: {}, context=BYTES)
+        return replace(corpus, documents=rows.drop("embedding"))
 
     def neighbors(self, engine: Engine, queries: Corpus, corpus: Corpus, settings: SearchSettings) -> search.Matches:
         with engine.stage("Searching"):

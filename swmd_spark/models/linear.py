@@ -16,7 +16,7 @@ from swmd_spark.files.output import Draft, read_summary
 from swmd_spark.files.saved import Saved
 from swmd_spark.learning.sparse.attribution import sentence_ratios, word_contributions
 from swmd_spark.learning.sparse.model import SparseModel
-from swmd_spark.models.part import Part
+from swmd_spark.models.part import LeadingPart
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.steps.bags import bags_of, reject_unknown
 from swmd_spark.steps.inputs import Input
@@ -28,7 +28,7 @@ _SECONDS_A_DOCUMENT, _DOCUMENTS_A_TASK = 2e-3, 50_000  # rough, for sizing their
 
 
 @dataclass(frozen=True, eq=False)
-class LinearPart(Part):
+class LinearPart(LeadingPart):
     name = "sparse"
 
     weights: SparseModel
@@ -112,7 +112,7 @@ class LinearPart(Part):
         return details | {"prior": self.class_shares.tolist()}
 
     @classmethod
-    def read(cls, engine: Engine, saved: Saved, classes: pa.Array, moved_vectors: str | None) -> Self:
+    def read(cls, engine: Engine, saved: Saved, classes: pa.Array) -> Self:
         details, vocabulary = saved.details, saved.table("vocabulary")
         model = SparseModel(
             classes.to_pylist(),

@@ -1,31 +1,24 @@
 """Train a linear part: alone, or to blend with a vote."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from swmd_spark.arrays import F64
-from swmd_spark.columns import in_order, positions, spelled
+from swmd_spark.columns import spelled
 from swmd_spark.engine.base import Engine, one_blas_thread
-from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
 from swmd_spark.kernels import warming
-from swmd_spark.learning import blend
-from swmd_spark.learning.scores import among
 from swmd_spark.learning.sparse.brown import read_paths
-from swmd_spark.learning.sparse.model import SparseModel
 from swmd_spark.learning.sparse.parser import load_parser
 from swmd_spark.learning.sparse.topics import load_sampler
 from swmd_spark.learning.sparse.training import Supplied, train
 from swmd_spark.models.linear import LinearPart
 from swmd_spark.models.part import Run, Trained
-from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings, SparseTraining
 from swmd_spark.steps.analysing import form_shards, shard_count
 from swmd_spark.steps.bags import count_classes, read_bags, report_truncated, rules_of
 from swmd_spark.steps.checkpoints import run_key
 from swmd_spark.steps.inputs import ColumnFinder, Input
 from swmd_spark.steps.reading import open_table
-from swmd_spark.steps.sampling import has_id
 from swmd_spark.text.lexicon import EVERY_WORD, TextRules
 
 _GROUP_COLUMNS = ("group", "word")
@@ -38,7 +31,7 @@ class LinearRecipe:
     rules: TextRules = EVERY_WORD
     supplied: Supplied = Supplied()  # noqa: RUF009 (it is frozen)
     shards: int | None = None
-    blend_seed = None
+    blends = False
 
     @classmethod
     def of(
@@ -113,39 +106,3 @@ def _read_groups(engine: Engine, location: str) -> list[list[str]]:
     if not groups:
         raise InputError(f"--groups-table is empty. {remedy}")
     return [groups[name] for name in sorted(groups)]
-
-
-def fit_to_blend(engine: Engine, source: Input, vote: Trained, seed: int) -> tuple[Trained, blend.Choice]:
-    """Weigh a linear part against a vote on the vote's held-out rows, and then fit it on all rows.
-
-    It also learns from rows that have no word with a vector, so it may have more classes.
-    """
-    warming.prepare("sparse")
-    rules = vote.part.rules.every_word()
-    bags, choice, held_out = read_bags(engine, replace(source, unique=True), rules), blend.Choice(), vote.held_out
-    classes, shares = count_classes(bags.used)
-    count = shard_count(engine, bags.words, len(classes))
-
-    def fitter(documents: Rows) -> Callable[[SparseSettings], SparseModel]:
-        corpora = form_shards(engine, documents, count, choice.sparse, rules, seed)
-        return lambda settings: train(corpora, settings, Supplied(), seed, Progress()).model
-
-    with one_blas_thread():
-        if held_out:
-            with engine.stage("Weighing the parts"):
-                ids, numbers = held_out.ids, positions(vote.part.classes, classes)
-                others = bags.used.filter(lambda batch: ~has_id(batch, ids))
-                table = bags.used.select("id", "words", "counts").filter(lambda batch: has_id(batch, ids)).collect()
-                judged = list(zip(*in_order(table, ["id"]).drop_columns("id").to_pydict().values(), strict=True))
-                if len(seen := others.select("label").totals(["label"])["label"]) > 1:
-                    fit = fitter(others)
-
-                    def answers(settings: SparseSettings) -> F64:
-                        return among(fit(settings).answers(judged), positions(seen, classes), len(classes))
-
-                    choice = blend.choose(
-                        among(held_out.shares, numbers, len(classes)), numbers[held_out.truth], answers
-                    )
-        with engine.stage("Fitting the sparse part"):
-            weights = fitter(bags.used)(choice.sparse)
-    return Trained(LinearPart(weights, rules, classes, shares), bags.tally), choice

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import pyarrow as pa
 
@@ -17,17 +17,18 @@ from swmd_spark.settings.budget import Budget
 from swmd_spark.steps.inputs import Input
 from swmd_spark.steps.tally import Tally
 from swmd_spark.text.lexicon import TextRules
+from swmd_spark.text.vectors.source import Placing
+
+if TYPE_CHECKING:
+    from swmd_spark.models.context import Embedder
+    from swmd_spark.steps.training import TrainingSet
 
 
 class Part(ABC):
     """One way to give each class a probability. It never changes."""
 
-    name: ClassVar[str]  # of its column, and of its subfolder if it is not a model's first part
+    name: ClassVar[str]  # of its column, and of its subfolder if it has one
     classes: pa.Array
-
-    @property
-    @abstractmethod
-    def rules(self) -> TextRules: ...
 
     @abstractmethod
     def score(self, engine: Engine, source: Input) -> tuple[Self, Input]:
@@ -37,12 +38,16 @@ class Part(ABC):
         """
 
     @abstractmethod
-    def prior(self, engine: Engine) -> F64:
-        """Return the probabilities for a text that says nothing."""
-
-    @abstractmethod
     def explain(self, engine: Engine, rows: Rows, count: int) -> Iterator[tuple[str, Rows]]:
         """Yield named tables, in the order to write them in, on `count` scored rows that have a `prediction`."""
+
+    def reopened(self, engine: Engine, moved_vectors: str | None = None) -> Self:
+        """Open the vectors and encoders of a part that was read or unpickled, where they were or have moved to."""
+        return self
+
+    def placed(self, place: Placing) -> Self:
+        """Replace each open source of vectors or embeddings."""
+        return self
 
     @abstractmethod
     def write(self, draft: Draft) -> dict[str, Any]:
@@ -50,7 +55,19 @@ class Part(ABC):
 
     @classmethod
     @abstractmethod
-    def read(cls, engine: Engine, saved: Saved, classes: pa.Array, moved_vectors: str | None) -> Self: ...
+    def read(cls, engine: Engine, saved: Saved, classes: pa.Array) -> Self: ...
+
+
+class LeadingPart(Part):
+    """A part that can be a model by itself."""
+
+    @property
+    @abstractmethod
+    def rules(self) -> TextRules: ...
+
+    @abstractmethod
+    def prior(self, engine: Engine) -> F64:
+        """Return the probabilities for a text that says nothing."""
 
 
 class Run(NamedTuple):
@@ -61,16 +78,18 @@ class Run(NamedTuple):
 
 
 class Trained(NamedTuple):
-    part: Part
+    part: LeadingPart
     tally: Tally
     held_out: HeldOut | None = None
+    rows: "TrainingSet | None" = None  # these two are for a part that is to be blended with this one
+    embedder: "Embedder | None" = None
 
 
 class Recipe(Protocol):
     """All that training a part needs, besides the documents."""
 
     @property
-    def blend_seed(self) -> int | None:
-        """The seed of a linear part that is to be blended with this one, if any is."""
+    def blends(self) -> bool:
+        """Whether a linear classifier is to be blended with this part."""
 
     def fit(self, engine: Engine, source: Input, run: Run) -> Trained: ...

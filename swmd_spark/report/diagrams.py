@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-NEIGHBORS_DRAWN = 3
+from swmd_spark.learning.trust import NEAREST
+
+NEIGHBORS_DRAWN = NEAREST  # which every search for a vote finds
 _LINKS, _SWEEPS = 12, 3
 _ROW, _THICKEST = 21, 13  # pixels
 _SHADED_CHARACTERS, _SENTENCE_CHARACTERS = 12_000, 1500

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from swmd_spark.columns import as_batch, positions, types_of
 from swmd_spark.engine.base import Engine
+from swmd_spark.models.classified import Classified
 from swmd_spark.models.distance import Distance
-from swmd_spark.models.model import Classified
 from swmd_spark.models.vote import VotePart
 from swmd_spark.report import diagrams
 from swmd_spark.report.markup import render
@@ -99,7 +99,8 @@ def _explain_neighbors(vote: VotePart, query: Documents, stored: pa.Table) -> li
     """Explain one query's nearest training documents, given in order as rows of `documents/`, with any `text`."""
     documents = Documents.from_table(stored)
     pairs = explain_pairs(vote.distance, query.take(np.zeros(len(stored), np.int64)), documents)
-    shares = vote.vote.shares(np.array([[pair.distance for pair in pairs]]))[0].tolist()
+    distances, labels = np.array([[pair.distance for pair in pairs]]), positions(stored["label"], vote.classes)
+    shares = vote.ballots().votes(distances, labels[None])[0].tolist()
     found = zip(stored.to_pylist(), shares, pairs, heaviest_words(vote.distance, documents), strict=True)
     return [Neighbor(row["id"], row["label"], share, pair, own, row.get("text")) for row, share, pair, own in found]
 

@@ -8,7 +8,7 @@ from swmd_spark.settings.budget import TuneOptions
 from swmd_spark.settings.distance import SearchSettings, SolverSettings, TextSettings
 from swmd_spark.settings.inputs import ReadSettings, WithinOption
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES, MOST_PAIRS
-from swmd_spark.settings.training import TrainingSettings
+from swmd_spark.settings.training import EXACT_HELP, AcceptingOption, TrainingSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,12 +124,30 @@ class TrainOptions(InputOptions, JobOptions, DistanceTraining, TuneOptions, Resu
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(InputOptions, JobOptions, StoredVectorsOption, SkipOption):
+class ScoringOptions(InputOptions, JobOptions, StoredVectorsOption, SkipOption):
+    exact: bool = option(EXACT_HELP, default=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(ScoringOptions):
     model: str = option("A trained model.", metavar="MODEL")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PromoteOptions(PredictOptions):
+class PredictOptions(ScoringOptions, AcceptingOption):
+    model: str | None = option("A trained model.", default=None, metavar="MODEL")
+    index: str | None = option(
+        "An index whose labelled documents vote, instead of --model.", default=None, metavar="INDEX"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.model is None) == (self.index is None):
+            raise InputError("Give either --model or --index, to label the rows with.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromoteOptions(ModelOptions):
     model: str = option("The candidate.", metavar="MODEL")
     output: str = option("The model in service, which the candidate may replace.", metavar="MODEL")
     margin: float = option(

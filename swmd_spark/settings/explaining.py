@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from swmd_spark.errors import InputError
 from swmd_spark.options import option
-from swmd_spark.settings.commands import PredictOptions
+from swmd_spark.settings.commands import ModelOptions
 
 MOST_SHOWN = 50
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainOptions(PredictOptions):
+class ExplainOptions(ModelOptions):
     pairs: str | None = option(
         "A table of left_id and right_id, both in --input. Default: each document and the neighbours that vote on it.",
         default=None,
@@ -19,7 +19,7 @@ class ExplainOptions(PredictOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportOptions(PredictOptions):
+class ReportOptions(ModelOptions):
     show: tuple[str, ...] = option("A document of --input to explain. Give it once for each.", default=(), metavar="ID")
     training_input: str | None = option(
         "The model's training documents, so that the report can quote them: a model stores only their words.",

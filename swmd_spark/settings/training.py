@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from swmd_spark.options import Settings, option
 
+EXACT_HELP = "Vote from an exact search, even where a shortlist was as accurate on held-out rows."
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Settings):
@@ -11,7 +13,7 @@ class TrainingSettings(Settings):
 
     method: str = option(
         "swmd learns the start and then takes steps; swcd stops after the start; wmd learns no distance; "
-        "blend adds a sparse classifier to swmd.",
+        "blend adds a linear classifier to swmd.",
         default="swmd",
         choices=("swmd", "swcd", "wmd", "blend"),
     )
@@ -38,10 +40,23 @@ class TrainingSettings(Settings):
         at_least=0,
     )
     held_out: float = option(
-        "Share of the rows, up to about 2,000, on which stopping and the vote are chosen.",
+        "Share of the rows, up to about 2,000, in each fold on which stopping, the vote and the confidence are chosen.",
         default=0.15,
         at_least=0,
         at_most=0.5,
     )
     k: int | None = option("Neighbours that vote. Default: chosen on held-out rows.", default=None, at_least=1)
+    exact: bool = option(EXACT_HELP, default=False)
     seed: int = option("Seed of every random choice.", default=0, at_least=0, at_most=2**31 - 2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcceptingOption(Settings):
+    """Which answers to take without a person."""
+
+    max_error: float | None = option(
+        "Add `accepted`: true for as many rows as can be taken while the error among them stays near this fraction.",
+        default=None,
+        at_least=0,
+        at_most=1,
+    )

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from swmd_spark.columns import BYTES, LONG, Batch, Columns, as_mask, columns_of, matrix_to_bytes
+from swmd_spark.columns import BYTES, LONG, Batch, Columns, as_mask, columns_of, lengths_of, matrix_to_bytes
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.steps.encoding import shared_files
@@ -15,14 +15,14 @@ from swmd_spark.text.vectors.encoder import embed
 from swmd_spark.text.vectors.hub import EncoderFiles
 
 EMBEDDING = np.float16  # of the column `embedding`
-_SECONDS_A_WORD, _WORDS_A_WINDOW = 1e-3, 100  # rough, for sizing tasks
+_SECONDS_A_WORD, _WORDS_A_WINDOW = 3e-4, 100  # rough, for sizing tasks
 
 
 def with_embeddings(engine: Engine, rows: Rows, files: EncoderFiles, windows: int) -> Rows:
     """Add `embedding` to rows whose words have been counted. A text that has only stop words gets one too."""
 
     def sizes(batch: Batch) -> list[Columns]:
-        words = np.asarray(batch["length"]).clip(3, windows * _WORDS_A_WINDOW).sum()
+        words = lengths_of(batch["counts"]).clip(3, windows * _WORDS_A_WINDOW).sum()
         return [{"texts": [len(batch)], "words": [words]}]
 
     def work(_: int, batch: Batch) -> Iterator[Columns]:
@@ -33,7 +33,7 @@ def with_embeddings(engine: Engine, rows: Rows, files: EncoderFiles, windows: in
         yield columns_of(batch) | {"embedding": found.take(pa.array(np.cumsum(wanted) - 1, mask=~wanted))}
 
     with engine.stage("Encoding texts"):
-        shared, parts = shared_files(engine, files), rows.select("length").map(sizes, {"texts": LONG, "words": LONG})
+        shared, parts = shared_files(engine, files), rows.select("counts").map(sizes, {"texts": LONG, "words": LONG})
         texts, words = (sum(column.to_pylist()) for column in parts.collect().columns)
         tasks = engine.tasks_for(words * _SECONDS_A_WORD, texts)
         rows = rows.group("text_hash", tasks, work, rows.types | {"embedding": BYTES}).keep()  # equal texts meet

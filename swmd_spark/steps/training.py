@@ -1,78 +1,95 @@
-"""Learn a distance's parameters, and choose its vote. Shards stay where they are, and only gradients travel."""
+"""Learn a distance's parameters, and search with each fold held out. Shards stay where they are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F32, Mask
-from swmd_spark.columns import Batch, as_array, in_order, positions
-from swmd_spark.engine.base import Engine, Held, Shared
+from swmd_spark.arrays import F32
+from swmd_spark.columns import Batch, bytes_to_matrix, lengths_of, positions
+from swmd_spark.engine.base import Engine, Held
+from swmd_spark.engine.rows import Rows
 from swmd_spark.learning.checkpoint import Checkpoint
 from swmd_spark.learning.distance import splitting
+from swmd_spark.learning.distance.fold import Goal
 from swmd_spark.learning.distance.shard import Shard
-from swmd_spark.learning.distance.trainer import learn
-from swmd_spark.learning.voting import MOST_VOTERS, HeldOut, Vote, choose_vote
-from swmd_spark.settings.distance import SearchSettings
+from swmd_spark.learning.distance.splitting import NO_FOLD, Folds
+from swmd_spark.learning.distance.trainer import Learned, learn
 from swmd_spark.settings.training import TrainingSettings
-from swmd_spark.steps.corpus import Block, Corpus
-from swmd_spark.steps.search import search, voters
-from swmd_spark.transport.metric import Metric, Parameters
+from swmd_spark.steps.corpus import Block, Corpus, Prepared
+from swmd_spark.steps.embedding import EMBEDDING
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Labelled documents, some of which are held out of the fitting."""
+    """Labelled documents, and the folds of them that are held out in turn."""
 
-    corpus: Corpus
+    prepared: Prepared  # whose rows have their `content`, and their `embedding` if there is context
     classes: pa.Array
-    held_out: Corpus  # gathered, since they are few
+    folds: Folds
+    judged: pa.Table  # the rows of the folds, which are few
 
     @classmethod
-    def of(cls, engine: Engine, corpus: Corpus, classes: pa.Array, settings: TrainingSettings) -> "TrainingSet":
-        count = corpus.count
-        rows = corpus.rows(engine).filter(
-            lambda batch: splitting.is_held_out(np.asarray(batch["key"]), count, settings)
-        )
-        table = rows.collect()
-        return cls(corpus, classes, Corpus.of(table if splitting.leaves_enough(len(table), count) else table[:0], True))
+    def of(cls, prepared: Prepared, classes: pa.Array, settings: TrainingSettings) -> "TrainingSet":
+        count = prepared.corpus.count
+        folds = Folds.of(count, settings)
+        table = _documents(prepared).filter(lambda batch: folds.of_keys(np.asarray(batch["key"])) != NO_FOLD).collect()
+        sizes = np.bincount(folds.of_keys(np.asarray(table["key"])), minlength=1)
+        if not len(table) or not splitting.leaves_enough(sizes.max(), count):
+            return cls(prepared, classes, Folds(), table[:0])
+        return cls(prepared, classes, folds._replace(number=len(sizes)), table)
+
+    @property
+    def documents(self) -> Rows:
+        return _documents(self.prepared)
 
     def learn(
-        self, engine: Engine, vectors: F32, settings: TrainingSettings, checkpoint: Checkpoint, *, here: bool
-    ) -> tuple[Parameters, dict[str, Any]]:
-        """Return the parameters, and how they were reached. With `here`, the steps run in this process."""
-        classes, keys = self.classes, self._held_out_keys
+        self,
+        engine: Engine,
+        vectors: F32,
+        context_weights: Sequence[float],
+        settings: TrainingSettings,
+        checkpoint: Checkpoint,
+        *,
+        here: bool,
+    ) -> Learned:
+        """With `here`, the steps run in this process."""
+        classes, folds, corpus = self.classes, self.folds, self.prepared.corpus
         shared = Held(vectors) if here else engine.share(vectors)
 
         def make(batch: Batch) -> Shard:
             table, documents = Block.of(batch)
-            return Shard(documents, positions(table["label"], classes), _among(table, keys), shared.get())
+            labels, own = positions(table["label"], classes), folds.of_keys(np.asarray(table["key"]))
+            return Shard(documents, labels, own, shared.get(), embeddings_of(table))
 
-        count = splitting.shard_count(self.corpus.count, self.corpus.words)
-        with engine.runner(self.corpus.rows(engine), count, make, here=here) as (run, shards):
+        count = splitting.shard_count(corpus.count, corpus.words)
+        goal = Goal(len(vectors), len(classes), max(1, folds.number), context_weights)
+        with engine.runner(self.documents.drop("context"), count, make, here=here) as (run, shards):
             learned = checkpoint.once(
-                "distance", lambda: learn(run, shards, len(vectors), settings, engine.progress, checkpoint)
+                "distance", lambda: learn(run, shards, goal, settings, engine.progress, checkpoint)
             )
         report = {"gradients": "driver" if here else "executors", "shards": len(shards), **learned.convergence}
-        return learned.parameters, report
+        return learned._replace(convergence=report)
 
-    def choose_vote(self, engine: Engine, metric: Shared[Metric], k: int | None) -> tuple[Vote, float, HeldOut]:
-        """Search the other rows for the held-out ones. Return the best vote, and its error and shares on those."""
-        corpus, held_out, keys = self.corpus, self.held_out, self._held_out_keys
-        rows = corpus.rows(engine).filter(lambda batch: ~_among(batch, keys))
-        others = Corpus(rows, corpus.count - held_out.count, corpus.words - held_out.words, True)
-        matches = search(engine, metric, held_out, others, SearchSettings(k=k or MOST_VOTERS))
-        table = in_order(matches.rows.select("id", "label", "neighbors").collect(), ["id"])
-        (distances, labels), truth = voters(table["neighbors"], self.classes), positions(table["label"], self.classes)
-        vote, error = choose_vote(distances, labels, truth, len(self.classes), k)
-        shares = vote.probabilities(distances, labels, len(self.classes))
-        return vote, error, HeldOut(as_array(table["id"], table["id"].type), shares, truth)
-
-    @property
-    def _held_out_keys(self) -> np.ndarray:
-        return np.unique(self.held_out.table["key"])
+    def sides(self, engine: Engine, fold: int) -> tuple[Corpus, Corpus]:
+        """Return a fold's rows, and all the others."""
+        folds, corpus = self.folds, self.prepared.corpus
+        own = self.judged.filter(folds.of_keys(np.asarray(self.judged["key"])) == fold)
+        whole = engine.table(self.judged) if len(self.judged) == corpus.count else self.documents
+        others = whole.filter(lambda batch: folds.of_keys(np.asarray(batch["key"])) != fold)
+        words = int(lengths_of(own["word_ids"]).sum())
+        rest = Corpus(others, corpus.count - len(own), corpus.words - words, True)
+        return Corpus(engine.table(own), len(own), words, True), rest
 
 
-def _among(batch: Batch, keys: np.ndarray) -> Mask:
-    return np.isin(np.asarray(batch["key"]), keys)
+def _documents(prepared: Prepared) -> Rows:
+    rows = prepared.source.rows.where("reason", None)
+    return rows.select(*(name for name in rows.types if name in prepared.corpus.types or name == "embedding"))
+
+
+def embeddings_of(batch: Batch) -> F32 | None:
+    """Return those of rows that all have one, or else have no such column."""
+    if "embedding" not in batch.schema.names:
+        return None
+    return bytes_to_matrix(batch["embedding"], EMBEDDING).astype(np.float32)

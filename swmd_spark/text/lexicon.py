@@ -1,10 +1,11 @@
 """The rules that turn text into numbered words, and the vector of each number."""
 
 import hashlib
+import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from itertools import filterfalse
+from itertools import filterfalse, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from swmd_spark.text.vectors.source import Found, VectorSource
 from swmd_spark.text.words import Joined, count_words, most_frequent, tokenizer
 
 _LARGEST_VALUE = 1e9  # in a raw vector; sums of squares must stay well inside float32
+_STOPS = re.compile(r"\n|(?<=[。！？])|(?<=[.!?])\s|(?<=[.!?][\"'”’)])\s")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class TextRules:
     version: int = TEXT_RULES
     keep_case: bool = False
     joined: Joined = "whole"
+    pairs: bool = False  # whether two words in a row, with a space between, count as a word too
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> "TextRules":
@@ -41,7 +44,8 @@ class TextRules:
 
     def stored(self) -> dict[str, Any]:
         """Return the rules in the types of a manifest."""
-        return self.__getstate__() | {"stop_words": sorted(self.stop_words)}
+        stored = self.__getstate__() | {"stop_words": sorted(self.stop_words)}
+        return {name: value for name, value in stored.items() if name != "pairs" or value}
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -67,11 +71,17 @@ class TextRules:
     def bag(self, content: str | Sequence[str | None] | None) -> tuple[list[str], list[int]]:
         """Count the words of a text, or of tokens, which are used as they are."""
         if not isinstance(content, str):
-            return count_words(filter(None, content or ()), frozenset())
-        words = self.split(content)
+            return count_words(self._with_pairs(list(filter(None, content or ()))), frozenset())
+        if self.pairs:  # none spans two sentences, so that a text's bag is the sum of its sentences'
+            words = [word for part in _STOPS.split(content) for word in self._with_pairs(self.split(part))]
+        else:
+            words = self.split(content)
         if self.keep_case and self.stop_words:
             words = [word for word in words if word.islower() or not self.is_stop_word(word)]
         return count_words(words, self.stop_words)
+
+    def _with_pairs(self, words: list[str]) -> list[str]:
+        return [*words, *map(" ".join, pairwise(words))] if self.pairs else words
 
     def fall_backs(self, words: Iterable[str], known: Container[str] = ()) -> dict[str, list[str]]:
         """Return the words that stand for each joined form that is not `known`, and for such forms among its parts."""

@@ -56,4 +56,6 @@ class Metric:
 
     def context_costs(self, left: I8, right: I8) -> F64:
         """Return the context term between the codes of each row. It adds to the distance between the words."""
+        if not left.shape[1]:
+            return np.zeros(len(right))
         return self.context_factor(left.shape[1]) * paired_gaps(left, right).astype(np.float64)

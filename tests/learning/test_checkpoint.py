@@ -36,8 +36,8 @@ def test_the_distance(settings):
         resumed = Recorder(whole.saved[at])
         got = fit(shards=2, checkpoint=resumed, batch_size=20, **settings)
         assert got.convergence == expected.convergence
-        np.testing.assert_array_equal(got.parameters.projection, expected.parameters.projection)
-        np.testing.assert_array_equal(got.parameters.weights, expected.parameters.weights)
+        np.testing.assert_array_equal(got.fit.parameters.projection, expected.fit.parameters.projection)
+        np.testing.assert_array_equal(got.fit.parameters.weights, expected.fit.parameters.weights)
         assert len(resumed.saved) <= len(whole.saved) - at
 
 

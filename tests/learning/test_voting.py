@@ -28,7 +28,9 @@ def test_a_tie_goes_to_the_nearer_class_and_padding_has_no_vote():
 
 def test_noisy_labels_get_many_voters():
     labels = (np.random.default_rng(0).random((300, 19)) < 0.3).astype(np.int64)
-    vote, error = choose_vote(np.tile(np.linspace(1, 1.1, 19), (300, 1)), labels, np.zeros(300, np.int64), 2, None)
+    distances = np.tile(np.linspace(1, 1.1, 19), (300, 1))
+    vote = choose_vote(distances, labels, np.zeros(300, np.int64), 2, None)
+    error = vote.probabilities(distances, labels, 2).argmax(axis=1).mean()
     assert vote.k > 14
     assert error < 0.1
 

@@ -81,6 +81,8 @@ LAYOUTS = {
         "best methods resumed skipped splits",
     ),
 }
+ADDED_TABLES = ("held_out", "words", "context_projection", "embedding_weights")
+ADDED_COLUMNS = {"documents": ", context binary", "flows": ", context_cost double", "predictions": ", novelty double"}
 
 
 def spelled(kind):
@@ -93,12 +95,14 @@ def spelled(kind):
 
 
 def assert_layout(folder, name, ids="string", labels="string"):
-    """The folder has just these tables and rejects/, and every file of a table has its columns. Keys may be added."""
+    """The folder has these tables and rejects/, whose files start with the released columns. Keys may be added."""
     tables, keys = LAYOUTS[name]
     found = {}
     for file in folder.rglob("*.parquet"):
         columns = ", ".join(f"{field.name} {spelled(field.type)}" for field in pq.read_schema(file))
-        found.setdefault(file.parent.relative_to(folder).as_posix(), set()).add(columns)
+        table = file.parent.relative_to(folder).as_posix()
+        if table in tables or table == "rejects" or table not in ADDED_TABLES:
+            found.setdefault(table, set()).add(columns.removesuffix(ADDED_COLUMNS.get(table, "") * (name != "compare")))
     assert found == {
         table: {columns.replace("ID", ids).replace("LABEL", labels)}
         for table, columns in (tables | {"rejects": REJECTS}).items()

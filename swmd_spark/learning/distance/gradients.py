@@ -5,8 +5,11 @@ D is the entropic objective min ⟨T, C⟩ + ε KL(T ‖ a bᵀ), whose derivati
     ∂D/∂zᵢ = 2 Σⱼ Tᵢⱼ (zᵢ − zⱼ), with zᵢ = A xᵢ        ∂D/∂log wᵢ = aᵢ (fᵢ − ⟨f, a⟩)
 
 Gradients are summed for each projected word, and one product with the word vectors gives that of A.
+
+With context, a pair's energy is τ (D + λ G) / (1 + λ), where G is the squared gap between the two texts' directions.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,7 +45,11 @@ class _Comparison(NamedTuple):
     table: Table
     solutions: Solutions
     objective: F64  # D
+    gaps: F64  # G
     same: Mask
+
+    def energies(self, temperature: float, context_weight: float) -> F64:
+        return temperature / (1 + context_weight) * (self.objective + context_weight * self.gaps)
 
 
 @dataclass(frozen=True)
@@ -53,31 +60,34 @@ class Batch:
     settings: TrainingSettings
     queries: I64
     tolerance: float = 1e-2
+    context_weight: float = 0.0
 
     def gradient(self, shard: Shard) -> Gradient:
         comparer, queries = _Comparer(self, shard), shard.fitting[self.queries]
         by_point, by_weight = np.zeros_like(comparer.view.metric.points), np.zeros(len(shard.vocabulary))
-        loss, skipped = 0.0, 0
+        loss, skipped, temperature = 0.0, 0, self.settings.temperature
         for query in queries:
             candidates = comparer.candidates(query)
             if not (shard.labels[candidates] == shard.labels[query]).any():
                 skipped += 1
                 continue
             comparison = comparer.compare(query, candidates)
-            own, slopes = loss_and_slopes(self.settings.temperature * comparison.objective, comparison.same)
+            own, slopes = loss_and_slopes(comparison.energies(temperature, self.context_weight), comparison.same)
             loss += float(own)
-            factors = self.settings.temperature * np.where(np.abs(slopes) > _NEGLIGIBLE, slopes, 0)
+            factors = temperature / (1 + self.context_weight) * np.where(np.abs(slopes) > _NEGLIGIBLE, slopes, 0)
             if factors.any():
                 comparer.add_gradient(query, comparison, factors, by_point, by_weight)
         moved = np.flatnonzero(by_point.any(axis=1) | (by_weight != 0))
         projection = by_point[moved].T @ shard.vectors[moved]
         return Gradient(projection, shard.vocabulary[moved], by_weight[moved].astype(np.float32), loss, skipped)
 
-    def held_out_losses(self, shard: Shard) -> F64:
+    def held_out_losses(self, context_weights: Sequence[float], shard: Shard) -> F64:
+        """Return the summed loss for each of some weights (rows), at several temperatures (columns)."""
         comparer, losses = _Comparer(self, shard), []
         for query in shard.held_out[self.queries]:
-            comparison = comparer.compare(query, comparer.candidates(query))
-            losses.append(held_out_losses(self.settings.temperature * comparison.objective, comparison.same))
+            found = comparer.compare(query, comparer.candidates(query))
+            energies = np.array([[found.energies(self.settings.temperature, weight)] for weight in context_weights])
+            losses.append(held_out_losses(energies, found.same))
         return np.sum(losses, axis=0)
 
 
@@ -89,21 +99,28 @@ class _Comparer:
         self._plans = Buffer()
         self._references = self.view.centroids[shard.fitting]
         self._lengths = np.einsum("ij,ij->i", self._references, self._references)
+        self._weight, self._directions = batch.context_weight, shard.directions() if batch.context_weight else None
+        self._gaps = np.zeros(len(shard.labels), np.float32)  # from the current query
 
     def candidates(self, query: int) -> I64:
-        """Return the fitting documents nearest by centroid, without those equal to the query."""
+        """Return the fitting documents nearest by centroid and context, without those equal to the query."""
         others = np.flatnonzero(self._shard.contents[self._shard.fitting] != self._shard.contents[query])
+        if self._directions is not None:
+            self._gaps = 2 - 2 * (self._directions @ self._directions[query])
         if len(others) > self._settings.candidates:
-            distances = (self._lengths - 2 * (self._references @ self.view.centroids[query]))[others]
+            distances = self._lengths - 2 * (self._references @ self.view.centroids[query])
+            distances = (distances + self._weight * self._gaps[self._shard.fitting])[others]
             others = np.sort(others[np.argpartition(distances, self._settings.candidates)[: self._settings.candidates]])
         return self._shard.fitting[others]
 
     def compare(self, query: int, candidates: I64) -> _Comparison:
+        """Take the query whose `candidates` were found last."""
         table = self._tables.one(*document(self.view.bags, query), self.view.bags, candidates)
         solutions = self._solver.entropic(table, np.arange(len(candidates)), potentials=True)
         f = solutions.f.reshape(len(candidates), -1)[:, : len(table.mass)]
         objective = f @ table.mass + np.add.reduceat(solutions.g * table.bags.mass, table.bags.starts[:-1])
-        return _Comparison(table, solutions, objective, self._shard.labels[candidates] == self._shard.labels[query])
+        same = self._shard.labels[candidates] == self._shard.labels[query]
+        return _Comparison(table, solutions, objective, self._gaps[candidates].astype(np.float64), same)
 
     def add_gradient(self, query: int, comparison: _Comparison, factors: F64, by_point: F32, by_weight: F64) -> None:
         """Add the gradient of Σ factors × D."""

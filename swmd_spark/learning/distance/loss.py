@@ -29,7 +29,7 @@ def loss_and_slopes(energies: np.ndarray, same: Mask) -> tuple[F64, np.ndarray]:
 
 
 def held_out_losses(energies: np.ndarray, same: Mask) -> F64:
-    """Return the rows' summed loss at several temperatures.
+    """Return the rows' summed loss at several temperatures, along a new last axis.
 
     The best of them judges how the distance ranks documents, and not how confident its scale happens to make it.
     """
@@ -37,5 +37,5 @@ def held_out_losses(energies: np.ndarray, same: Mask) -> F64:
     for scale in _TEMPERATURES:
         p = _exp(scale * logits)
         right = (p * same).sum(axis=-1) / p.sum(axis=-1)
-        losses.append(-np.log((right + _FLOOR) / (1 + _FLOOR)).sum())
-    return np.array(losses, np.float64)
+        losses.append(-np.log((right + _FLOOR) / (1 + _FLOOR)).sum(axis=-1))
+    return np.stack(losses, axis=-1).astype(np.float64)

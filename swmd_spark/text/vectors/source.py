@@ -89,6 +89,9 @@ class VectorSource(ABC):
         return np.flatnonzero(np.isin(np.frombuffer(catalogue, np.int64), wanted))
 
 
+Placing = Callable[[Any], Any]  # from a source to the one that is to stand for it
+
+
 def stamp_of(path: Path) -> tuple[int, ...]:
     """Return numbers that change when a file does."""
     status = path.stat()

@@ -13,7 +13,7 @@ from tests.references import problem, random_documents
 WORDS, QUERIES = 30, np.array([0, 1, 2])
 
 
-def reference_loss(vectors, documents, labels, projection, log_weights, settings):
+def reference_loss(vectors, documents, labels, projection, log_weights, settings, context):
     """The loss from POT's plans, in float64."""
     metric, total = Metric(vectors @ projection.T, np.exp(log_weights), squared=True), 0.0
     for query in QUERIES:
@@ -22,27 +22,31 @@ def reference_loss(vectors, documents, labels, projection, log_weights, settings
             a, b, costs = problem(metric, documents, query, documents, other)
             plan = ot.sinkhorn(a, b, costs, settings.epsilon, stopThr=1e-11, numItermax=20000)
             objectives.append((plan * costs).sum() + settings.epsilon * rel_entr(plan, np.outer(a, b)).sum())
-        logits = -settings.temperature * np.array(objectives)
+        weight, z = context
+        gaps = np.square(z[others] - z[query]).sum(axis=1)
+        logits = -settings.temperature * (np.array(objectives) + weight * gaps) / (1 + weight)
         total += logsumexp(logits) - logsumexp(logits[labels[others] == labels[query]])
     return total
 
 
 @pytest.mark.parametrize(
-    ("epsilon", "tolerance"), [(0.3, 1e-5), (0.02, 1e-4), (0.1, 1e-8)], ids=["shared", "staged", "log"]
+    ("epsilon", "tolerance", "weight"),
+    [(0.3, 1e-5, 0), (0.02, 1e-4, 0), (0.1, 1e-8, 0), (0.3, 1e-5, 0.5)],
+    ids=["shared", "staged", "log", "context"],
 )
-def test_gradients_match_finite_differences(epsilon, tolerance):
+def test_gradients_match_finite_differences(epsilon, tolerance, weight):
     random = np.random.default_rng(0)
     vectors, documents = random.normal(size=(WORDS, 6)).astype(np.float32), random_documents(random, 9, WORDS, 20, 4)
     labels, settings = np.arange(9) % 3, TrainingSettings(temperature=3.0, epsilon=epsilon)
     projection, log_weights = 0.2 * random.normal(size=(3, 6)), 0.5 * random.normal(size=WORDS)
     parameters = Parameters(projection.astype(np.float32), np.exp(log_weights).astype(np.float32))
-    gradient = Batch(parameters, settings, QUERIES, tolerance).gradient(
-        Shard(documents, labels, np.zeros(9, bool), vectors)
-    )
+    shard = Shard(documents, labels, np.full(9, -1), vectors, np.random.default_rng(1).normal(size=(9, 40)))
+    gradient = Batch(parameters, settings, QUERIES, tolerance, weight).gradient(shard)
+    context = weight, shard.directions()
 
     def loss(along_projection, along_weights):
         return reference_loss(
-            vectors, documents, labels, projection + along_projection, log_weights + along_weights, settings
+            vectors, documents, labels, projection + along_projection, log_weights + along_weights, settings, context
         )
 
     assert gradient.loss == pytest.approx(loss(0, 0), rel=1e-4)
@@ -58,7 +62,7 @@ def test_gradients_match_finite_differences(epsilon, tolerance):
 def test_a_query_with_no_neighbour_of_its_label_is_skipped_and_counted():
     random = np.random.default_rng(0)
     documents, vectors = random_documents(random, 4, WORDS, 8, 4), random.normal(size=(WORDS, 4)).astype(np.float32)
-    shard = Shard(documents, np.array([0, 1, 1, 1]), np.zeros(4, bool), vectors)
+    shard = Shard(documents, np.array([0, 1, 1, 1]), np.full(4, -1), vectors)
     parameters = Parameters(np.eye(4, dtype=np.float32), np.ones(WORDS, np.float32))
     gradient = Batch(parameters, TrainingSettings(), np.array([0])).gradient(shard)
     assert (gradient.skipped, gradient.loss, gradient.projection.any()) == (1, 0, False)

@@ -6,8 +6,9 @@ import pytest
 from swmd_spark.errors import InputError
 from swmd_spark.learning.checkpoint import NO_CHECKPOINT
 from swmd_spark.learning.distance.descent import descend
+from swmd_spark.learning.distance.fold import Goal
 from swmd_spark.learning.distance.shard import Shard
-from swmd_spark.learning.distance.splitting import is_held_out
+from swmd_spark.learning.distance.splitting import Folds
 from swmd_spark.learning.distance.trainer import learn
 from swmd_spark.learning.sharding import in_process
 from swmd_spark.progress import Progress
@@ -32,13 +33,14 @@ def documents(count, seed):
 
 def fit(shards=1, threads=2, scale=1.0, checkpoint=NO_CHECKPOINT, **settings):
     parts = {
-        n: Shard(documents(120, n), np.arange(120) % 3, np.arange(120) >= 100, VECTORS * scale) for n in range(shards)
+        n: Shard(documents(120, n), np.arange(120) % 3, np.arange(120) // 100 - 1, VECTORS * scale)
+        for n in range(shards)
     }
     with ThreadPoolExecutor(threads) as pool:
         return learn(
             in_process(parts, pool),
             list(parts),
-            len(VECTORS),
+            Goal(len(VECTORS), 3),
             TrainingSettings(**{"steps": 25} | settings),
             Progress(),
             checkpoint,
@@ -53,13 +55,13 @@ def error(metric):
 @pytest.mark.parametrize(("shards", "scale"), [(1, 1.0), (3, 1.0), (1, 500.0)])
 def test_learning_beats_plain_wmd(shards, scale):
     assert error(Metric(VECTORS)) > 0.1
-    assert error(Metric.learned(VECTORS * scale, fit(shards, scale=scale).parameters)) < 0.03
+    assert error(Metric.learned(VECTORS * scale, fit(shards, scale=scale).fit.parameters)) < 0.03
 
 
 @pytest.mark.parametrize("rule", [{}, {"optimizer": "sgd", "projection_rate": 1.0, "weight_rate": 10.0}])
 def test_steps_lower_the_loss_and_favour_telling_words(rule):
     learned = fit(patience=0, temperature=1.0, **rule)
-    losses, weights = learned.convergence["batch_loss"], learned.parameters.weights
+    losses, weights = learned.convergence["batch_loss"], learned.fit.parameters.weights
     assert np.mean(losses[-5:]) < np.mean(losses[:5])
     assert (
         weights[[NUMBERS[f"filler{n}"] for n in range(20)]].mean()
@@ -69,7 +71,7 @@ def test_steps_lower_the_loss_and_favour_telling_words(rule):
 
 def test_the_seed_alone_decides_the_model():
     one, again, other = (
-        fit(threads=threads, seed=seed, patience=0).parameters for threads, seed in ((1, 0), (3, 0), (1, 1))
+        fit(threads=threads, seed=seed, patience=0).fit.parameters for threads, seed in ((1, 0), (3, 0), (1, 1))
     )
     np.testing.assert_array_equal(one.projection, again.projection)
     np.testing.assert_array_equal(one.weights, again.weights)
@@ -86,7 +88,10 @@ def test_descent_keeps_the_best_and_stops_after_its_patience():
     assert (result.parameters, result.steps, result.stopped_early) == (20, 40, True)
 
 
-def test_about_the_asked_share_is_held_out_and_never_very_many_or_very_few():
-    keys = np.random.default_rng(0).integers(0, 2**63, 100_000)
-    shares = [is_held_out(keys[:count], count, TrainingSettings()).sum() for count in (30, 5000, 100_000)]
-    assert shares == [0, pytest.approx(750, rel=0.1), pytest.approx(2000, rel=0.1)]
+@pytest.mark.parametrize(
+    ("count", "sizes"), [(30, []), (1000, [150] * 6 + [100]), (5000, [750, 750]), (100_000, [2000])]
+)
+def test_few_rows_are_all_held_out_in_turn_and_of_many_only_enough(count, sizes):
+    folds = Folds.of(count, TrainingSettings()).of_keys(np.random.default_rng(0).integers(0, 2**63, count))
+    assert list(np.bincount(folds[folds >= 0])) == pytest.approx(sizes, rel=0.25)
+    assert (folds >= 0).all() == (count == 1000)

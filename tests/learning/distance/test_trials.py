@@ -8,7 +8,7 @@ from swmd_spark.learning.distance import trials
 from swmd_spark.learning.scores import brier_score
 from swmd_spark.models.distance import Distance
 from swmd_spark.models.part import Run
-from swmd_spark.models.vote import VoteRecipe
+from swmd_spark.models.vote_training import VoteRecipe
 from swmd_spark.progress import Progress, no_update
 from swmd_spark.settings.budget import Budget, TuneOptions
 from swmd_spark.settings.training import TrainingSettings
@@ -22,7 +22,7 @@ def fit(settings):
     lexicon = Lexicon(EVERY_WORD, "", "", list(vectors), np.array(list(vectors.values()), np.float32))
     labels = (np.arange(90) + (np.arange(90) % 4 == 0)) % 3  # a quarter are wrong, so that no trial is perfect
     source = of_contents(engine, topic_documents(90)["text"].to_pylist(), label=pa.array(labels))
-    part, _, held_out = VoteRecipe(Distance(lexicon), settings).fit(engine, source, Run())
+    part, _, held_out, *_ = VoteRecipe(Distance(lexicon), settings).fit(engine, source, Run())
     return part, held_out
 
 

@@ -1,0 +1,119 @@
+"""What a model made of an input: its predictions, their reasons, and their scores."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from swmd_spark.columns import (
+    DOUBLE,
+    Batch,
+    Columns,
+    as_batch,
+    as_mask,
+    columns_of,
+    matrix_to_lists,
+    positions,
+)
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.rows import Rows
+from swmd_spark.learning.scores import accepted_scores, among, classification_scores
+from swmd_spark.learning.trust import Cut, cuts_of, threshold
+from swmd_spark.steps.kept import kept_column, spread_kept
+from swmd_spark.steps.tally import Tally
+
+if TYPE_CHECKING:
+    from swmd_spark.models.model import Model
+
+_ANSWER_COLUMNS = ("prediction", "confidence", "probabilities")
+
+
+class Classified(NamedTuple):
+    """What a model made of an input."""
+
+    model: "Model"  # which knows this input's words too
+    rows: Rows  # all of the input's, with the answers and whatever the parts added; a rejected one has NULL
+    tally: Tally
+
+    @property
+    def used(self) -> Rows:
+        return self.rows.where("reason", None)
+
+    def accepting(self, max_error: float | None) -> "Classified":
+        """Add `accepted`. A model that has no record of held-out rows is taken at its word on these rows."""
+        if max_error is None:
+            return self
+        least = threshold(self.model.trust.cuts or self._expected_cuts(), max_error)
+
+        def work(batch: Batch) -> Columns:
+            return {"accepted": (np.asarray(batch["confidence"]) >= least) & as_mask(batch["reason"].is_null())}
+
+        return self._replace(rows=self.rows.add(work, accepted=pa.bool_()))
+
+    def acceptance(self) -> dict[str, Any]:
+        """Count the rows that are `accepted`, among all that were read."""
+        counts = self.rows.select("accepted").totals(["accepted"]).to_pylist()
+        rows = sum(each["rows"] for each in counts if each["accepted"])
+        return {"rows": rows, "share": rows / max(1, self.tally.used + self.tally.rejected)}
+
+    def _expected_cuts(self) -> list[Cut]:
+        def levels(batch: Batch) -> list[Columns]:
+            return [{"level": np.floor(np.asarray(batch["confidence"]) * 1000) / 1000}]
+
+        table = self.used.select("confidence").map(levels, {"level": DOUBLE}).totals(["level"])
+        confidences = np.asarray(table["level"])
+        return cuts_of(confidences, 1 - confidences, np.asarray(table["rows"], float)) if len(table) else []
+
+    def predictions(self, labelled: bool) -> Rows:
+        """Return the table `predictions/`."""
+        more = [*["label"] * labelled, "novelty", *["accepted"] * ("accepted" in self.rows.types)]
+        rows = self.used.select("id", *_ANSWER_COLUMNS, *more, *kept_column(self.rows.types))
+        return spread_kept(rows.in_files(self.tally.used, ["id"], 48 + 12 * len(self.model.classes)))
+
+    def explanations(self, engine: Engine) -> Iterator[tuple[str, Rows]]:
+        for part in self.model.parts:
+            yield from part.explain(engine, self.used, self.tally.used)
+
+    def answers(self, engine: Engine) -> Rows:
+        """Return each `id` with the model's `answer_types`."""
+        answer, rows = self.answer(engine), self.rows.select("id", "probabilities", "reason", "novelty")
+        return rows.add(lambda batch: columns_of(answer(batch)), **self.model.answer_types)
+
+    def answer(self, engine: Engine) -> Callable[[Batch], Batch]:
+        """Return a function from rows to the answers that an estimator gives: a rejected text has the prior."""
+        classes, types, first, prior = self.model.classes, self.model.answer_types, self.model.first, None
+        if self.tally.rejected:
+            prior = among(first.prior(engine)[None], positions(first.classes, classes), len(classes))
+
+        def work(batch: Batch) -> Batch:
+            maps = batch["probabilities"]
+            shares = np.array(maps.items[maps.offsets[0].as_py() : maps.offsets[-1].as_py()]).reshape(len(batch), -1)
+            if prior is not None:
+                shares[as_mask(batch["reason"].is_valid())] = prior
+            answers = {"prediction": classes.take(shares.argmax(axis=1)), "probabilities": matrix_to_lists(shares)}
+            answers |= {"confidence": shares.max(axis=1), "reason": batch["reason"], "novelty": batch["novelty"]}
+            return as_batch(answers, types)
+
+        return work
+
+    def metrics(self, engine: Engine, rows: Rows | None = None) -> dict[str, Any] | None:
+        """Score the rows that have a label, or those among some `rows`, if there are any."""
+        if not (counts := _confusion((rows or self.rows).where("label", None, equal=False))):
+            return None
+        metrics = classification_scores(counts, self.model.classes.to_pylist())
+        if "accepted" in (rows or self.rows).types:
+            taken = (rows or self.rows).where("label", None, equal=False).filter(lambda batch: batch["accepted"])
+            metrics["accepted"] = accepted_scores(_confusion(taken), self.model.classes.to_pylist(), metrics["rows"])
+        if unseen := metrics["unseen_labels"]:
+            engine.progress.warn(
+                f"Rows with a label that training never saw count as errors "
+                f"({sum(each['rows'] for each in unseen):,} in all): "
+                f"{', '.join(repr(each['label']) for each in unseen[:10])}."
+            )
+        return metrics
+
+
+def _confusion(rows: Rows) -> list[Any]:
+    table = rows.select("label", "prediction").totals(["label", "prediction"])
+    return list(zip(*table.to_pydict().values(), strict=True))

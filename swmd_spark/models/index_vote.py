@@ -1,0 +1,33 @@
+"""An index as a model: its labelled documents vote, so examples and classes come and go with no training."""
+
+from typing import Any
+
+from swmd_spark.columns import as_array
+from swmd_spark.engine.base import Engine
+from swmd_spark.errors import InputError
+from swmd_spark.files.saved import Saved
+from swmd_spark.kernels import warming
+from swmd_spark.models.index import Index
+from swmd_spark.models.model import Model
+from swmd_spark.models.vote import VotePart
+from swmd_spark.settings.limits import MOST_CLASSES
+from swmd_spark.steps.corpus import Corpus
+
+
+def voting_of(model: Saved) -> dict[str, Any]:
+    """Return what an index keeps of its model's vote. A shortlist is not among it: it was chosen for other rows."""
+    return {name: model.details[name] for name in ("vote", "trust") if name in model.details}
+
+
+def vote_among(engine: Engine, index: Index) -> Model:
+    warming.prepare("search")
+    corpus = index.corpus(engine)
+    labels = corpus.rows(engine).select("label").totals(["label"], most=MOST_CLASSES + 2)["label"]
+    classes = as_array(labels.drop_null(), labels.type)
+    if not len(classes):
+        raise InputError("The index has no labelled document to vote. Index rows that have a label, or give --model.")
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"The index has more than {MOST_CLASSES:,} labels, which is the limit. Use `swmd neighbors`.")
+    if labels.null_count:
+        corpus = Corpus.measure(corpus.rows(engine).where("label", None, equal=False).keep(), labelled=True)
+    return Model((VotePart.of(index.distance, index.extra.get("voting", {}), classes, corpus),)).measured(engine)
