@@ -103,6 +103,10 @@ class Engine(ABC):
     def cancel(self) -> None:
         """Stop the tasks that still run."""
 
+    @abstractmethod
+    def here(self) -> "Engine":
+        """Return an engine for many small pieces of work on tables that this process holds."""
+
     def tasks_for(self, seconds: float, most: int, least: int = 1) -> int:
         """Return into how many tasks to cut some work: enough for short ones, in whole waves over the cores."""
         if seconds < self.task_overhead and least <= 1:

@@ -68,6 +68,9 @@ class LocalEngine(Engine):
         self._cancelled, stopped = threading.Event(), self._cancelled
         stopped.set()
 
+    def here(self) -> Engine:
+        return self
+
     def needs_spark(self, what: str) -> Exception:
         if self._on_trial:
             return NeedsSpark(what)

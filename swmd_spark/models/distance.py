@@ -258,10 +258,8 @@ class Distance:
             "no_normalize": not rules.normalize,
             "context": self.context.embedder.provenance.spec if self.context else "none",
         }
-        weight, vectors = (
-            self.context.weight if self.context else 0.0,
-            lexicon.provenance | {"available": self.source is not None},
-        )
+        vectors = lexicon.provenance | {"available": self.source is not None}
+        weight = self.context.weight if self.context else 0.0
         progress.facts |= {"vectors": vectors, "coverage": coverage, "context_weight": weight}
 
     # For documents that this distance was prepared with

@@ -10,7 +10,6 @@ import pyarrow as pa
 from swmd_spark.arrays import F64, I64
 from swmd_spark.columns import as_array, in_order, positions
 from swmd_spark.engine.base import Engine
-from swmd_spark.engine.local import LocalEngine
 from swmd_spark.kernels import warming
 from swmd_spark.learning.checkpoint import Checkpoint
 from swmd_spark.learning.distance import trials
@@ -21,7 +20,6 @@ from swmd_spark.learning.voting import MOST_VOTERS, HeldOut, Vote, choose_vote
 from swmd_spark.models.distance import Distance
 from swmd_spark.models.part import Run, Trained
 from swmd_spark.models.vote import VotePart, searching
-from swmd_spark.progress import Progress
 from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.steps.bags import count_classes
@@ -156,7 +154,7 @@ def _search_folds(
 ) -> _Found:
     """Search the other rows for each fold's, under the distance that was learned without it."""
     if len(rows.judged) == rows.prepared.corpus.count:  # they are all here, and too few to be worth a job for each fold
-        engine = engine if isinstance(engine, LocalEngine) else LocalEngine(Progress())
+        engine = engine.here()
     tables = []
     for fold, distance in enumerate(distances):
         own, others = (distance.recoded(engine, side) for side in rows.sides(engine, fold))

@@ -124,6 +124,9 @@ class SparkEngine(Engine):
                 finished.set()
                 watcher.join()
 
+    def here(self) -> Engine:
+        return LocalEngine(Progress())
+
     def cancel(self) -> None:
         if self._session is not None:
             self._jobs.cancel()
