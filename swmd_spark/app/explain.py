@@ -1,10 +1,11 @@
 """`swmd explain`"""
 
 from swmd_spark.app.job import Job
-from swmd_spark.app.predict import open_model, write_predictions
+from swmd_spark.app.predict import find_model, open_model, write_predictions
 from swmd_spark.errors import InputError
 from swmd_spark.files.output import Target
 from swmd_spark.kernels import warming
+from swmd_spark.models.chosen import has_distance
 from swmd_spark.models.distance import Distance
 from swmd_spark.models.model import Model
 from swmd_spark.settings.explaining import ExplainOptions
@@ -34,13 +35,16 @@ def _explain_labels(job: Job, options: ExplainOptions, model: Model, target: Tar
 
 
 def explain(job: Job, options: ExplainOptions) -> str:
-    target, (saved, model) = job.target(), open_model(job, options)
-    warming.prepare(*["flows"] * bool(model.vote))
+    target = job.target()
     if not options.pairs:
+        _, model = open_model(job, options)
+        warming.prepare(*["flows"] * bool(model.vote))
         return _explain_labels(job, options, model, target)
-    if model.vote is None:
+    if not has_distance(saved := find_model(job, options)):
         raise InputError(
-            f"--pairs asks why documents are close, and the sparse model {saved.place} has no distance. "
-            "Leave out --pairs, or give --model the output of `swmd train`."
+            f"--pairs asks why documents are close, and the {saved.kind.replace('_', ' ')} {saved.place} has no "
+            "distance. Leave out --pairs, or give --model the output of `swmd train`."
         )
-    return _explain_pairs(job, options, model.vote.distance, target)
+    warming.prepare("flows")
+    distance = Distance.read(saved).reopened(job.engine, "model", options.moved_vectors)
+    return _explain_pairs(job, options, distance, target)

@@ -8,14 +8,20 @@ from swmd_spark.errors import InputError
 from swmd_spark.files.output import Draft, Target
 from swmd_spark.files.saved import Saved
 from swmd_spark.models.classified import Classified
+from swmd_spark.models.matching import require_classes
 from swmd_spark.models.model import Model
 from swmd_spark.settings.commands import ModelOptions, PredictOptions
 from swmd_spark.steps.tally import account
 
 
-def open_model(job: Job, options: ModelOptions | PredictOptions) -> tuple[Saved, Model]:
+def find_model(job: Job, options: ModelOptions | PredictOptions) -> Saved:
     saved = Saved(job.engine.locate(str(options.model)), "model")
     job.facts["model"] = {"kind": saved.kind, "fingerprint": saved.fingerprint}
+    return saved
+
+
+def open_model(job: Job, options: ModelOptions | PredictOptions) -> tuple[Saved, Model]:
+    require_classes(saved := find_model(job, options))
     model = Model.read(job.engine, saved, options.moved_vectors)
     return saved, model.with_search(exact=options.exact).measured(job.engine)
 

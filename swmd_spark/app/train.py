@@ -25,6 +25,14 @@ def _fit_and_write(
 
 
 def train(job: Job, options: TrainOptions) -> str:
+    if options.method == "idf":
+        from swmd_spark.app.train_matching import train_idf
+
+        return train_idf(job, options)
+    return _train_classifier(job, options)
+
+
+def _train_classifier(job: Job, options: TrainOptions) -> str:
     from swmd_spark.learning.distance.trials import open_settings
     from swmd_spark.models.vote_training import VoteRecipe
 

@@ -3,17 +3,31 @@
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
 from swmd_spark.files.saved import Saved
+from swmd_spark.models import matching
 from swmd_spark.models.distance import Distance
 from swmd_spark.settings.commands import DistanceOptions
 
 
-def distance_of_model(engine: Engine, location: str) -> Distance:
+def has_distance(saved: Saved) -> bool:
+    return saved.kind in ("distance_model", "blend_model", matching.KIND)
+
+
+def open_distance_model(engine: Engine, location: str) -> Saved:
     saved = Saved(engine.locate(location), "model")
-    if "vote" not in saved.details:
+    if not has_distance(saved):
         raise InputError(
             f"{saved.place} holds no distance model; its kind is {saved.kind}. Give --model the output of `swmd train`."
         )
-    return Distance.read(saved)
+    return saved
+
+
+def distance_of_model(engine: Engine, location: str) -> Distance:
+    return Distance.read(open_distance_model(engine, location))
+
+
+def threshold_of_model(engine: Engine, location: str) -> float | None:
+    """Return the distance up to which two texts match, if the model learned one from pairs."""
+    return open_distance_model(engine, location).details.get("threshold")
 
 
 def chosen_distance(engine: Engine, options: DistanceOptions) -> Distance:

@@ -8,7 +8,7 @@ from swmd_spark.settings.budget import TuneOptions
 from swmd_spark.settings.distance import SearchSettings, SolverSettings, TextSettings
 from swmd_spark.settings.inputs import ReadSettings, WithinOption
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES, MOST_PAIRS
-from swmd_spark.settings.training import EXACT_HELP, AcceptingOption, TrainingSettings
+from swmd_spark.settings.training import EXACT_HELP, METHODS, METHODS_HELP, AcceptingOption, TrainingSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +120,16 @@ class DemoOptions(JobOptions, TextSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(InputOptions, JobOptions, DistanceTraining, TuneOptions, ResumeOptions):
-    pass
+    method: str = option(
+        f"{METHODS_HELP}; idf needs no labels, and gives a distance with no classifier.",
+        default="swmd",
+        choices=(*METHODS, "idf"),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.method == "idf" and self.tune:
+            raise InputError("--tune has no setting left to choose under --method idf. Leave it out.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,17 +6,18 @@ from swmd_spark.options import Settings, option
 
 EXACT_HELP = "Vote from an exact search, even where a shortlist was as accurate on held-out rows."
 
+METHODS = ("swmd", "swcd", "wmd", "blend")
+METHODS_HELP = (
+    "swmd learns the start and then takes steps; swcd stops after the start; wmd learns no distance; "
+    "blend adds a linear classifier to swmd"
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Settings):
     """Learning the distance."""
 
-    method: str = option(
-        "swmd learns the start and then takes steps; swcd stops after the start; wmd learns no distance; "
-        "blend adds a linear classifier to swmd.",
-        default="swmd",
-        choices=("swmd", "swcd", "wmd", "blend"),
-    )
+    method: str = option(f"{METHODS_HELP}.", default="swmd", choices=METHODS)
     steps: int = option("The most S-WMD steps.", default=200, at_least=0)
     batch_size: int = option("Queries in a step. Each 16 of them can use one core.", default=32, at_least=1)
     candidates: int = option(
