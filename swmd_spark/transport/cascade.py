@@ -16,7 +16,7 @@ from swmd_spark.transport.tables import Table
 
 # What can become of a pair, in the order of the cascade.
 FATES = (
-    *("duplicate", "list_bound", "relaxed_bound", "tightened_bound", "shortlist"),
+    *("duplicate", "context_bound", "list_bound", "relaxed_bound", "tightened_bound", "shortlist"),
     *("sinkhorn_bound", "simplex_bound", "solved"),
 )
 SEEDS = 8  # candidates that are ranked for each neighbour wanted, to find a first threshold

@@ -18,7 +18,7 @@ _MOST_DOCUMENTS = 1 << 26  # an entry must keep some bits for the mass
 _STORED_WORDS, _STORED_USES = 1 << 14, 4  # near words are stored for at most so many words, in so many documents
 _FIRST_STAGE, _STAGE_GROWTH = 4096, 6  # documents that are sifted before the plan is looked at again
 _ENTRIES_A_SURVIVOR = 30  # that take as long to read as one survivor takes to check
-GUESS = 1
+_SHALLOW = 16  # near words that serve a query whose limit is under half of their bound
 _HOPELESS = 0.5  # the share of survivors at which the lists are given up
 
 
@@ -43,6 +43,13 @@ class Lists(NamedTuple):
         common = np.sort(np.argsort(-uses, kind="stable")[:count]).astype(np.int32)
         return cls(postings, vocabulary, vocabulary.near(metric, common))
 
+    def near_words(self, metric: Metric, queries: Bags, limits: F64) -> NearWords:
+        """List those of the queries' words. A query whose stored words suffice for its limit does without the rest."""
+        near, missing = self.stored.of(np.unique(queries.words))
+        needy = np.repeat(2 * limits >= near.bounds(queries, _SHALLOW), np.diff(queries.starts))
+        self.vocabulary.fill(metric, near, np.flatnonzero(missing & np.isin(near.words, queries.words[needy])))
+        return near
+
 
 class Sieve:
     """Draws candidates for one query at a time, from the `allowed` distinct documents of a block.
@@ -61,17 +68,18 @@ class Sieve:
         self._documents, self._savings = np.empty(len(allowed), np.int64), np.empty(len(allowed), np.float32)
         self._query = Query(np.empty(0), near.near[:0], near.costs[:0])
 
-    def begin(self, words: I32, mass: F64, *, guess: bool = False) -> float:
+    def begin(self, words: I32, mass: F64, limit: float, *, guess: bool = False) -> float:
         """Make a query the current one. Return the bound of a document that has none of its near words.
 
         A `guess` charges more for the words that are not listed, as most cost. It ranks better, but is no bound.
         """
         self._walk.rows[self._query.words] = 0
         rows = np.searchsorted(self._near.words, words)
-        self._query = Query(mass, self._near.near[rows], self._near.costs[rows])
+        depth = _SHALLOW if 2 * limit < mass @ self._near.costs[rows, :_SHALLOW][:, -1] else None
+        self._query = Query(mass, self._near.near[rows, :depth], self._near.costs[rows, :depth])
         if guess:
             costs = self._query.costs
-            costs[:, -1] += GUESS * (costs[:, -1] - costs[:, costs.shape[1] // 4])
+            costs[:, -1] += costs[:, -1] - costs[:, costs.shape[1] // 4]
         lists.begin(self._postings, self._query, self._walk)
         return float(mass @ self._query.costs[:, -1])
 

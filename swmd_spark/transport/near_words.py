@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swmd_spark.arrays import F32, I8, I32
+from swmd_spark.arrays import F32, F64, I8, I32, I64, Mask
 from swmd_spark.kernels import codes, lists
 from swmd_spark.kernels.codes import Codes
+from swmd_spark.kernels.pair import Bags
 from swmd_spark.transport.metric import Metric
 
 DEPTH = 256  # near words that are listed for each word
@@ -20,15 +21,27 @@ _UNCLIPPED = 0.99  # the share of the words whose components all fit in a byte
 
 
 class NearWords(NamedTuple):
-    """A row for each of the ascending `words`, as in `lists.Query`."""
+    """A row for each of the ascending `words`, as in `lists.Query`. A row of zeros is true of any word."""
 
     words: I32
     near: I32
     costs: F32
 
     @classmethod
-    def empty(cls, words: I32, depth: int) -> "NearWords":
-        return cls(words, np.empty((len(words), depth), np.int32), np.empty((len(words), depth), np.float32))
+    def blank(cls, words: I32, depth: int) -> "NearWords":
+        return cls(words, np.zeros((len(words), depth), np.int32), np.zeros((len(words), depth), np.float32))
+
+    def of(self, words: I32) -> tuple["NearWords", Mask]:
+        """Return the rows of some ascending words, and which of them are blank because they are not here."""
+        result, known = self.blank(words, self.near.shape[1]), np.isin(words, self.words, assume_unique=True)
+        rows = np.searchsorted(self.words, words[known])
+        result.near[known], result.costs[known] = self.near[rows], self.costs[rows]
+        return result, ~known
+
+    def bounds(self, bags: Bags, depth: int) -> F64:
+        """Return, for documents of these words, the distance to any that has none of their `depth` nearest."""
+        costs = self.costs[np.searchsorted(self.words, bags.words), min(depth, self.costs.shape[1] - 1)]
+        return np.add.reduceat(bags.mass * costs, bags.starts[:-1])
 
 
 class Vocabulary(NamedTuple):
@@ -49,23 +62,21 @@ class Vocabulary(NamedTuple):
         rounded, errors = map(np.concatenate, zip(*parts, strict=True))
         return cls(words, centre, step, Codes.of(rounded), errors)
 
-    def near(self, metric: Metric, words: I32, known: NearWords | None = None) -> NearWords:
-        """List the near words of some ascending words, which need not be the block's. Some may be `known`."""
-        depth = min(DEPTH, len(self.words)) if known is None else known.near.shape[1]
-        result, missing = NearWords.empty(words, depth), np.arange(len(words))
-        if known is not None and len(known.words):
-            rows = np.searchsorted(known.words, words).clip(max=len(known.words) - 1)
-            result = NearWords(words, known.near[rows], known.costs[rows])
-            missing = np.flatnonzero(known.words[rows] != words)
-        everyone = np.arange(len(self.words) if len(missing) else 0)
-        room = np.empty(min(len(missing), _AT_ONCE) * codes.gap_width(len(everyone)), np.float32)
-        for first in range(0, len(missing), _AT_ONCE):
-            some = missing[first : first + _AT_ONCE]
-            rounded, errors = _rounded(metric.points[words[some]], self.centre, self.step)
+    def near(self, metric: Metric, words: I32) -> NearWords:
+        """List the near words of some ascending words, which need not be the block's."""
+        result = NearWords.blank(words, min(DEPTH, len(self.words)))
+        self.fill(metric, result, np.arange(len(words)))
+        return result
+
+    def fill(self, metric: Metric, out: NearWords, rows: I64) -> None:
+        everyone, depth = np.arange(len(self.words) if len(rows) else 0), out.near.shape[1]
+        room = np.empty(min(len(rows), _AT_ONCE) * codes.gap_width(len(everyone)), np.float32)
+        for first in range(0, len(rows), _AT_ONCE):
+            some = rows[first : first + _AT_ONCE]
+            rounded, errors = _rounded(metric.points[out.words[some]], self.centre, self.step)
             gaps = codes.squared_gaps(rounded, self.codes, everyone, room)
             for row, own, error in zip(some.tolist(), gaps, errors.tolist(), strict=True):
-                result.near[row], result.costs[row] = self._nearest(metric, int(words[row]), own, error, depth)
-        return result
+                out.near[row], out.costs[row] = self._nearest(metric, int(out.words[row]), own, error, depth)
 
     def _nearest(self, metric: Metric, word: int, gaps: F32, error: float, depth: int) -> tuple[I32, F32]:
         """By the triangle inequality, a word is at least its key, less this word's `error`, away."""

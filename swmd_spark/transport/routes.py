@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swmd_spark.arrays import F32, F64, I64
+from swmd_spark.arrays import F32, F64, I64, Mask
 from swmd_spark.kernels import codes, costs
 from swmd_spark.settings.distance import CentroidSearch
 from swmd_spark.transport import lists
@@ -13,14 +13,15 @@ from swmd_spark.transport.cascade import Candidates, Cascade
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.lists import Lists, Sieve, lowest
 from swmd_spark.transport.metric import Metric
-from swmd_spark.transport.near_words import NearWords
 from swmd_spark.transport.searchable import Searchable
 from swmd_spark.transport.tables import Table, Tables, document
 
 _GAP_CELLS = 1 << 25  # 128 MiB of gaps from queries' contexts to documents'
 _NO_GAPS = np.empty(0, np.float32)
 _FEW_QUERIES = 3  # gain nothing by sharing their tables' columns
-_LONGEST_QUERY = 64  # words; the lists of a longer one reach most documents
+_FEW_CANDIDATES = 1 / 64  # the share of a block that is better served by a table of its own
+_LIGHT, _LIGHT_DEPTH = 0.85, 32  # under this share of the bound at this depth, words alone rule most documents out
+_LONGEST_QUERY = 128  # words; the lists of a longer one reach most documents
 _LEAST_SHARE = 1 / 32  # of a block that a filter must leave, for its lists to pay
 # For each candidate that a first pass may solve: those that get a table, and those that are drawn from the lists.
 _TABLED, _DRAWN = 3, 24
@@ -40,7 +41,7 @@ class Search:
     def __init__(self, metric: Metric, queries: Queries, block: Searchable, cascade: Cascade) -> None:
         self._metric, self._block, self._cascade, self._tables = metric, block, cascade, Tables(metric)
         self._queries, self._codes = queries.documents.bags(metric.weights), queries.documents.context
-        self._limits, self._skipped = queries.limits, queries.skipped
+        self._documents, self._limits, self._skipped = queries
         self._factor = metric.context_factor(width) if (width := self._codes.shape[1]) else 0.0
         self._found: list[tuple[I64, I64, F64]] = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
 
@@ -63,17 +64,26 @@ class Search:
             self._by_scan(queries, np.arange(span.start, span.stop))
 
     def _by_scan(self, queries: I64, sets: I64) -> None:
-        """Every candidate meets the relaxed bound."""
+        """Every candidate meets the relaxed bound, unless the context alone rules out most of them."""
         distinct = self._block.copies.distinct[sets]
         for some, gaps in self._context_gaps(queries, distinct):
-            if len(some) <= _FEW_QUERIES:
-                for query, own in zip(some.tolist(), gaps, strict=True):
-                    self._solve_listed(query, sets, own, self._best(query))
-                continue
-            for query, run, table in self._tables.shared(self._queries, some, self._block.bags, distinct):
+            pairs = zip(some.tolist(), gaps, strict=True)
+            left = some[[not self._by_context(query, sets, own, len(some) <= _FEW_QUERIES) for query, own in pairs]]
+            for query, run, table in self._tables.shared(self._queries, left, self._block.bags, distinct):
                 first = int(np.searchsorted(distinct, run[0]))
                 own = slice(first, first + len(run))
                 self._solve(query, table, sets[own], gaps[np.searchsorted(some, query), own], self._best(query))
+
+    def _by_context(self, query: int, sets: I64, gaps: F32, anyway: bool) -> bool:
+        """Solve the candidates whose context term is within the limit, if they are few or `anyway`. Tell if it did."""
+        if not anyway and (not self._factor or self._limits[query] == np.inf):
+            return False
+        kept = np.flatnonzero(np.multiply(gaps, self._factor, dtype=np.float64) <= self._limits[query])
+        if not anyway and len(kept) > _FEW_CANDIDATES * len(sets):
+            return False
+        self._cascade.fates["context_bound"] += len(sets) - len(kept)
+        self._solve_listed(query, sets[kept], gaps[kept], self._best(query))
+        return True
 
     def _by_centroids(self, queries: I64, sets: I64, most: int) -> None:
         """Only the `most` candidates that are nearest by centroid and context go on, with ties to the first."""
@@ -90,15 +100,16 @@ class Search:
         """Only documents with near words go on. Return the queries for which that is most of them, untouched."""
         if not len(queries):
             return queries
-        block, starts = self._block, self._queries.starts
-        words = np.concatenate([document(self._queries, query)[0] for query in queries.tolist()])
-        near = held.vocabulary.near(self._metric, np.unique(words), held.stored)
+        block, asking = self._block, self._documents.take(queries).bags(self._metric.weights)
+        limits = np.full(len(queries), np.inf) if self._cascade.is_rough else self._limits[queries]
+        near = held.near_words(self._metric, asking, limits)
         allowed = np.full(count := len(block.context.norms), span.stop - span.start == count)
         if not allowed[0]:
             allowed[block.copies.distinct[span]] = True
-        longest = int((starts[queries + 1] - starts[queries]).max()), block.longest
+        longest = int(np.diff(asking.starts).max()), block.longest
         sieve, left = Sieve(held.postings, block.bags, near, allowed, self._factor, longest), []
-        for query, gaps in self._gaps_where_needed(queries, near):
+        light = self._limits[queries] < _LIGHT * near.bounds(asking, _LIGHT_DEPTH)
+        for query, gaps in self._gaps_where_needed(queries, light | (not self._factor)):
             mark, fates = len(self._found), self._cascade.fates.copy()
             if (drawn := self._draw(sieve, query, gaps, span)) is None:
                 left.append(query)
@@ -108,13 +119,8 @@ class Search:
                 self._cascade.fates[fate] += span.stop - span.start - drawn
         return np.array(left, np.int64)
 
-    def _gaps_where_needed(self, queries: I64, near: NearWords) -> Iterator[tuple[int, F32]]:
-        """Yield each query with its gaps to every document, or with none if its words alone rule most of them out."""
-        light = np.ones(len(queries), bool)
-        for at, query in enumerate(queries.tolist() if self._factor else ()):
-            words, mass = document(self._queries, query)
-            shallow = near.costs[np.searchsorted(near.words, words), near.costs.shape[1] // 8]
-            light[at] = self._limits[query] < 0.85 * (mass @ shallow)
+    def _gaps_where_needed(self, queries: I64, light: Mask) -> Iterator[tuple[int, F32]]:
+        """Yield each query with its gaps to every document, or with none if it is `light`."""
         yield from ((query, _NO_GAPS) for query in queries[light].tolist())
         if not light.all():
             for some, gaps in self._context_gaps(queries[~light], np.arange(len(self._block.context.norms))):
@@ -126,7 +132,7 @@ class Search:
         A shortlist ends after the first pass.
         """
         cascade, best, seeds = self._cascade, self._best(query), np.empty(0, np.int64)
-        farthest = sieve.begin(*document(self._queries, query), guess=cascade.is_rough)
+        farthest = sieve.begin(*document(self._queries, query), best[-1], guess=cascade.is_rough)
         if cascade.wanted and (cascade.is_rough or best[-1] > farthest):
             effort = max(cascade.wanted, cascade.settings.shortlist or _SEED_EFFORT)
             entries = len(sieve.allowed) * max(_LEAST_ENTRIES, effort * _ENTRIES)

@@ -13,7 +13,6 @@ from swmd_spark.transport.context import as_codes, squared_gaps
 from swmd_spark.transport.lists import Lists, Sieve
 from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.near_words import Vocabulary
-from swmd_spark.transport.tables import document
 from tests.references import pot_matrix, random_documents, random_metric
 from tests.transport.test_solving import matrix
 
@@ -40,13 +39,13 @@ def test_the_lists_bound_never_exceeds_the_distance(seed, learned, grid, context
     expected = pot_matrix(metric, query, corpus)[0] + factor * gaps
     np.testing.assert_allclose(truth, expected, rtol=1e-5, atol=1e-9 * unit)
 
-    bags, (words, mass) = corpus.bags(metric.weights), document(query.bags(metric.weights), 0)
+    bags, asking = corpus.bags(metric.weights), query.bags(metric.weights)
     with patch.object(near_words, "DEPTH", depth), patch.multiple(lists, _FIRST_STAGE=8, _HOPELESS=1):
         held = Lists.of(metric, bags, lasting=True)
-        near = held.vocabulary.near(metric, words, held.stored)
-        sieve = Sieve(held.postings, bags, near, np.ones(24, bool), factor, (longest, longest))
-        sieve.begin(words, mass)
         for own, distance in enumerate(truth):
+            near = held.near_words(metric, asking, np.array([distance]))
+            sieve = Sieve(held.postings, bags, near, np.ones(24, bool), factor, (longest, longest))
+            sieve.begin(asking.words, asking.mass, distance)
             documents, bounds = sieve.within(gaps if context else gaps[:0], distance)
             assert own in documents
             assert (bounds <= truth[documents]).all()
