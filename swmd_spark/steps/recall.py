@@ -86,7 +86,7 @@ class Quality(NamedTuple):
         )
 
 
-def _neighbors(table: pa.Table) -> _Found:
+def neighbor_sets(table: pa.Table) -> _Found:
     rows = table.select(["id", "neighbors"]).to_pylist()
     return {row["id"]: {entry["neighbor_id"] for entry in row["neighbors"] or ()} for row in rows}
 
@@ -101,7 +101,9 @@ def _shortest(reaches: Callable[[int], bool], lengths: list[int]) -> int | None:
     return lengths[at]
 
 
-class _Trials(NamedTuple):
+class Trials(NamedTuple):
+    """Searches of one corpus, which differ in their queries and shortlists."""
+
     engine: Engine
     metric: Shared[Metric]
     corpus: Corpus
@@ -112,7 +114,7 @@ class _Trials(NamedTuple):
         return search(self.engine, self.metric, queries, self.corpus, settings)
 
     def found(self, sample: pa.Table, shortlist: int | None) -> _Found:
-        return _neighbors(self.run(Corpus.of(sample, labelled=False), shortlist).rows.collect())
+        return neighbor_sets(self.run(Corpus.of(sample, labelled=False), shortlist).rows.collect())
 
     def tune(self, queries: Corpus, target: float, seed: int) -> Quality:
         """Choose the shortest list whose recall is a standard error above the target, and check it."""
@@ -143,7 +145,7 @@ def search_with_quality(
     engine: Engine, metric: Shared[Metric], queries: Corpus, corpus: Corpus, settings: SearchSettings, seed: int
 ) -> tuple[Matches, Quality]:
     """Search, with a shortlist that is tuned to `settings.recall` if there is one. Measure any shortlist's recall."""
-    trials, quality = _Trials(engine, metric, corpus, settings), Quality(settings.shortlist)
+    trials, quality = Trials(engine, metric, corpus, settings), Quality(settings.shortlist)
     if settings.recall is not None:
         with engine.stage("Tuning recall"):
             quality = trials.tune(queries, settings.recall, seed)
@@ -153,5 +155,5 @@ def search_with_quality(
         with engine.stage("Measuring recall"):
             sample = at_random(matches.rows, _MEASURED, seed)
             true = trials.found(sample.drop_columns("neighbors"), None)
-            quality = quality._replace(recall=Recall.of(true, _neighbors(sample)))
+            quality = quality._replace(recall=Recall.of(true, neighbor_sets(sample)))
     return matches, quality

@@ -19,7 +19,7 @@ FATES = (
     *("duplicate", "context_bound", "list_bound", "relaxed_bound", "tightened_bound", "shortlist"),
     *("sinkhorn_bound", "simplex_bound", "solved"),
 )
-SEEDS = 8  # candidates that are ranked for each neighbour wanted, to find a first threshold
+_SEEDS = 8  # candidates that are ranked for each neighbour wanted, to find a first threshold
 _SINKHORN_RUN = 32  # entropic problems solved between looks at the threshold
 
 
@@ -41,31 +41,38 @@ class Cascade:
 
     def run(self, given: Candidates, best: F64) -> tuple[I64, F64]:
         """Return candidates and distances that include all within the last of `best`, which is kept up to date."""
-        count, wanted = len(given.copies), self.wanted
+        count, wanted, fates = len(given.copies), self.wanted, self.fates
         relaxed = np.empty(count)
         exact.relaxed_bounds(given.table.minima, given.table.bags, relaxed)
-        relaxed = relaxed * self.margin + given.context
-        found, budget = [], max(self.settings.shortlist or count, wanted or 0)
-        if wanted and best[-1] == np.inf and count > SEEDS * wanted:
-            seeds, bounds = self._tighten(given, np.argpartition(relaxed, SEEDS * wanted)[: SEEDS * wanted], np.inf)
+        self._complete(relaxed, given.context)
+        found, budget, seeded = [], max(self.settings.shortlist or count, wanted or 0), 0
+        if wanted and best[-1] == np.inf and count > _SEEDS * wanted:
+            seeds, bounds = self._tighten(given, relaxed.argpartition(_SEEDS * wanted)[: _SEEDS * wanted], np.inf)
             found.append(self._solve(given, seeds[:wanted], bounds[:wanted], best))
-            relaxed[seeds[:wanted]], budget = np.nan, budget - wanted
-            self.fates["tightened_bound"] += wanted - len(found[0][0])
-        self.fates["relaxed_bound"] += int(np.count_nonzero(relaxed > best[-1]))
-        survivors = np.flatnonzero(relaxed <= best[-1])
+            relaxed[seeds[:wanted]], budget, seeded = np.nan, budget - wanted, wanted
+        (survivors,) = (relaxed <= best[-1]).nonzero()
         candidates, bounds = self._tighten(given, survivors, best[-1])
         found.append(self._solve(given, candidates[:budget], bounds[:budget], best))
-        unseen = int(np.count_nonzero(bounds[budget:] <= best[-1]))
-        self.fates.update(shortlist=unseen, tightened_bound=len(survivors) - len(found[-1][0]) - unseen)
-        return np.concatenate([part[0] for part in found]), np.concatenate([part[1] for part in found])
+        solved, distances = map(np.concatenate, zip(*found, strict=True))
+        unseen = int(bounds[budget:].searchsorted(best[-1], "right"))
+        fates["relaxed_bound"] += count - seeded - len(survivors)
+        fates["tightened_bound"] += seeded + len(survivors) - len(solved) - unseen
+        fates["shortlist"] += unseen
+        return solved, distances
+
+    def _complete(self, bounds: F64, context: F64) -> None:
+        """Turn bounds on the exact distance between the words into bounds on the distance that is wanted."""
+        if self.margin != 1:
+            bounds *= self.margin
+        bounds += context
 
     def _tighten(self, given: Candidates, candidates: I64, limit: float) -> tuple[I64, F64]:
         """Return the candidates whose tightened bound is within the limit, and those bounds, ascending."""
         bounds = np.empty(len(candidates))
         exact.tightened_bounds(*given.table.problem, candidates, self._solver.space.pair, bounds)
-        bounds = bounds * self.margin + given.context[candidates]
-        kept = np.flatnonzero(bounds <= limit)
-        kept = kept[np.argsort(bounds[kept])]
+        self._complete(bounds, given.context[candidates])
+        (kept,) = (bounds <= limit).nonzero()
+        kept = kept[bounds[kept].argsort()]
         return candidates[kept], bounds[kept]
 
     def _solve(self, given: Candidates, candidates: I64, bounds: F64, best: F64) -> tuple[I64, F64]:
@@ -73,7 +80,8 @@ class Cascade:
         if self.settings.solver == "exact":
             fates, space = np.zeros(3, np.int64), self._solver.space
             done = exact.scan(*table.problem, candidates, bounds, copies, context, best, space, distances, fates)
-            self.fates.update(dict(zip(FATES[-3:], fates.tolist(), strict=True)))
+            for fate, count in zip(FATES[-3:], fates.tolist(), strict=True):
+                self.fates[fate] += count
             return candidates[:done], distances[:done]
         done = 0
         while (stop := int(np.searchsorted(bounds, best[-1], side="right"))) > done:

@@ -43,12 +43,12 @@ class Search:
         self._queries, self._codes = queries.documents.bags(metric.weights), queries.documents.context
         self._documents, self._limits, self._skipped = queries
         self._factor = metric.context_factor(width) if (width := self._codes.shape[1]) else 0.0
-        self._found: list[tuple[I64, I64, F64]] = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+        self._found: list[tuple[int, I64, F64]] = [(0, np.empty(0, np.int64), np.empty(0))]
 
     def found(self) -> tuple[I64, I64, F64]:
         """Return (query, set, distance) for at least the wanted neighbours of each query, ties included."""
         queries, sets, distances = zip(*self._found, strict=True)
-        return np.concatenate(queries), np.concatenate(sets), np.concatenate(distances)
+        return np.repeat(queries, list(map(len, sets))), np.concatenate(sets), np.concatenate(distances)
 
     def run(self, queries: I64, span: slice) -> None:
         """Search a span of the sets, by the cheapest route."""
@@ -65,14 +65,14 @@ class Search:
 
     def _by_scan(self, queries: I64, sets: I64) -> None:
         """Every candidate meets the relaxed bound, unless the context alone rules out most of them."""
-        distinct = self._block.copies.distinct[sets]
+        distinct, copies = self._block.copies.distinct[sets], self._copies(sets)
         for some, gaps in self._context_gaps(queries, distinct):
             pairs = zip(some.tolist(), gaps, strict=True)
             left = some[[not self._by_context(query, sets, own, len(some) <= _FEW_QUERIES) for query, own in pairs]]
             for query, run, table in self._tables.shared(self._queries, left, self._block.bags, distinct):
-                first = int(np.searchsorted(distinct, run[0]))
-                own = slice(first, first + len(run))
-                self._solve(query, table, sets[own], gaps[np.searchsorted(some, query), own], self._best(query))
+                first = 0 if len(run) == len(sets) else int(distinct.searchsorted(run[0]))
+                own, row = slice(first, first + len(run)), some.searchsorted(query)
+                self._solve(query, table, sets[own], copies[own], gaps[row, own], self._best(query))
 
     def _by_context(self, query: int, sets: I64, gaps: F32, anyway: bool) -> bool:
         """Solve the candidates whose context term is within the limit, if they are few or `anyway`. Tell if it did."""
@@ -185,13 +185,15 @@ class Search:
         """Solve a query's own candidates, on tables of their words alone."""
         words, mass = document(self._queries, query)
         for run, table in self._tables.listed(words, mass, self._block.bags, self._block.copies.distinct[sets]):
-            self._solve(query, table, sets[run], gaps[run], best)
+            self._solve(query, table, sets[run], self._copies(sets[run]), gaps[run], best)
 
-    def _solve(self, query: int, table: Table, sets: I64, gaps: F32, best: F64) -> None:
-        # With no count, candidates take no place among the best, and the limit stays where it is.
-        copies = self._block.copies.sizes(sets) if self._cascade.wanted else np.zeros(len(sets), np.int64)
-        given = Candidates(table, copies, np.multiply(gaps, self._factor, dtype=np.float64))
-        candidates, distances = self._cascade.run(given, best)
+    def _copies(self, sets: I64) -> I64:
+        """With no count, candidates take no place among the best, and the limit stays where it is."""
+        return self._block.copies.sizes(sets) if self._cascade.wanted else np.zeros(len(sets), np.int64)
+
+    def _solve(self, query: int, table: Table, sets: I64, copies: I64, gaps: F32, best: F64) -> None:
+        context = np.multiply(gaps, self._factor, dtype=np.float64) if self._factor else np.zeros(len(sets))
+        candidates, distances = self._cascade.run(Candidates(table, copies, context), best)
         near = distances <= best[-1]
-        self._found.append((np.full(np.count_nonzero(near), query), sets[candidates[near]], distances[near]))
+        self._found.append((query, sets[candidates[near]], distances[near]))
         self._limits[query] = best[-1]
