@@ -86,7 +86,9 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, default=[100_000, 1_000_000])
     parser.add_argument("--recall", type=float, default=0.98)
     parser.add_argument("--release", default="eb2dc57")
-    parser.add_argument("--keep", type=Path, help="a folder for the tokens and kernels, for a run with the same options")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder for the tokens and kernels, for a run with the same options"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).resolve()

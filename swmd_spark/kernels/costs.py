@@ -42,8 +42,8 @@ def _eight_rows(vectors: MatrixF32, words: I32, row: int, panels: F32, first: in
     w6, w7 = words[min(row + 6, last)] * size, words[min(row + 7, last)] * size
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = full32(0.0)
     for k in range(size):
-        # The next eight words may lie anywhere in a large vocabulary.
-        prefetch(vectors, item(words, min(row + 8 + (k & 7), last)) * size + k)
+        if first == 0:  # the next eight words may lie anywhere in a large vocabulary
+            prefetch(vectors, item(words, min(row + 8 + (k & 7), last)) * size + k)
         column = load(panels, first * size + k * LANES)
         s0, s1 = _add_square(s0, column, item(vectors, w0 + k)), _add_square(s1, column, item(vectors, w1 + k))
         s2, s3 = _add_square(s2, column, item(vectors, w2 + k)), _add_square(s3, column, item(vectors, w3 + k))

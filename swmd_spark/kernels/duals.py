@@ -96,16 +96,22 @@ def set_g_to_minima(pair: Pair, minima: F32, words: I32, first: int, m: int) -> 
         pair.g[j] = 0.0
 
 
-@leaf
-def relax(table: F32, pair: Pair, n: int, m: int) -> float:
-    """From g at the row minima, let both sides share those costs, then raise f and g. Return the bound.
+@inline_leaf
+def share_minima(table: F32, pair: Pair, n: int, m: int) -> None:
+    """From g at the row minima, let both sides share those costs, and raise f.
 
     Starting from half the minima prunes better than either side of the relaxed distance does after a c-transform.
     """
-    keep_loops_rolled()
     for j in range(0, m, LANES):
         store(pair.g, j, load(pair.g, j) * 0.5)
     raise_f(table, pair, n, m)
+
+
+@leaf
+def relax(table: F32, pair: Pair, n: int, m: int) -> float:
+    """From g at the row minima, share those costs, then raise g. Return the bound."""
+    keep_loops_rolled()
+    share_minima(table, pair, n, m)
     raise_g(table, pair, n, m)
     return value(pair, n, m)
 

@@ -17,11 +17,11 @@ _ROUNDS = ((7, 4), (20, 6), (60, 8), (150, 10))  # the distance over ε, and the
 
 
 @inline_leaf
-def _select(table: F32, minima: F32, n: int, bags: Bags, candidate: int, pair: Pair) -> tuple[int, int, float]:
-    """Make a candidate the current one. Return where its words start, their number, and its tightened bound."""
+def _select(minima: F32, n: int, bags: Bags, candidate: int, pair: Pair) -> tuple[int, int]:
+    """Make a candidate the current one, with g at its row minima. Return where its words start, and their number."""
     first, m = set_candidate(pair, bags, candidate, width_of(n))
     duals.set_g_to_minima(pair, minima, bags.words, first, m)
-    return first, m, duals.relax(table, pair, n, m)
+    return first, m
 
 
 @leaf
@@ -31,7 +31,8 @@ def _solve(
     """Return a candidate's distance, or infinity if it passes `limit`, and what became of it."""
     keep_loops_rolled()
     n, pair = a.size, space.pair
-    first, m, bound = _select(table, minima, n, bags, candidate, pair)
+    first, m = _select(minima, n, bags, candidate, pair)
+    bound = duals.relax(table, pair, n, m)
     if n * m >= _SMALL and bound > 1e-20:
         for sharpness, iterations in _ROUNDS:
             bound = max(
@@ -79,19 +80,33 @@ def relaxed_bounds(minima: F32, bags: Bags, out: F64) -> None:
     """
     keep_loops_rolled()
     for document in range(out.size):
-        total = 0.0
-        for at in range(bags.starts[document], bags.starts[document + 1]):
+        at, last = item(bags.starts, document), item(bags.starts, document + 1) - 1
+        total, other = 0.0, 0.0  # two sums, so that neither waits for the other
+        while at < last:
             total += item(bags.mass, at) * item(minima, item(bags.words, at))
-        out[document] = total * (1 - 1e-8)
+            other += item(bags.mass, at + 1) * item(minima, item(bags.words, at + 1))
+            at += 2
+        total += item(bags.mass, last) * item(minima, item(bags.words, last)) * (at == last)
+        out[document] = (total + other) * (1 - 1e-8)
 
 
 @loop
-def tightened_bounds(table: F32, minima: F32, a: F64, bags: Bags, candidates: I64, pair: Pair, out: F64) -> None:
-    """Write the bound that two c-transforms make of the relaxed distance."""
+def tightened_bounds(table: F32, minima: F32, a: F64, bags: Bags, candidates: I64, pair: Pair, bounds: F64) -> None:
+    """Write the bound that two c-transforms make of the relaxed distance, over each candidate's limit in `bounds`.
+
+    Most candidates pass their limit with the first, and are spared the second.
+    """
     keep_loops_rolled()
+    n = a.size
     set_query(pair, a)
     for at in range(candidates.size):
-        _, _, out[at] = _select(table, minima, a.size, bags, candidates[at], pair)
+        _, m = _select(minima, n, bags, candidates[at], pair)
+        duals.share_minima(table, pair, n, m)
+        bound = duals.value(pair, n, m)
+        if bound <= bounds[at]:
+            duals.raise_g(table, pair, n, m)
+            bound = duals.value(pair, n, m)
+        bounds[at] = bound
 
 
 @inline_leaf

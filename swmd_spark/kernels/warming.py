@@ -28,7 +28,7 @@ JOBS = {
     "exact": (*_EXACT, *_TABLES[:2], "exact.distances", *_TABLES[2:]),
     "flows": (*_EXACT, *_TABLES[:2], "exact.plans", *_TABLES[2:]),
     "sinkhorn": (*_ENTROPIC, *_TABLES, *_RETRY),
-    "sinkhorn_search": (*_ENTROPIC, *_TABLES, "duals.relax", *_BOUNDS, *_RETRY),
+    "sinkhorn_search": (*_ENTROPIC, *_TABLES, *_BOUNDS, *_RETRY),
     "training": (*_ENTROPIC, *_TABLES, "costs._add_centroids", "gradient.add_plans", "gradient.add_pulls", *_RETRY),
     "encoder": tuple(f"transformer.{name}" for name in ("attend", "project", "add_projection", "normalise")),
     "centroids": ("costs._add_centroids",),

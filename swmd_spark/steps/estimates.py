@@ -15,10 +15,12 @@ from swmd_spark.settings.distance import SearchSettings, SolverSettings
 from swmd_spark.steps.corpus import Corpus
 from swmd_spark.steps.pairs import Pairs, sides_of
 from swmd_spark.steps.sampling import at_random
+from swmd_spark.steps.stored import Stored
 from swmd_spark.transport import solving
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.search import nearest, ranks
+from swmd_spark.transport.searchable import Searchable
 
 _QUERIES, _PARTNERS, _PAIRS = 128, 512, 5000
 
@@ -84,10 +86,13 @@ def of_search(
 ) -> dict[str, Any]:
     """Search one block's worth of the corpus. Later blocks prune better than the first, so the time errs high."""
     left = _sample(queries.rows(engine), _QUERIES, seed, "id")
-    right = _sample(corpus.rows(engine), corpus.count // corpus.block_count(), seed + 1, "id")
+    in_place = engine.holds_all or isinstance(corpus.documents, Stored)
+    size = corpus.count // (corpus.large_block_count if in_place else corpus.block_count())
+    right = _sample(corpus.rows(engine), size, seed + 1, "id")
+    block = Searchable.of(metric, Documents.from_table(right))
 
     def solve(size: int) -> pa.Table:
-        found = nearest(metric, Documents.from_table(left[:size]), Documents.from_table(right), settings)
+        found = nearest(metric, Documents.from_table(left[:size]), block, settings)
         ids = {"query_id": left["id"].take(found.query), "neighbor_id": right["id"].take(found.neighbor)}
         return pa.table(ids | {"rank": ranks(found.query), "distance": found.distance})
 

@@ -37,7 +37,7 @@ class Cascade:
         self.fates: Counter[str] = Counter()
         self.is_rough = bool(settings.shortlist and wanted)
         # A Sinkhorn value may fall short of the true one by a few tolerances.
-        self.margin = 1 - min(1.0, 10 * settings.tolerance) if settings.solver == "sinkhorn" else 1.0
+        self._margin = 1 - min(1.0, 10 * settings.tolerance) if settings.solver == "sinkhorn" else 1.0
 
     def run(self, given: Candidates, best: F64) -> tuple[I64, F64]:
         """Return candidates and distances that include all within the last of `best`, which is kept up to date."""
@@ -60,17 +60,21 @@ class Cascade:
         fates["shortlist"] += unseen
         return solved, distances
 
+    def exact_limit(self, limit: float) -> float:
+        """Return the exact distance beyond which the one that is wanted passes a limit."""
+        return limit / self._margin if self._margin else np.inf
+
     def _complete(self, bounds: F64, context: F64) -> None:
         """Turn bounds on the exact distance between the words into bounds on the distance that is wanted."""
-        if self.margin != 1:
-            bounds *= self.margin
+        if self._margin != 1:
+            bounds *= self._margin
         bounds += context
 
     def _tighten(self, given: Candidates, candidates: I64, limit: float) -> tuple[I64, F64]:
         """Return the candidates whose tightened bound is within the limit, and those bounds, ascending."""
-        bounds = np.empty(len(candidates))
+        bounds = self.exact_limit(limit) - (context := given.context[candidates])
         exact.tightened_bounds(*given.table.problem, candidates, self._solver.space.pair, bounds)
-        self._complete(bounds, given.context[candidates])
+        self._complete(bounds, context)
         (kept,) = (bounds <= limit).nonzero()
         kept = kept[bounds[kept].argsort()]
         return candidates[kept], bounds[kept]

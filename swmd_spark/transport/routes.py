@@ -143,7 +143,7 @@ class Search:
             self._solve_listed(query, self._sets(seeds, span), self._gaps_to(query, seeds), best)
             if cascade.is_rough:
                 return len(seeds)
-        limit = best[-1] / cascade.margin if cascade.margin else np.inf
+        limit = cascade.exact_limit(best[-1])
         sieve.allowed[seeds] = False
         drawn = sieve.within(gaps, limit)
         sieve.allowed[seeds] = True

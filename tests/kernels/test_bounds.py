@@ -39,7 +39,7 @@ def setting(seed, learned, grid, scale):
 @given(**CASES)
 def test_no_cheap_bound_exceeds_the_distance(seed, learned, grid, scale):
     metric, bags, table, solved = setting(seed, learned, grid, scale)
-    relaxed, tightened = np.empty(12), np.empty(12)
+    relaxed, tightened = np.empty(12), np.where(np.arange(12) % 2, np.inf, 0)
     exact.relaxed_bounds(table.minima, table.bags, relaxed)
     exact.tightened_bounds(*table.problem, np.arange(12), new_workspace(50).pair, tightened)
     assert (relaxed <= solved).all()
@@ -73,6 +73,7 @@ def test_kernels_are_right_on_a_processor_without_wide_vectors():
     tests = (
         "tests/transport/test_solving.py::test_all_pairs_equal_pot",
         "tests/transport/test_solving.py::test_sinkhorn_equals_pot[0.1]",
+        "tests/kernels/test_lists.py",
     )
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", *tests], env=plain, capture_output=True, text=True, check=False

@@ -3,7 +3,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
@@ -17,6 +17,7 @@ from tests.references import pot_matrix, random_documents, random_metric
 from tests.transport.test_solving import matrix
 
 
+@settings(max_examples=50)
 @given(
     seed=st.integers(0, 10**6),
     learned=st.booleans(),
