@@ -60,7 +60,7 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     return time.process_time() - started, result
 
 
-def measure(metric: Metric, documents: Documents, size: int, target: float, release: Side) -> None:
+def measure(metric: Metric, documents: Documents, size: int, target: float, release: Side, sample: int) -> None:
     own = documents.take(np.arange(RESERVED, min(len(documents), RESERVED + size)))
     asking, others = (documents.take(np.arange(first, first + QUERIES)) for first in (0, QUERIES))
     engine, corpus, queries = LocalEngine(Progress()), as_corpus(own), as_corpus(asking)
@@ -72,8 +72,9 @@ def measure(metric: Metric, documents: Documents, size: int, target: float, rele
     tuning, quality = timed(lambda: trials.tune(as_corpus(others), target, 0))
     rough, got = timed(lambda: trials.run(queries, quality.shortlist).rows.collect())
     blocks = math.ceil((len(own.words) + RELEASE_OVERHEAD * len(own)) / RELEASE_BLOCK)
-    before, expected = time_side(release, metric, asking, own, blocks)
-    np.testing.assert_array_equal(true["neighbors"].combine_chunks().flatten().field("distance"), expected.ravel())
+    before, expected = time_side(release, metric, asking.take(np.arange(sample)), own, blocks)
+    distances = true["neighbors"][:sample].combine_chunks().flatten().field("distance")
+    np.testing.assert_array_equal(distances, expected.ravel())
 
     cells = (f"{each / QUERIES * 1e3:.1f} ms ({before * QUERIES / each:.1f}×)" for each in (exact, rough))
     recall = Recall.of(neighbor_sets(true), neighbor_sets(got)).share
@@ -86,6 +87,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, default=[100_000, 1_000_000])
     parser.add_argument("--recall", type=float, default=0.98)
     parser.add_argument("--release", default="eb2dc57")
+    parser.add_argument("--release-queries", type=int, default=QUERIES, help="to time the release on; today's has all")
     parser.add_argument(
         "--keep", type=Path, help="a folder for the tokens and kernels, for a run with the same options"
     )
@@ -98,7 +100,7 @@ def main() -> None:
         names = ("Release", "Exact", f"`--recall {options.recall}`", "Its recall", "Shortlist", "Tuning", "Building")
         print_header("Documents", *names)
         for size in options.sizes:
-            measure(metric, documents, size, options.recall, release)
+            measure(metric, documents, size, options.recall, release, options.release_queries)
 
 
 if __name__ == "__main__":
