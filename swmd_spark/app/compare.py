@@ -81,7 +81,8 @@ def _run_key(gathered: Gathered, splits: list[Split], options: CompareOptions) -
     """Hash all that decides an outcome. A resumed run may list other methods, since each is kept by name."""
     material = gathered.material
     sources = material.lexicon and material.lexicon.fingerprint, options.encoder, options.tree_column
-    digest = hashlib.sha256(repr((__version__, material.settings, material.rules.stored(), sources)).encode())
+    context = material.context and (material.context.identity(), material.context_weights)
+    digest = hashlib.sha256(repr((__version__, material.settings, material.rules.stored(), sources, context)).encode())
     for part in (material.rows.labels, gathered.text_hashes, *(rows for split in splits for rows in split)):
         digest.update(part.tobytes() + b"|")
     return digest.hexdigest()[:24]

@@ -27,6 +27,7 @@ from swmd_spark.report.distance_survey import DistanceSurvey, affordable_rows
 from swmd_spark.report.explanations import explain_rows
 from swmd_spark.report.findings import Example, Findings, Sample, SparseFindings
 from swmd_spark.report.page import PAGE, report_files
+from swmd_spark.report.trust_survey import survey_trust
 from swmd_spark.settings.commands import InputOptions
 from swmd_spark.settings.explaining import ReportOptions
 from swmd_spark.steps.bags import read_bags
@@ -86,14 +87,12 @@ def _earlier_metrics(folder: Place, options: ReportOptions, saved: Saved) -> dic
 
 def _mistakes(result: Classified) -> list[Any]:
     """Return the ids of the most confident mistakes."""
-    classes = result.model.classes.to_pylist()
 
     def ranked(batch: Batch) -> list[Columns]:
-        answers = zip(batch["label"].to_pylist(), batch["prediction"].to_pylist(), strict=True)
-        wrong = batch.filter([as_class(label, classes) != prediction for label, prediction in answers])
+        wrong = batch.filter(batch["wrong"])
         return [{"id": wrong["id"], "doubt": -np.round(wrong["confidence"], 6), "draw": draws(wrong, 0)}]
 
-    rows = result.used.where("label", None, equal=False).select("id", "label", "prediction", "confidence")
+    rows = result.judged().used.select("id", "wrong", "confidence")
     types = {"id": rows.types["id"], "doubt": DOUBLE, "draw": LONG}
     return rows.map(ranked, types).first(_MISTAKES, ["doubt", "draw"])["id"].to_pylist()
 
@@ -156,6 +155,7 @@ def _findings(
         if options.scores is None and (metrics := result.metrics(engine, drawn)):
             job.facts["metrics"] = metrics
         examples = _examples(engine, options, result, survey)
+        trust = survey_trust(result._replace(rows=drawn))
         rejects = tally.rejects.first(_REJECTS, ["id", "detail"]).to_pylist() if tally.rejected else []
     return Findings(
         version=__version__,
@@ -168,6 +168,7 @@ def _findings(
         reasons=tally.reasons,
         rejects=rejects,
         examples=examples,
+        trust=trust,
         distance=survey.findings(saved, result.used) if survey else None,
         sparse=_of_sparse(result.model.linear, saved, result.used, options.seed) if result.model.linear else None,
         summary=job.facts | {"warnings": engine.progress.warnings},
@@ -188,14 +189,12 @@ def report(job: Job, options: ReportOptions) -> str:
         raise InputError(f"There is nothing to report on. {account(tallies)} Check --input and --where.")
     job.facts["sample"] = {"rows": sample.size, "of": sample.total} if sample.partial else None
 
-    survey = DistanceSurvey(engine, options, result.model.vote, texts) if result.model.vote else None
+    survey = DistanceSurvey(engine, options, result.model, texts) if result.model.vote else None
     findings = _findings(job, options, saved, scored, survey)
 
     with job.writing(target, tallies) as draft, engine.progress.stage("Drawing"):
         if survey:
-            survey.label_check.suspects.in_files(survey.label_check.suspected, ["id"]).write(
-                draft.place / "label_errors"
-            )
+            survey.label_check.table.write(draft.place / "label_errors")
         for name, content in report_files(findings).items():
             (draft.place / name).write(content)
     sampled = f" It is of a random {sample.size:,} of the {sample.total:,} rows (--sample)." if sample.partial else ""

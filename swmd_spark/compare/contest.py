@@ -1,7 +1,7 @@
 """What a method is given and what it gives back. Methods are timed here, and never see a test label."""
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -11,6 +11,8 @@ import numpy as np
 from swmd_spark.arrays import I64, Mask
 from swmd_spark.compare.examples import Examples, Split
 from swmd_spark.learning.tuning import Space, Study, minimize
+from swmd_spark.models.context import Context
+from swmd_spark.models.vote_training import CONTEXT_WEIGHTS
 from swmd_spark.settings.compare import ContestSettings
 from swmd_spark.text.lexicon import Lexicon, TextRules
 
@@ -28,6 +30,8 @@ class Material:
     rules: TextRules
     settings: ContestSettings
     lexicon: Lexicon | None = None  # there only if a method needs word vectors
+    context: Context | None = None  # of the learned distances; it needs no encoder, as the rows have their embeddings
+    context_weights: Sequence[float] = CONTEXT_WEIGHTS  # to choose among
 
     @cached_property
     def content_words(self) -> Mask:

@@ -17,7 +17,7 @@ Content = str | list[str]  # a text, or its tokens
 
 @dataclass(frozen=True)
 class Examples:
-    """Documents in each form that some method reads. The last two are there only if one does."""
+    """Documents in each form that some method reads. The last three are there only if one does."""
 
     contents: Sequence[Content]
     labels: I64
@@ -25,6 +25,7 @@ class Examples:
     counts: csr_array  # documents × words, stop words included
     encodings: F32 | None = None
     constituents: Sequence[bytes] | None = None  # pickled
+    embeddings: np.ndarray | None = None  # for the context, as in the column `embedding`
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -37,6 +38,7 @@ class Examples:
             self.counts[rows],
             None if self.encodings is None else self.encodings[rows],
             None if self.constituents is None else [self.constituents[row] for row in rows],
+            None if self.embeddings is None else self.embeddings[rows],
         )
 
 

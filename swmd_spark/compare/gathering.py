@@ -2,38 +2,37 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from sklearn.preprocessing import normalize
 
-from swmd_spark.arrays import F32, I64
-from swmd_spark.columns import in_order
+from swmd_spark.arrays import I64
+from swmd_spark.columns import bytes_to_matrix, in_order
 from swmd_spark.compare.contest import Material
 from swmd_spark.compare.examples import Content, Examples, count_matrix
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
 from swmd_spark.learning.classes import check_classes
 from swmd_spark.learning.scores import as_class
+from swmd_spark.models.context import Embedder
 from swmd_spark.models.distance import Distance, text_rules
+from swmd_spark.models.vote_training import CONTEXT_WEIGHTS
 from swmd_spark.progress import Progress
 from swmd_spark.settings.compare import CompareOptions, ContestSettings
 from swmd_spark.settings.limits import MOST_COMPARED
 from swmd_spark.steps.analysing import with_constituents
 from swmd_spark.steps.bags import Counted, read_bags
-from swmd_spark.steps.encoding import encode_on
+from swmd_spark.steps.embedding import EMBEDDING
 from swmd_spark.steps.inputs import Input, read_documents
 from swmd_spark.steps.kept import stacked
 from swmd_spark.steps.tally import Tally
-from swmd_spark.text.contents import without_blanks
+from swmd_spark.text.contents import as_text, without_blanks
 from swmd_spark.text.language import SAMPLE_CHARACTERS, SAMPLE_TEXTS, check_language
 from swmd_spark.text.lexicon import Lexicon, TextRules
-from swmd_spark.text.vectors.encoder import find_files
-
-_ENCODED_TOKENS = 256  # of a document, as sentence-transformers reads for the default encoder
-_ENCODED_CHARACTERS = 40 * _ENCODED_TOKENS  # more would only be tokenised and thrown away
+from swmd_spark.text.vectors.encoder import Encoder
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,9 @@ class _Side(NamedTuple):
 
 
 def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None]) -> Gathered:
-    rules, plain = text_rules(engine, options), Distance.plain(engine, options) if "vectors" in needs else None
+    rules = text_rules(engine, options)
+    plain = Distance.plain(engine, options, learning=True) if {"vectors", "context"} & {*needs} else None
+    context = plain.context if plain and "context" in needs else None
     named = [("train", options.train, options.train_where), ("test", options.test, options.test_where)]
     how: dict[str, Any] = {"needs_labels": True, "tree_column": options.tree_column if "parser" in needs else None}
     sources = [read_documents(engine, name, place, where, options, **how) for name, place, where in named if place]
@@ -72,21 +73,32 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
     words, counts = count_matrix(joined("words"), joined("counts"))
     clock = Progress()
     with clock.timed("vectors"):
-        lexicon = _lexicon(engine, plain, sides) if plain else None
+        lexicon = _lexicon(engine, replace(plain, context=None), sides) if plain else None
+    with clock.timed("context"):
+        embeddings = _embeddings(engine, context.embedder, sides) if context else None
     with clock.timed("encoder"):
-        encodings = _encodings(engine, options.encoder, contents) if "encoder" in needs else None
+        baseline = _baseline_embedder(engine, options.encoder, contents) if "encoder" in needs else None
+        reused = baseline and context and baseline.provenance.fingerprint == context.embedder.provenance.fingerprint
+        encodings = embeddings if reused else _embeddings(engine, baseline, sides) if baseline else None
+        encodings = None if encodings is None else normalize(encodings.astype(np.float32))
     with clock.timed("parser"):
         trees = _constituents(engine, options.parser, rules.every_word(), sides) if "parser" in needs else None
-    rows = Examples(contents, labels, np.array(joined("key")), counts, encodings, trees)
+    rows = Examples(contents, labels, np.array(joined("key")), counts, encodings, trees, embeddings)
+    context = context and replace(context, embedder=Embedder(context.embedder.provenance))
+    weights = (options.context_weight,) if options.context_weight else CONTEXT_WEIGHTS
+    seconds = dict(clock.seconds)
+    seconds["encoder"] += seconds["context"] if reused else 0
+    seconds["context"] += seconds["vectors"]
+    engine.progress.in_force["context"] = context.embedder.provenance.spec if context else "none"
     engine.progress.in_force |= rules.in_force()
     return Gathered(
-        Material(rows, words, len(classes), rules, options.only(ContestSettings), lexicon),
+        Material(rows, words, len(classes), rules, options.only(ContestSettings), lexicon, context, weights),
         [side.bags.tally for side in sides],
         _of_one_type(joined("id"), [side.table["id"].type for side in sides]),
         _of_one_type(classes, [sides[0].table["label"].type]),
         np.array(joined("text_hash")),
         rejected_labels,
-        clock.seconds,
+        seconds,
         stacked([side.table for side in sides]),
     )
 
@@ -140,18 +152,16 @@ def _lexicon(engine: Engine, plain: Distance, sides: Sequence[_Side]) -> Lexicon
     return plain.prepare(engine, sources)[0].whole().lexicon
 
 
-def _encodings(engine: Engine, encoder: str, contents: Sequence[Content]) -> F32:
-    """Return the mean of each text's output states, at unit length."""
-    texts = [(each if isinstance(each, str) else " ".join(each))[:_ENCODED_CHARACTERS] for each in contents]
-    files, distinct = find_files(encoder.removeprefix("hf:")), list(dict.fromkeys(texts))
-    vectors: dict[str, F32] = {}
-    with engine.progress.stage("Encoding documents") as update:
-        for found in encode_on(engine, files, distinct, _ENCODED_TOKENS):
-            vectors.update(zip(found.words, found.vectors, strict=True))
-            update(len(vectors), len(distinct))
-    sample = [text[:SAMPLE_CHARACTERS] for text in distinct[:: 1 + len(distinct) // SAMPLE_TEXTS]]
-    check_language(sample, encoder, files.paths, "--encoder", engine.progress)
-    return normalize(np.array([vectors[text] for text in texts]))
+def _baseline_embedder(engine: Engine, spec: str, contents: Sequence[Content]) -> Embedder:
+    encoder = Encoder(spec.removeprefix("hf:"))
+    sample = [as_text(each)[:SAMPLE_CHARACTERS] for each in contents[:: 1 + len(contents) // SAMPLE_TEXTS]]
+    check_language(sample, spec, encoder.files, "--encoder", engine.progress)
+    return Embedder.of(encoder)
+
+
+def _embeddings(engine: Engine, embedder: Embedder, sides: Sequence[_Side]) -> np.ndarray:
+    found = (embedder.add_to(engine, side.bags.used).select("id", "embedding").collect() for side in sides)
+    return np.vstack([bytes_to_matrix(in_order(table, ["id"])["embedding"], EMBEDDING) for table in found])
 
 
 def _constituents(engine: Engine, parser: str, rules: TextRules, sides: Sequence[_Side]) -> list[bytes]:

@@ -17,15 +17,15 @@ from swmd_spark.settings.compare import METRIC_LEARNERS
 class Method(NamedTuple):
     fit: Callable[[Contest], Predictor]
     family: str  # the methods of a family run in one task
-    needs: str | None = None  # vectors, encoder, parser or topics
+    needs: str | None = None  # vectors, context (with vectors), encoder, parser or topics
 
 
 def _methods() -> Iterator[tuple[str, Method]]:
     """Yield the slowest first, which is the order in which they start."""
-    yield "swmd", Method(partial(own_models.by_transport, method="swmd"), "swmd", "vectors")
-    yield "blend", Method(own_models.by_blend, "swmd", "vectors")
+    yield "swmd", Method(partial(own_models.by_transport, method="swmd"), "swmd", "context")
+    yield "blend", Method(own_models.by_blend, "swmd", "context")
     yield "wmd", Method(partial(own_models.by_transport, method="wmd"), "wmd", "vectors")
-    yield "swcd", Method(partial(own_models.by_transport, method="swcd"), "swcd", "vectors")
+    yield "swcd", Method(partial(own_models.by_transport, method="swcd"), "swcd", "context")
     yield "swcd-centroids", Method(partial(own_models.by_centroids, learned=True), "swcd", "vectors")
     for name in reversed(own_models.SPARSE_METHODS):
         need = {"parse": "parser", "lda": "topics"}.get(name.partition("-")[0])

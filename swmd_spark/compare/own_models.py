@@ -1,6 +1,6 @@
 """The project's own models as methods, trained as the commands train them with default settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F32, I64
-from swmd_spark.columns import in_order
+from swmd_spark.columns import in_order, matrix_to_bytes
 from swmd_spark.compare import neighbors
 from swmd_spark.compare.contest import NO_ANSWER, Contest, Predictor, T
 from swmd_spark.compare.examples import Examples
@@ -41,7 +41,7 @@ SPARSE_METHODS: dict[str, dict[str, Any]] = {
 class _SharedWork(Checkpoint):
     """Lets a method take the distance, clusters or topics that the one before it learned."""
 
-    def __init__(self, contest: Contest, *key: str) -> None:
+    def __init__(self, contest: Contest, *key: Hashable) -> None:
         self._contest, self._key = contest, key
 
     def once(self, name: str, compute: Callable[[], T]) -> T:
@@ -63,33 +63,44 @@ def _engine() -> Engine:
     return LocalEngine(Progress(), threads=1)
 
 
-def _training_input(engine: Engine, rows: Examples, *, parsed: bool = False) -> Input:
+def _input(engine: Engine, rows: Examples, *, embedded: bool, **more: pa.Array) -> Input:
+    if embedded and rows.embeddings is not None:
+        more["embedding"] = matrix_to_bytes(rows.embeddings)
+    return of_contents(engine, rows.contents, **more)
+
+
+def _training_input(engine: Engine, rows: Examples, *, parsed: bool = False, embedded: bool = False) -> Input:
     trees = {"constituents": pa.array(rows.constituents)} if parsed and rows.constituents else {}
-    return of_contents(engine, rows.contents, label=pa.array(rows.labels), **trees)
+    return _input(engine, rows, embedded=embedded, label=pa.array(rows.labels), **trees)
 
 
 def _as_method(model: Model, settings: dict[str, Any]) -> Predictor:
     def predict(rows: Examples) -> I64:
-        table = model.classify(engine := _engine(), of_contents(engine, rows.contents)).rows.collect()
+        table = model.classify(engine := _engine(), _input(engine, rows, embedded=True)).rows.collect()
         return np.array(in_order(table, ["id"])["prediction"].fill_null(NO_ANSWER))
 
     return Predictor(predict, settings)
 
 
-def _recipe(contest: Contest, method: str) -> VoteRecipe:
-    assert contest.material.lexicon is not None
-    return VoteRecipe(Distance(contest.material.lexicon), TrainingSettings(method=method, seed=contest.seed))
+def _recipe(contest: Contest, method: str, *, in_context: bool) -> VoteRecipe:
+    material, settings = contest.material, TrainingSettings(method=method, seed=contest.seed)
+    assert material.lexicon is not None
+    plain = Distance(material.lexicon, context=material.context if in_context else None)
+    return VoteRecipe(plain, settings, context_weights=material.context_weights)
 
 
 def _vote(contest: Contest, method: str) -> tuple[Trained, dict[str, Any]]:
     def work() -> tuple[Trained, dict[str, Any]]:
-        engine, run = _engine(), Run(lambda _: _SharedWork(contest, method))
-        trained = _recipe(contest, method).fit(engine, _training_input(engine, contest.train), run)
+        in_context = method != "wmd" and contest.material.context is not None
+        engine, run = _engine(), Run(lambda _: _SharedWork(contest, method, in_context))
+        source = _training_input(engine, contest.train, embedded=in_context)
+        trained = _recipe(contest, method, in_context=in_context).fit(engine, source, run)
         part = _VoteScoredOnce(
             **{each.name: getattr(trained.part, each.name) for each in fields(VotePart)}, contest=contest
         )
         steps = {"steps": engine.progress.facts["convergence"]["kept_step"]} if method == "swmd" else {}
-        return trained._replace(part=part), asdict(part.vote) | steps
+        weight = {"context_weight": part.distance.metric.context_weight} if in_context else {}
+        return trained._replace(part=part), asdict(part.vote) | steps | weight
 
     return contest.once((method, "vote"), work)
 
@@ -103,16 +114,18 @@ def by_blend(contest: Contest) -> Predictor:
     (trained, settings), engine = _vote(contest, "swmd"), _engine()
     model, _ = Model.blended(engine, _training_input(engine, contest.train), trained)
     chosen = engine.progress.facts["blend"]
-    return _as_method(model, settings | {name: chosen[name] for name in ("l2", "vote_weight", "sparse_weight")})
+    return _as_method(
+        model, settings | {name: chosen[name] for name in ("l2", "vote_weight", "sparse_weight", "dense_weight")}
+    )
 
 
 def by_centroids(contest: Contest, *, learned: bool) -> Predictor:
     """WCD, or the paper's S-WCD: the distance between the documents' mean word vectors."""
-    engine, recipe = _engine(), _recipe(contest, "swcd")
+    engine, recipe = _engine(), _recipe(contest, "swcd", in_context=False)
     distance = recipe.plain
     if learned:
         plain, training_set = recipe.prepare(engine, _training_input(engine, contest.train))
-        distance = recipe.learn(engine, plain, training_set, _SharedWork(contest, "swcd")).final
+        distance = recipe.learn(engine, plain, training_set, _SharedWork(contest, "swcd", False)).final
 
     def features(rows: Examples) -> F32:
         table, points = (

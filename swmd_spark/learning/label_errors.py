@@ -1,7 +1,7 @@
 """Find training documents whose neighbours disagree with their labels.
 
-Searching a corpus against itself would cost far more than training did. So centroids screen every document, and the
-distance itself is found only from a doubtful one to its nearest by centroid, which is how training compares them too.
+Searching a corpus against itself would cost far more than training did. So centroids screen the documents that no
+model has judged, and the distance itself is found only from a doubtful one to its nearest by centroid.
 """
 
 from typing import NamedTuple
@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from swmd_spark.arrays import F32, F64, I64
+from swmd_spark.arrays import F64, I64
 from swmd_spark.kernels.costs import centroids
-from swmd_spark.settings.distance import SearchSettings
+from swmd_spark.settings.distance import CentroidSearch
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.search import nearest
 
 NEIGHBORS, CANDIDATES = 5, 200
+UNJUDGED = -1
 _DOUBT = 2  # of a document's nearest centroids that share another label
 
 
@@ -29,41 +30,42 @@ class Verdicts(NamedTuple):
 
 
 class Audit(NamedTuple):
-    doubtful: int
-    checked: I64  # the most doubtful documents
+    doubtful: int  # of the unjudged
+    checked: I64  # the documents that a model doubts, and then the most doubtful of the unjudged
     verdicts: Verdicts  # on those
 
 
-def verdicts(own: I64, distances: F64, labels: I64) -> Verdicts:
-    """Judge documents by rows of their neighbours' distances and labels."""
+def verdicts(own: I64, distances: F64, labels: I64, said: I64 | int = UNJUDGED) -> Verdicts:
+    """Judge documents by rows of their neighbours' distances and labels. A rival that is `said` stands."""
     against = labels != own[:, None]
     support = ((labels[:, :, None] == labels[:, None, :]) & against[:, None, :]).sum(axis=2)
-    rival = np.take_along_axis(labels, support.argmax(axis=1)[:, None], axis=1)
-    agreeing = against & (labels == rival)
+    rival = np.where(said == UNJUDGED, labels[np.arange(len(own)), support.argmax(axis=1)], said)
+    agreeing = against & (labels == rival[:, None])
     count = agreeing.sum(axis=1)
-    return Verdicts(rival[:, 0], count, (distances * agreeing).sum(axis=1) / np.maximum(count, 1))
+    return Verdicts(rival, count, (distances * agreeing).sum(axis=1) / np.maximum(count, 1))
 
 
-def _nearest_centres(centres: F32, rows: I64, count: int) -> tuple[F64, I64]:
-    """Return the squared distances to the `count` nearest other centres of each row, and their numbers."""
+def _nearest_centres(metric: Metric, documents: Documents, rows: I64) -> tuple[F64, I64]:
+    """Return the squared distances to the nearest other centres of each row, with context, and their numbers."""
     if not len(rows):
-        return np.empty((0, count)), np.empty((0, count), np.int64)
-    distances, numbers = NearestNeighbors(metric="sqeuclidean").fit(centres).kneighbors(centres[rows], count + 1)
-    others = np.argsort(numbers == rows[:, None], axis=1, kind="stable")[:, :count]  # with copies, it may not be first
+        return np.empty((0, NEIGHBORS)), np.empty((0, NEIGHBORS), np.int64)
+    context = documents.context * np.float32(metric.context_factor(documents.context.shape[1]) ** 0.5)
+    centres = np.hstack([centroids(metric.points, documents.bags(metric.weights)), context])
+    distances, numbers = NearestNeighbors(metric="sqeuclidean").fit(centres).kneighbors(centres[rows], NEIGHBORS + 1)
+    others = np.argsort(numbers == rows[:, None], axis=1, kind="stable")[:, :-1]  # with copies, it may not be first
     return np.take_along_axis(distances, others, axis=1).astype(np.float64), np.take_along_axis(numbers, others, axis=1)
 
 
-def audit(metric: Metric, documents: Documents, labels: I64, most: int) -> Audit:
-    """Screen more than NEIGHBORS documents, and check at most `most` of them."""
-    centres = centroids(metric.points, documents.bags(metric.weights))
-    distances, near = _nearest_centres(centres, np.arange(len(documents)), NEIGHBORS)
-    rough = verdicts(labels, distances, labels[near])
+def audit(metric: Metric, documents: Documents, labels: I64, most: int, said: I64) -> Audit:
+    """Of more than NEIGHBORS documents, check those `said` to have another label, and at `most` so many UNJUDGED."""
+    unjudged = np.flatnonzero(said == UNJUDGED)
+    distances, near = _nearest_centres(metric, documents, unjudged)
+    rough = verdicts(labels[unjudged], distances, labels[near])
     doubtful = int(np.count_nonzero(rough.agreeing >= _DOUBT))
-    checked = np.lexsort((rough.distance, -rough.agreeing))[: min(doubtful, most)]
+    screened = unjudged[np.lexsort((rough.distance, -rough.agreeing))[: min(doubtful, most)]]
 
-    candidates = np.sort(_nearest_centres(centres, checked, min(CANDIDATES, len(documents) - 1))[1])
-    distances, near = distances[checked], near[checked]
-    for at, own in enumerate(candidates):
-        found = nearest(metric, documents.take(checked[at : at + 1]), documents.take(own), SearchSettings(k=NEIGHBORS))
-        distances[at], near[at] = found.distance, own[found.neighbor]
-    return Audit(doubtful, checked, verdicts(labels[checked], distances, labels[near]))
+    checked = np.append(np.flatnonzero((said != UNJUDGED) & (said != labels)), screened)
+    wanted = CentroidSearch(k=NEIGHBORS, centroids=CANDIDATES, exclude_self=True)
+    found = nearest(metric, documents.take(checked), documents, wanted, selves=checked)
+    distances, near = (each.reshape(-1, NEIGHBORS) for each in (found.distance, found.neighbor))
+    return Audit(doubtful, checked, verdicts(labels[checked], distances, labels[near], said[checked]))

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -19,6 +20,7 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
 from swmd_spark.files.saved import Saved
+from swmd_spark.learning.trust import threshold
 from swmd_spark.local.arguments import Location, Texts, as_contents, as_labels, on_disk
 from swmd_spark.models.classified import Classified
 from swmd_spark.models.model import Model
@@ -26,6 +28,7 @@ from swmd_spark.models.part import Recipe
 from swmd_spark.models.record import Recorded
 from swmd_spark.options import Option, Settings
 from swmd_spark.report.explanations import DocumentExplanation, explain_rows
+from swmd_spark.settings.training import AcceptingOption
 from swmd_spark.steps.inputs import of_contents
 from swmd_spark.text.contents import Content
 from swmd_spark.wording import in_callers_terms
@@ -38,6 +41,7 @@ _NAMES = {
     "--output": "path",
     "--overwrite": "overwrite=True",
     "--moved-vectors": "moved_vectors to load()",
+    "--max-error": "max_error",
     "--tree-column": "trees",
     "--groups-table": "word_groups",
 }
@@ -66,14 +70,29 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def predict_proba(self, X: Texts) -> F64:
         """Return the probability of each of `classes_`. A text with no known word gets the prior, with a warning."""
-        with self._engine() as engine:
-            answers = self._classify(engine, self._model, X).answers(engine).collect()
-        return lists_to_matrix(in_order(answers, ["id"])["probabilities"], float).reshape(-1, len(self.classes_))
+        return lists_to_matrix(self._answers(X)["probabilities"], float).reshape(-1, len(self.classes_))
 
     def predict(self, X: Texts) -> np.ndarray:
         """Return each text's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def predict_frame(self, X: Texts, *, max_error: float | None = None) -> pd.DataFrame:
+        """Return each text's `prediction`, `confidence` and `novelty`, and the `reason` if it only got the prior.
+
+        `max_error` adds `accepted`: true for as many texts as can be taken while the error among them stays near that
+        fraction. No row depends on the others. A pandas X gives its index to the result.
+        """
+        check_is_fitted(self)
+        with self._engine() as engine:
+            wanted = AcceptingOption(max_error=_plain(max_error)).max_error
+            self._recorded = self._recorded.measured(engine)
+        answers = self._answers(X)
+        frame = answers.select(["prediction", "confidence", "novelty", "reason"]).to_pandas()
+        if wanted is not None:
+            least = threshold(self._model.trust.cuts, wanted)
+            frame.insert(3, "accepted", (frame["confidence"] >= least) & frame["reason"].isna())
+        return frame.set_axis(X.index) if isinstance(X, pd.Series | pd.DataFrame) else frame
 
     def explain(self, text: Content) -> DocumentExplanation:
         """Return a text's label and the reasons for it, which a notebook draws.
@@ -82,7 +101,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         sentence's ratio and each word's contribution. A blend gives both.
         """
         with self._engine() as engine:
-            result = self._classify(engine, self._model, [text])
+            result = self._classify(engine, [text])
             if result.tally.rejected and not result.model.linear:
                 raise InputError("X[0] has no known word, and so no distance. Leave it out.")
             return explain_rows(engine, result, result.rows.collect())[0]
@@ -123,7 +142,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         return self._recorded.model
 
-    def _classify(self, engine: Engine, model: Model, X: Texts) -> Classified:
+    def _answers(self, X: Texts) -> pa.Table:
+        with self._engine() as engine:
+            return in_order(self._classify(engine, X).answers(engine).collect(), ["id"])
+
+    def _classify(self, engine: Engine, X: Texts) -> Classified:
+        model = self._model.with_search(exact=getattr(self, "exact", False))
         result = model.classify(engine, of_contents(engine, as_contents(X)))
         if count := result.tally.rejected:
             first = result.tally.rejected_rows.first(1, ["id"])["id"][0]

@@ -59,13 +59,14 @@ class _Sent:
         )
 
 
-def answer_function(engine: SparkEngine, model: Model, k: int | None) -> Any:
+def answer_function(engine: SparkEngine, model: Model, k: int | None, exact: bool) -> Any:
     """Return a function from a column to a struct with the columns of `Classified.answers`, less the id."""
     sent, types = _Sent.of(engine, model), model.answer_types
 
     def answer(contents: pa.Array) -> pa.Array:
         with LocalEngine(Progress(), threads=1) as here:
-            answers = sent.get().with_k(k).classify(here, of_contents(here, contents)).answers(here)
+            own = sent.get().with_k(k).with_search(exact=exact)
+            answers = own.classify(here, of_contents(here, contents)).answers(here)
             return as_batch(in_order(answers.collect(), ["id"]), types).to_struct_array()
 
     return text_function(engine.spark, answer, pa.struct(types))

@@ -17,8 +17,10 @@ from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.engine.spark.rows import column
 from swmd_spark.errors import InputError
 from swmd_spark.files.saved import Saved
+from swmd_spark.learning.trust import threshold
 from swmd_spark.ml import functions
 from swmd_spark.ml.params import Stage, param_name
+from swmd_spark.models.model import Model
 from swmd_spark.models.record import Recorded
 from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns
 from swmd_spark.steps.inputs import ColumnFinder, as_documents
@@ -61,29 +63,49 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         """The number of voters, if it has been set."""
         return self.getOrDefault("k") if self._has_distance else None
 
+    @property
+    def _exact(self) -> bool:
+        return self._has_distance and self.getOrDefault("exact")
+
+    @property
+    def _in_force(self) -> Model:
+        """The model under the Params that act on a fitted one."""
+        return self._recorded.model.with_k(self._k).with_search(exact=self._exact)
+
     def _transform(self, dataset: DataFrame) -> DataFrame:
         with self._engine(dataset) as engine:
-            added, model = self._settings(PredictionColumns), self._recorded.model
             finder = ColumnFinder(engine.source(dataset), "input")
-            for name, value in vars(added).items():
-                if finder.has(value):
-                    raise InputError(
-                        f"--input already has a column {value!r}. Drop it, or set --{name.replace('_', '-')}."
-                    )
-            content = column(finder.content(self._settings(ColumnSettings)))
+            names = self._added_names(finder)
+            if "novelty" in names:
+                self._recorded = self._recorded.measured(engine)
+            content, model = column(finder.content(self._settings(ColumnSettings))), self._recorded.model
             if functions.fits_in_tasks(engine, model):
-                rows, answer = dataset, functions.answer_function(engine, model, self._k)(content)
+                rows, answer = dataset, functions.answer_function(engine, model, self._k, self._exact)(content)
             else:
                 rows, answer = self._searched(engine, dataset, content)
-        whole_numbers = pa.types.is_integer(model.classes.type)  # Spark's evaluators take only doubles
-        return rows.select(
-            *map(column, dataset.columns),
-            (answer["prediction"].cast("double") if whole_numbers else answer["prediction"]).alias(
-                added.prediction_column
-            ),
-            array_to_vector(answer["probabilities"]).alias(added.probability_column),
-            answer["reason"].alias(added.reason_column),
-        )
+        added = (self._added(role, answer).alias(name) for role, name in names.items())
+        return rows.select(*map(column, dataset.columns), *added)
+
+    def _added_names(self, finder: ColumnFinder) -> dict[str, str]:
+        """Return the name of each column that is wanted, by its role."""
+        given = {key.removesuffix("_column"): name for key, name in vars(self._settings(PredictionColumns)).items()}
+        given["accepted"] = None if self.getOrDefault("maxError") is None else given["accepted"]
+        names = {role: name for role, name in given.items() if name}
+        for role, name in names.items():
+            if finder.has(name):
+                raise InputError(f"--input already has a column {name!r}. Drop it, or set --{role}-column.")
+        return names
+
+    def _added(self, role: str, answer: Column) -> Column:
+        model = self._in_force
+        if role == "probability":
+            return array_to_vector(answer["probabilities"])
+        if role == "accepted":
+            least = threshold(model.trust.cuts, self.getOrDefault("maxError"))
+            return (answer["confidence"] >= least) & answer["reason"].isNull()
+        if role == "prediction" and pa.types.is_integer(model.answer_types[role]):
+            return answer[role].cast("double")  # Spark's evaluators take only doubles
+        return answer[role]
 
     def _searched(self, engine: SparkEngine, dataset: DataFrame, content: Column) -> tuple[DataFrame, Column]:
         """Label each distinct text now, with jobs, and join the answers back by a hash of the text."""
@@ -96,7 +118,7 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         texts = keyed.select(sf.col(_KEY).alias("id"), content.alias("text")).dropDuplicates(["id"])
         columns = ColumnSettings(tokens_column=self._settings(ColumnSettings).tokens_column and "text")
         source = replace(as_documents(engine, engine.source(texts), "input", columns), unique=True, casual=True)
-        model = self._recorded.model.with_k(self._k)
+        model = self._in_force
         answers = engine.frozen(model.classify(engine, source).answers(engine))
         answers = answers.select(sf.col("id").alias(_KEY), sf.struct(*model.answer_types).alias(_ANSWER))
         changed = sf.raise_error("The DataFrame has a text that it lacked when transform() read it. Cache it first.")
@@ -124,8 +146,8 @@ class _Writer(MLWriter):
     def save(self, path: str) -> None:
         """Unlike Spark's own writers, this keeps an old folder until the new one is complete."""
         model, spark, recorded = self._model, self.sparkSession, self._model._recorded
-        if model._k:
-            recorded = replace(recorded, model=recorded.model.with_k(model._k)).with_settings(k=model._k)
+        changed = {name: value for name, value in (("k", model._k), ("exact", model._exact)) if value}
+        recorded = replace(recorded, model=model._in_force).with_settings(**changed)
         with model._engine_on(spark) as engine:
             metadata = {_METADATA: json.dumps(_metadata(model, spark)).encode()}
             recorded.save(engine, os.fspath(path), overwrite=self.shouldOverwrite, more=metadata)

@@ -14,6 +14,7 @@ from swmd_spark.errors import InputError, suggest
 from swmd_spark.failures import explain_failure
 from swmd_spark.options import Option, Settings, options_of
 from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns
+from swmd_spark.settings.training import AcceptingOption
 from swmd_spark.steps.inputs import Input, as_documents
 from swmd_spark.wording import in_callers_terms
 
@@ -64,10 +65,11 @@ def _add_param(cls: type, declared: Option) -> None:
 
 
 def with_params(declared: Iterable[Option]) -> Callable[[C], C]:
-    """Give a class a Param, a getter and a setter for each option, and for the columns."""
+    """Give a class a Param, a getter and a setter for each option, and for those that all stages have."""
 
     def decorate(cls: C) -> C:
-        cls._options = (*options_of(ColumnSettings), *options_of(PredictionColumns), *declared)
+        common = (ColumnSettings, PredictionColumns, AcceptingOption)
+        cls._options = (*(each for group in common for each in options_of(group)), *declared)
         for each in cls._options:
             _add_param(cls, each)
         return cls

@@ -46,7 +46,7 @@ class SupervisedWMD(_Params, Estimator["SupervisedWMDModel"], DefaultParamsWrita
 
 
 class SupervisedWMDModel(_Params, ClassifierModel):
-    """A learned distance, and the training documents that vote. Of its training Params, only `k` still has effect.
+    """A learned distance, and the training documents that vote. Of its training Params, `k` and `exact` still act.
 
     `transform` is lazy, and also takes a streaming DataFrame, if the model is small enough to send to each task.
     """

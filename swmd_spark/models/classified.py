@@ -18,7 +18,7 @@ from swmd_spark.columns import (
 )
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
-from swmd_spark.learning.scores import accepted_scores, among, classification_scores
+from swmd_spark.learning.scores import accepted_scores, among, as_class, classification_scores
 from swmd_spark.learning.trust import Cut, cuts_of, threshold
 from swmd_spark.steps.kept import kept_column, spread_kept
 from swmd_spark.steps.tally import Tally
@@ -41,10 +41,10 @@ class Classified(NamedTuple):
         return self.rows.where("reason", None)
 
     def accepting(self, max_error: float | None) -> "Classified":
-        """Add `accepted`. A model that has no record of held-out rows is taken at its word on these rows."""
+        """Add `accepted`."""
         if max_error is None:
             return self
-        least = threshold(self.model.trust.cuts or self._expected_cuts(), max_error)
+        least = threshold(self.cuts(), max_error)
 
         def work(batch: Batch) -> Columns:
             return {"accepted": (np.asarray(batch["confidence"]) >= least) & as_mask(batch["reason"].is_null())}
@@ -56,6 +56,20 @@ class Classified(NamedTuple):
         counts = self.rows.select("accepted").totals(["accepted"]).to_pylist()
         rows = sum(each["rows"] for each in counts if each["accepted"])
         return {"rows": rows, "share": rows / max(1, self.tally.used + self.tally.rejected)}
+
+    def cuts(self) -> list[Cut]:
+        """A model that has no record of held-out rows is taken at its word on these rows."""
+        return self.model.trust.cuts or self._expected_cuts()
+
+    def judged(self) -> "Classified":
+        """Keep the rows that have a label, and add whether each is `wrong`. A rejected one is."""
+        classes = self.model.classes.to_pylist()
+
+        def work(batch: Batch) -> Columns:
+            answers = zip(batch["label"].to_pylist(), batch["prediction"].to_pylist(), strict=True)
+            return {"wrong": [as_class(label, classes) != prediction for label, prediction in answers]}
+
+        return self._replace(rows=self.rows.where("label", None, equal=False).add(work, wrong=pa.bool_()))
 
     def _expected_cuts(self) -> list[Cut]:
         def levels(batch: Batch) -> list[Columns]:

@@ -59,6 +59,11 @@ class Recorded:
     def with_settings(self, **values: Any) -> "Recorded":
         return replace(self, summary=self.summary | {"settings": self.settings | values})
 
+    def measured(self, engine: Engine) -> "Recorded":
+        """Return the same, able to give `novelty`. For an older model, that takes a search."""
+        vote = self.model.vote
+        return replace(self, model=self.model.measured(engine)) if vote and not vote.trust.ordinary else self
+
     def save(self, engine: Engine, location: str, *, overwrite: bool, more: Mapping[str, bytes] | None = None) -> None:
         """Write a model folder, with `more` files. An old folder stays until the new one is complete."""
         target = Target(engine.locate(location), overwrite=overwrite, inputs=[])

@@ -1,4 +1,4 @@
-"""The confusion matrix, and the records of training."""
+"""The confusion matrix, the worth of the confidence, and the records of training."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from swmd_spark.report.findings import TrustFindings
 from swmd_spark.report.markup import abridge
 from swmd_spark.report.palette import BLUE, GREY, SKY, VERMILION
 
@@ -53,6 +54,43 @@ def _chart(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.grid(axis="y", color=_GRID)
     return figure, axes
+
+
+def _chart_of_shares(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
+    figure, axes = _chart(xlabel, ylabel)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    return figure, axes
+
+
+def acceptance_curve(trust: TrustFindings) -> Figure:
+    """Draw the error among the rows that are accepted, as more are."""
+    figure, axes = _chart_of_shares("Share accepted", "Error among them")
+    for cuts, style, colour, name in (
+        (trust.promised, "--", GREY, "held out"),
+        (trust.measured, "-", BLUE, "these rows"),
+    ):
+        if cuts:
+            axes.plot([cut.share for cut in cuts], [cut.error for cut in cuts], style, color=colour, label=name)
+            axes.plot(cuts[-1].share, cuts[-1].error, ".", color=colour)
+    axes.set(xlim=(0, 1.03), ylim=(0, max(0.01, axes.get_ylim()[1])))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.45, 1), ncols=2)
+    return figure
+
+
+def calibration_curve(trust: TrustFindings) -> Figure:
+    figure, axes = _chart_of_shares("Confidence", "Share that is right")
+    axes.plot([0, 1], [0, 1], ":", color=GREY)
+    axes.plot(
+        [band.confidence for band in trust.bands],
+        [band.accuracy for band in trust.bands],
+        "o-",
+        color=BLUE,
+        markersize=4,
+    )
+    axes.set(xlim=(0, 1.03), ylim=(0, 1.03))
+    return figure
 
 
 def training_curve(training: Mapping[str, Any]) -> Figure | None:

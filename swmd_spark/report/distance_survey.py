@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.columns import INT, TEXT, in_order, lengths_of, spelled
+from swmd_spark.columns import TEXT, in_order, lengths_of, spelled
 from swmd_spark.engine.base import Engine, one_blas_thread
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.rows import Rows
@@ -15,13 +15,15 @@ from swmd_spark.files.output import read_summary
 from swmd_spark.files.saved import Saved
 from swmd_spark.learning.label_errors import CANDIDATES
 from swmd_spark.learning.scores import as_class
+from swmd_spark.models.model import Model
 from swmd_spark.models.vote import VotePart
+from swmd_spark.models.vote_training import SLOW_SEARCH
 from swmd_spark.progress import Progress
 from swmd_spark.report import maps, surveying, words
 from swmd_spark.report.explanations import heaviest_words, training_documents
 from swmd_spark.report.findings import Atlas, DistanceFindings, Sample, Suspect
 from swmd_spark.settings.explaining import ReportOptions
-from swmd_spark.steps.corpus import Corpus
+from swmd_spark.steps.corpus import BAG_COLUMNS, Corpus
 from swmd_spark.steps.inputs import Input, of_contents
 from swmd_spark.steps.sampling import at_random, has_id
 from swmd_spark.text.contents import as_text
@@ -41,16 +43,19 @@ def _affordable(references: Corpus, partners: int, cells: float) -> int:
     return int(round(cells / partners / (references.weight / references.count) ** 2, -1))
 
 
-def affordable_rows(vote: VotePart) -> int:
-    """Return how many rows a report scores by default."""
+def affordable_rows(vote: VotePart) -> int | None:
+    """Return how many rows a report scores by default, or None for all."""
+    if vote.shortlist or vote.corpus.words**2 / vote.corpus.count < SLOW_SEARCH:
+        return None
     return max(_FEWEST_SCORED, _affordable(vote.corpus, vote.corpus.count, _SCORED_CELLS))
 
 
 class DistanceSurvey:
     """`texts` is where to look for the texts of training documents."""
 
-    def __init__(self, engine: Engine, options: ReportOptions, vote: VotePart, texts: Input) -> None:
-        self._engine, self._options, self._vote, self._texts = engine, options, vote, texts
+    def __init__(self, engine: Engine, options: ReportOptions, model: Model, texts: Input) -> None:
+        assert model.vote is not None
+        self._engine, self._options, self._model, self._vote, self._texts = engine, options, model, model.vote, texts
 
     def findings(self, saved: Saved, rows: Rows) -> DistanceFindings:
         """`rows` are those that the model has labelled."""
@@ -60,11 +65,13 @@ class DistanceSurvey:
         return DistanceFindings(
             k=vote.vote.k,
             learned=distance.parameters is not None,
+            context_weight=distance.metric.context_weight,
             weighted=words.is_weighted(distance.metric),
             training=read_summary(saved.place).get("convergence", {}),
             words=words.heaviest_of_distance(distance.metric, distance.words, uses),
             atlas=self._atlas(rows.filter(lambda batch: lengths_of(batch["word_ids"]) > 0)),
             documents=vote.corpus.count,
+            judged=len(self._model.held_out or ()),
             checked=Sample(check.checked, check.doubtful),
             suspected=check.suspected,
             suspects=self._suspects(check.suspects),
@@ -76,7 +83,7 @@ class DistanceSurvey:
             np.clip(_affordable(self._vote.corpus, CANDIDATES, _CHECKED_CELLS), *_CHECKED)
         )
         with self._engine.stage("Checking training labels"):
-            return surveying.check_labels(self._engine, self._vote, most)
+            return surveying.check_labels(self._engine, self._model, most)
 
     def with_texts(self, stored: pa.Table) -> pa.Table:
         """Add to training documents the `text` of any row that has their id and words."""
@@ -84,7 +91,11 @@ class DistanceSurvey:
         rows = self._texts.rows.select("id", "content").filter(lambda batch: has_id(batch, names)).collect()
         contents = rows["content"].to_pylist()
         with LocalEngine(Progress()) as here:
-            read = replace(distance, source=None).prepare(here, [of_contents(here, contents)])[1][0].corpus.table
+            read = (
+                replace(distance, source=None, context=None)
+                .prepare(here, [of_contents(here, contents)])[1][0]
+                .corpus.table
+            )
         given = spelled(rows["id"]).to_pylist()
         texts = {
             (given[row["id"]], *row["word_ids"], *row["counts"]): as_text(contents[row["id"]])
@@ -97,8 +108,7 @@ class DistanceSurvey:
         return stored.append_column("text", pa.array(found, TEXT))
 
     def _suspects(self, doubted: Rows) -> list[Suspect]:
-        ranked = doubted.add(lambda batch: {"order": -np.asarray(batch["agreeing"])}, order=INT)
-        if not (rows := ranked.first(_SUSPECTS, ["order", "distance", "id"]).drop_columns("order").to_pylist()):
+        if not (rows := doubted.first(_SUSPECTS, surveying.SUREST_FIRST).drop_columns("order").to_pylist()):
             return []
         stored = self.with_texts(training_documents(self._engine, self._vote, [row["id"] for row in rows]))
         heaviest = heaviest_words(self._vote.distance, Documents.from_table(stored))
@@ -107,18 +117,22 @@ class DistanceSurvey:
 
     def _atlas(self, rows: Rows) -> Atlas | None:
         distance, seed = self._vote.distance, self._options.seed
-        table = at_random(
-            rows.select("id", "label", "prediction", "content", "word_ids", "counts"), _MAPPED[1], seed + 2
-        )
+        table = at_random(rows.select("id", "label", "prediction", "content", *BAG_COLUMNS), _MAPPED[1], seed + 2)
         if len(table) < maps.FEWEST_MAPPED:
             return None
         size = int(np.clip(_MAPPED_WORDS // lengths_of(table["word_ids"]).mean(), *_MAPPED))
-        table, metrics = in_order(table[:size], ["id"]), {"Plain WMD": Metric(distance.whole().lexicon.vectors)}
-        if distance.parameters is not None:
-            metrics["Learned distance"] = distance.metric
+        table = in_order(table[:size], ["id"])
+        views = [("Plain WMD", Metric(distance.whole().lexicon.vectors), table.drop_columns("context"))]
+        if distance.parameters is not None or distance.context:
+            views.append(
+                ("WMD in context" if distance.parameters is None else "Learned distance", distance.metric, table)
+            )
         with self._engine.progress.stage("Mapping"), one_blas_thread(), ThreadPoolExecutor() as pool:
-            lay_out = functools.partial(maps.lay_out, Documents.from_table(table), seed)
-            layouts = list(pool.map(lay_out, metrics, metrics.values()))
+            jobs = [
+                pool.submit(maps.lay_out, Documents.from_table(own), seed, title, metric)
+                for title, metric, own in views
+            ]
+            layouts = [job.result() for job in jobs]
         predicted, classes = table["label"].null_count == len(table), self._vote.classes.to_pylist()
         labels = [as_class(each, classes) for each in table["prediction" if predicted else "label"].to_pylist()]
         texts = [as_text(content)[:_HOVER_CHARACTERS] for content in table["content"].to_pylist()]

@@ -28,11 +28,13 @@ _WORDS_SHOWN = 40
 class PairExplanation:
     """Why two documents are as close as they are.
 
-    `flows` has `left_word`, `right_word`, `mass` and `cost`, by falling mass. Mass times cost sums to `distance`.
+    `flows` has `left_word`, `right_word`, `mass`, `cost` and `context_cost`, by falling mass. Mass times cost sums to
+    `distance`. `context_cost` is the part of that, and of each cost, that is the gap between the two whole texts.
     """
 
     distance: float
     flows: pd.DataFrame = field(repr=False)
+    context_cost: float = 0.0
 
     def _repr_html_(self) -> str:
         return str(render("notebook.html", pair=self, document=None, diagrams=diagrams))
@@ -72,9 +74,11 @@ def explain_pairs(distance: Distance, left: Documents, right: Documents) -> list
     """Explain the distance from each left document to the right one in the same row."""
     found, words = optimal_flows(distance.metric, left, right), distance.words
     sides = {f"{side}_word": [words[word] for word in getattr(found, f"{side}_word")] for side in ("left", "right")}
-    table = pd.DataFrame(sides | {"mass": found.mass, "cost": found.cost})
+    table = pd.DataFrame(sides | {"mass": found.mass, "cost": found.cost, "context_cost": found.context_cost})
     return [
-        PairExplanation(float(flows["mass"] @ flows["cost"]), flows.reset_index(drop=True))
+        PairExplanation(
+            float(flows["mass"] @ flows["cost"]), flows.reset_index(drop=True), float(flows["context_cost"].iloc[0])
+        )
         for _, flows in table.groupby(found.pair)
     ]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from swmd_spark.arrays import F64
+from swmd_spark.learning.trust import Cut
 from swmd_spark.report.explanations import DocumentExplanation
 
 
@@ -51,13 +52,14 @@ class Atlas(NamedTuple):
 
 
 class Suspect(NamedTuple):
-    """A training document, most of whose nearest neighbours have one other label."""
+    """A training document whose label the model doubted while it was held out, or else its nearest neighbours do."""
 
     id: Any
     label: Any
     suggested_label: Any
     agreeing: int
-    distance: float
+    distance: float | None
+    label_probability: float | None
     words: list[str]
     text: str | None
 
@@ -66,14 +68,55 @@ class Suspect(NamedTuple):
 class DistanceFindings:
     k: int
     learned: bool
+    context_weight: float
     weighted: bool  # whether the word weights differ
     training: Mapping[str, Any]  # `convergence` in the model's summary
     words: Sequence[HeavyWord]
     atlas: Atlas | None
     documents: int  # in training
-    checked: Sample  # of those whose labels are doubtful
+    judged: int  # of those, while they were held out
+    checked: Sample  # of the others whose labels are doubtful
     suspected: int
     suspects: Sequence[Suspect]  # the likeliest of them
+
+
+class Offer(NamedTuple):
+    """What a --max-error does with the labelled rows."""
+
+    max_error: float
+    share: float
+    error: float | None
+
+
+class Band(NamedTuple):
+    """Labelled rows of like confidence."""
+
+    share: float
+    confidence: float
+    accuracy: float
+
+
+class NovelRow(NamedTuple):
+    id: Any
+    label: Any
+    prediction: Any
+    confidence: float
+    novelty: float
+    text: str
+
+
+@dataclass(frozen=True)
+class TrustFindings:
+    promised: Sequence[Cut]  # by held-out training rows
+    measured: Sequence[Cut]  # on the labelled rows
+    offers: Sequence[Offer]
+    bands: Sequence[Band]
+    novel: Sequence[NovelRow]  # the most novel first
+
+    @property
+    def gap(self) -> float:
+        """The mean gap between confidence and accuracy."""
+        return sum(band.share * abs(band.confidence - band.accuracy) for band in self.bands)
 
 
 class Sentences(NamedTuple):
@@ -107,5 +150,6 @@ class Findings:
     reasons: Mapping[str, int]  # of the rejected rows
     rejects: Sequence[Mapping[str, Any]]  # a few of them
     examples: Mapping[str, Sequence[Example]]  # `chosen`, `mistakes`, and `others` drawn at random
+    trust: TrustFindings
     distance: DistanceFindings | None
     sparse: SparseFindings | None

@@ -7,13 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from swmd_spark.arrays import F64, I64
 from swmd_spark.columns import DOUBLE, INT, LONG, Batch, Columns, in_order, lengths_of, positions
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
-from swmd_spark.learning.label_errors import NEIGHBORS, audit
-from swmd_spark.models.vote import VotePart
+from swmd_spark.learning.label_errors import NEIGHBORS, UNJUDGED, audit
+from swmd_spark.models.model import Model
 from swmd_spark.steps.corpus import Block
 
+SUREST_FIRST = ("order", "distance", "id")
+_SUSPECT_ODDS = 4  # another answer must be so many times as likely as the label
 _AUDITED_TOGETHER = 12_000  # documents; the time grows with the square
 
 
@@ -45,36 +48,60 @@ def word_uses(documents: Rows) -> pa.Table:
 
 
 class LabelCheck(NamedTuple):
-    doubtful: int  # by their centroids
+    doubtful: int  # by their centroids, among the documents that were never held out
     checked: int  # of those, by the distance itself
     suspected: int
-    suspects: Rows  # `label_errors/`
+    suspects: Rows  # with their `order`
+
+    @property
+    def table(self) -> Rows:
+        """`label_errors/`"""
+        return self.suspects.in_files(self.suspected, SUREST_FIRST).drop("order")
 
 
-def check_labels(engine: Engine, vote: VotePart, most: int) -> LabelCheck:
-    """Audit about `most` of a model's training documents. Those of a large corpus are compared within random blocks."""
-    corpus, classes, metric = vote.corpus, vote.classes, vote.distance.shared_metric(engine)
-    count = max(corpus.block_count(), math.ceil(corpus.count / _AUDITED_TOGETHER))
+def check_labels(engine: Engine, model: Model, most: int) -> LabelCheck:
+    """Take the model's word on the documents that it held out, and audit about `most` of the others.
+
+    Those of a large corpus have their neighbours within random blocks.
+    """
+    assert model.vote is not None
+    corpus, classes, metric = model.vote.corpus, model.classes, model.vote.distance.shared_metric(engine)
+    count, held_out = max(corpus.block_count(), math.ceil(corpus.count / _AUDITED_TOGETHER)), model.held_out
     most_each = math.ceil(most / count)
 
     def work(_: int, batch: Batch) -> Iterator[Columns]:
-        if len(batch) > NEIGHBORS:
-            table, documents = Block.of(batch)
-            found = audit(metric.get(), documents, positions(table["label"], classes), most_each)
-            rival, agreeing, distance = found.verdicts
-            outvoted = agreeing > NEIGHBORS // 2
-            yield {"counts": [[found.doubtful, len(found.checked), int(outvoted.sum())]]}
-            yield {name: table[name].take(found.checked[outvoted]) for name in ("id", "label")} | {
-                "suggested_label": classes.take(rival[outvoted]),
-                "agreeing": agreeing[outvoted],
-                "distance": distance[outvoted],
-            }
+        if len(batch) <= NEIGHBORS:
+            return
+        table, documents = Block.of(batch)
+        labels = positions(table["label"], classes)
+        said, probabilities = _opinions(table, labels, classes, held_out)
+        found = audit(metric.get(), documents, labels, most_each, said)
+        (rival, agreeing, distance), own = found.verdicts, probabilities[found.checked]
+        screened = np.isnan(own)
+        kept = ~screened | (agreeing > NEIGHBORS // 2)
+        yield {"counts": [[found.doubtful, int(screened.sum()), int(kept.sum())]]}
+        yield {name: table[name].take(found.checked[kept]) for name in ("id", "label")} | {
+            "suggested_label": classes.take(rival[kept]),
+            "agreeing": agreeing[kept],
+            "distance": pa.array(distance[kept], mask=agreeing[kept] == 0),
+            "label_probability": pa.array(own[kept], from_pandas=True),
+            "order": np.where(screened, 2 + NEIGHBORS - agreeing, own)[kept],
+        }
 
     documents = corpus.rows(engine)
-    types = {"id": documents.types["id"], "label": classes.type, "suggested_label": classes.type}
-    rows = documents.group(
-        "key", count, work, types | {"agreeing": INT, "distance": DOUBLE, "counts": pa.list_(LONG)}
-    ).keep()
+    types = {"id": documents.types["id"], "label": classes.type, "suggested_label": classes.type, "agreeing": INT}
+    types |= dict.fromkeys(("distance", "label_probability", "order"), DOUBLE) | {"counts": pa.list_(LONG)}
+    rows = documents.group("key", count, work, types).keep()
     counts = rows.where("counts", None, equal=False).select("counts").collect()["counts"].to_pylist()
     doubtful, checked, suspected = np.array(counts, np.int64).reshape(-1, 3).sum(axis=0).tolist()
     return LabelCheck(doubtful, checked, suspected, rows.where("counts", None).drop("counts"))
+
+
+def _opinions(table: Batch, labels: I64, classes: pa.Array, held_out: pa.Table | None) -> tuple[I64, F64]:
+    """Return the label that the model would leave or put on each document, and the probability of its own."""
+    if held_out is None:
+        return np.full(len(table), UNJUDGED), np.full(len(table), np.nan)
+    places = positions(table["id"], held_out["id"].combine_chunks())
+    own, best = (np.asarray(held_out[name])[places] for name in ("label_probability", "confidence"))
+    said = np.where(best > _SUSPECT_ODDS * own, positions(held_out["prediction"], classes)[places], labels)
+    return np.where(places < 0, UNJUDGED, said), np.where(places < 0, np.nan, own)

@@ -27,8 +27,8 @@ class ReportOptions(ModelOptions):
         metavar="DOCS",
     )
     sample: int | None = option(
-        "Score at most this many rows, and check about this many doubtful training labels. Default: as many as take "
-        "about a minute of one core, or all rows for a sparse model.",
+        "Score at most this many rows, and check about this many doubtful training labels. Default: all rows, or as "
+        "many as take about a minute of one core where a slow search has no shortlist.",
         default=None,
         at_least=1,
     )

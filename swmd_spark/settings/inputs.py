@@ -64,3 +64,8 @@ class PredictionColumns(Settings):
     reason_column: str = option(
         "Why a row's text could not be used, so that it got the prior; or NULL.", default="rejectReason"
     )
+    confidence_column: str | None = option("The chance that the prediction is right. Default: none.", default=None)
+    novelty_column: str | None = option(
+        "The share of ordinary rows that lie nearer to the training set. Default: none.", default=None
+    )
+    accepted_column: str = option("Whether the prediction may be taken, if maxError is set.", default="accepted")

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from swmd_spark.columns import TEXT, Batch, Columns, lists_to_matrix, matrix_to_lists
 from swmd_spark.engine.base import Engine
-from swmd_spark.text.vectors.encoder import WORD_TOKENS, encode
+from swmd_spark.text.vectors.encoder import encode
 from swmd_spark.text.vectors.hub import EncoderFiles
 from swmd_spark.text.vectors.source import Found
 
@@ -23,16 +23,14 @@ def shared_files(engine: Engine, files: EncoderFiles) -> Callable[[], EncoderFil
     return lambda: files.at(file.get() for file in shared)
 
 
-def encode_on(
-    engine: Engine, files: EncoderFiles, words: Sequence[str], most_tokens: int = WORD_TOKENS
-) -> Iterator[Found]:
+def encode_on(engine: Engine, files: EncoderFiles, words: Sequence[str]) -> Iterator[Found]:
     if engine.in_process or len(words) <= _WORDS_A_TASK:
-        yield from encode(files, words, engine.cores if engine.in_process else os.cpu_count() or 1, most_tokens)
+        yield from encode(files, words, engine.cores if engine.in_process else os.cpu_count() or 1)
         return
     shared = shared_files(engine, files)
 
     def work(_: int, batch: Batch) -> Iterator[Columns]:
-        for found in encode(shared(), batch["word"].to_pylist(), 1, most_tokens):
+        for found in encode(shared(), batch["word"].to_pylist()):
             yield {"word": found.words, "vector": matrix_to_lists(found.vectors)}
 
     wave = _WORDS_A_TASK * 4 * engine.cores  # collected at a time, which bounds the driver's heap and shows progress

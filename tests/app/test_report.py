@@ -1,5 +1,6 @@
 """Two reports are shared by the tests: one for each kind of model, on documents and labels full of markup."""
 
+import json
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -80,7 +81,7 @@ def test_the_page_draws_its_figures_offline_and_markup_stays_text(request, brows
 @pytest.mark.parametrize(("kind", "names"), [("distance", "maps training words"), ("sparse", "objective sparse-words")])
 def test_the_main_figures_are_image_files_too(request, kind, names):
     folder = request.getfixturevalue(f"{kind}_report").folder / "figures"
-    for name in ["confusion", *names.split()]:
+    for name in ["confusion", "acceptance", "calibration", *names.split()]:
         assert matplotlib.image.imread(folder / f"{name}.png")[..., :3].std() > 0.02
         assert ElementTree.parse(folder / f"{name}.svg").getroot().tag.endswith("svg")
 
@@ -135,10 +136,26 @@ def test_the_cloud_has_the_heaviest_words_and_the_class_that_uses_each_most(dist
         assert (counts[label[2:].strip()], int(total)) == (max(counts.values()), sum(counts.values()))
 
 
+def test_acceptance_and_calibration_are_those_of_the_estimator(distance_report, learned, browser):
+    with pytest.warns(UserWarning, match="no known word"):
+        frames = [learned.predict_frame(TEST.text, max_error=rate) for rate in (0.01, 0.02, 0.05, 0.1)]
+    wrong, used = frames[0].prediction != TEST.label, frames[0][frames[0].reason.isna()]
+    with opened(distance_report.folder / "report.html", browser) as page:
+        rows = [row.split("\t")[1:] for row in page.locator("#trust tr").all_inner_texts()[1:]]
+        section = page.inner_text("#trust")
+    assert rows == [
+        [f"{own.accepted.mean():.1%}", f"{wrong[own.accepted].mean():.1%}" * own.accepted.any().item()]
+        for own in frames
+    ]
+    assert f"differ by {100 * abs(used.confidence.mean() - 1 + wrong[used.index].mean()):.1f} points" in section
+    assert TEST.text[used.sort_values(["novelty", "confidence"], ascending=[False, True]).index[0]] in section
+
+
 def test_a_wrong_training_label_is_found(distance_report):
-    assert (MISLABELLED, NAMES["sea"], NAMES["art"]) in distance_report.rows(
-        "label_errors", "id", "label", "suggested_label"
-    )
+    found = distance_report.table("label_errors").to_pandas()
+    assert found.label_probability.notna().all()
+    assert found.label_probability.is_monotonic_increasing
+    assert found.set_index("id").loc[MISLABELLED, ["label", "suggested_label"]].tolist() == [NAMES["sea"], NAMES["art"]]
     assert TRAIN.text[MISLABELLED] in (distance_report.folder / "report.html").read_text().partition('id="label-e')[2]
 
 
@@ -196,7 +213,10 @@ def test_a_blend_is_explained_and_reported_by_whichever_parts_know_a_word(swmd, 
         both, vote = page.locator(".example").all()
         assert [each.locator(".flows").count() for each in (both, vote)] == [3, 3]
         assert [each.locator(".word-bar").count() for each in (both, vote)] == [3, 0]
-        assert "The blend multiplies the vote" in page.inner_text("#training")
+        facts = json.loads((blend / "summary.json").read_text())["blend"]
+        assert f"The vote\t{facts['vote_weight']:.3g}\t{facts['held_out_errors']['vote']:.1%}" in page.inner_text(
+            "#training"
+        )
 
 
 def test_tokens_without_labels_are_reported_without_scores(swmd, sparse_model, tmp_path):

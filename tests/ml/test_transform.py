@@ -83,6 +83,17 @@ def test_it_labels_a_stream(spark, model, tmp_path):
     assert answers(spark.table("labelled")) == EXPECTED
 
 
+def test_confidence_novelty_and_acceptance_are_added_only_on_request(spark, model):
+    rows = texts(spark, TEXTS).selectExpr("*", "1 AS confidence", "2 AS accepted").coalesce(1)
+    assert model.transform(rows).columns == [*rows.columns, "prediction", "probability", "rejectReason"]
+    with pytest.raises(InputError, match=r"already has a column 'accepted'.*acceptedCol"):
+        model.setMaxError(0.5).transform(rows)
+    model.setParams(confidenceCol="sure", noveltyCol="novelty", acceptedCol="taken")
+    found = sorted(model.transform(rows).select("n", "sure", "taken", "novelty").collect())
+    assert [(row.sure, row.taken) for row in found] == [(1, True), (1, True), (0.6, False), (0.6, False)]
+    assert found[1].novelty < found[2].novelty == 1
+
+
 def test_k_can_be_set_on_a_fitted_model_and_is_saved(spark, model, tmp_path):
     expected = np.array([1 / 10**4, 2 / 25**4])  # moon, and the two suns, under the power 8
     ((_, shares, _),) = answers(model.setK(3).transform(texts(spark, ["rain"]).coalesce(1)))

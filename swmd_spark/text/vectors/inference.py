@@ -21,14 +21,12 @@ _loading = threading.Lock()
 T = TypeVar("T")
 
 
-def encode(
-    files: EncoderFiles, words: Sequence[str], threads: int = 1, most_tokens: int = WORD_TOKENS
-) -> Iterator[Found]:
+def encode(files: EncoderFiles, words: Sequence[str], threads: int = 1) -> Iterator[Found]:
     """Yield the words' pooled states, a part at a time. A word of only unknown pieces gets zeros."""
     loaded = _load(files)
 
     def run(some: Sequence[str]) -> Found:
-        rows = [loaded.pieces.of_word(word, most_tokens) for word in some]
+        rows = [loaded.pieces.of_word(word, WORD_TOKENS) for word in some]
         return Found(list(some), loaded.pooled(rows) * np.array([[loaded.pieces.knows(row)] for row in rows]))
 
     return _in_shares(run, words, threads)
