@@ -79,7 +79,7 @@ def _earlier_metrics(folder: Place, options: ReportOptions, saved: Saved) -> dic
         raise InputError(f"--scores {options.scores} is not an output of `swmd evaluate`. {remedy}")
     if summary.get("model", {}).get("fingerprint") != saved.fingerprint:
         raise InputError(f"--scores {options.scores} is of another model. {remedy}")
-    for each in options_of(InputOptions):
+    for each in (each for each in options_of(InputOptions) if each.name != "keep_columns"):
         if (other := summary["settings"].get(each.name)) != getattr(options, each.name):
             raise InputError(f"--scores {options.scores} was made with another {each.flag}: {other!r}. {remedy}")
     return summary["metrics"]

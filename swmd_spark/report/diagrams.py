@@ -41,7 +41,7 @@ def _facing(words: pd.Series, partners: pd.Series, order: list[str]) -> list[str
     return list(partners.map(order.index).groupby(words, sort=False).mean().sort_values(kind="stable").index)
 
 
-def flow_diagram(flows: pd.DataFrame, distance: float) -> FlowDiagram:
+def flow_diagram(flows: pd.DataFrame, distance: float, context_cost: float = 0.0) -> FlowDiagram:
     """Link the words of the heaviest flows."""
     shown = flows.head(_LINKS)
     lefts = list(dict.fromkeys(shown["left_word"]))
@@ -53,11 +53,11 @@ def flow_diagram(flows: pd.DataFrame, distance: float) -> FlowDiagram:
         {word: round(height * (at + 0.5) / len(words), 1) for at, word in enumerate(words)} for words in (lefts, rights)
     )
     links = []
-    for one, other, mass, cost in shown[["left_word", "right_word", "mass", "cost"]].itertuples(index=False):
+    for one, other, mass, cost in shown.itertuples(index=False):
         thickness = round(max(1, _THICKEST * mass / shown["mass"].max()), 1)
         kind = "same" if one == other else "near" if cost <= distance * (1 + 1e-9) else "far"
         links.append(Link(one, other, mass, cost, left[one], right[other], thickness, kind))
-    parts = flows.assign(part=flows["mass"] * (flows["cost"] - flows["context_cost"]))
+    parts = flows.assign(part=flows["mass"] * (flows["cost"] - context_cost))
     return FlowDiagram(left, right, links, height, shown["mass"].sum(), parts[parts["part"] > 0].nlargest(3, "part"))
 
 

@@ -28,8 +28,8 @@ _WORDS_SHOWN = 40
 class PairExplanation:
     """Why two documents are as close as they are.
 
-    `flows` has `left_word`, `right_word`, `mass`, `cost` and `context_cost`, by falling mass. Mass times cost sums to
-    `distance`. `context_cost` is the part of that, and of each cost, that is the gap between the two whole texts.
+    `flows` has `left_word`, `right_word`, `mass` and `cost`, by falling mass. Mass times cost sums to `distance`.
+    `context_cost` is the part of that, and of each cost, that is the gap between the two whole texts.
     """
 
     distance: float
@@ -74,10 +74,12 @@ def explain_pairs(distance: Distance, left: Documents, right: Documents) -> list
     """Explain the distance from each left document to the right one in the same row."""
     found, words = optimal_flows(distance.metric, left, right), distance.words
     sides = {f"{side}_word": [words[word] for word in getattr(found, f"{side}_word")] for side in ("left", "right")}
-    table = pd.DataFrame(sides | {"mass": found.mass, "cost": found.cost, "context_cost": found.context_cost})
+    table = pd.DataFrame(sides | {"mass": found.mass, "cost": found.cost})
     return [
         PairExplanation(
-            float(flows["mass"] @ flows["cost"]), flows.reset_index(drop=True), float(flows["context_cost"].iloc[0])
+            float(flows["mass"] @ flows["cost"]),
+            flows.reset_index(drop=True),
+            float(found.context_cost[flows.index[0]]),
         )
         for _, flows in table.groupby(found.pair)
     ]

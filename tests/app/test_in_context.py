@@ -45,7 +45,7 @@ def folder(model, tmp_path_factory):
 def test_a_pair_of_the_same_words_is_apart_by_its_context_alone(model):
     pair = model.explain_pair("the dog chased the truck", "the truck chased the dog")
     assert pair.context_cost == pytest.approx(pair.distance) != 0
-    assert set(pair.flows.context_cost) == {pair.context_cost}
+    assert pair.flows.cost.tolist() == pytest.approx([pair.context_cost] * 3)
     assert "The context is 100% of the distance" in pair._repr_html_()
 
 

@@ -1,6 +1,8 @@
 """Two reports are shared by the tests: one for each kind of model, on documents and labels full of markup."""
 
+import html
 import json
+import re
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -136,19 +138,20 @@ def test_the_cloud_has_the_heaviest_words_and_the_class_that_uses_each_most(dist
         assert (counts[label[2:].strip()], int(total)) == (max(counts.values()), sum(counts.values()))
 
 
-def test_acceptance_and_calibration_are_those_of_the_estimator(distance_report, learned, browser):
+def test_acceptance_and_calibration_are_those_of_the_estimator(distance_report, learned):
     with pytest.warns(UserWarning, match="no known word"):
         frames = [learned.predict_frame(TEST.text, max_error=rate) for rate in (0.01, 0.02, 0.05, 0.1)]
     wrong, used = frames[0].prediction != TEST.label, frames[0][frames[0].reason.isna()]
-    with opened(distance_report.folder / "report.html", browser) as page:
-        rows = [row.split("\t")[1:] for row in page.locator("#trust tr").all_inner_texts()[1:]]
-        section = page.inner_text("#trust")
+    section = (distance_report.folder / "report.html").read_text().partition('id="trust"')[2].partition("</section>")[0]
+    rows = list(map(list, re.findall(r'<td class="number">(.*)<td class="number">(.*)</tr>', section)))
     assert rows == [
         [f"{own.accepted.mean():.1%}", f"{wrong[own.accepted].mean():.1%}" * own.accepted.any().item()]
         for own in frames
     ]
     assert f"differ by {100 * abs(used.confidence.mean() - 1 + wrong[used.index].mean()):.1f} points" in section
-    assert TEST.text[used.sort_values(["novelty", "confidence"], ascending=[False, True]).index[0]] in section
+    assert TEST.text[used.sort_values(["novelty", "confidence"], ascending=[False, True]).index[0]] in html.unescape(
+        section
+    )
 
 
 def test_a_wrong_training_label_is_found(distance_report):

@@ -22,9 +22,9 @@ def model(vectors):
 def test_the_frame_has_the_columns_of_the_command_and_marks_a_prior(model, locally, tmp_path):
     model.save(tmp_path / "model")
     rows = write_parquet(tmp_path / "d.parquet", id=TEST.index, text=TEST.text)
-    written = locally("predict", model=tmp_path / "model", input=rows, max_error=0.2).table("predictions").to_pandas()
+    written = locally("predict", model=tmp_path / "model", input=rows, max_error=0.03).table("predictions").to_pandas()
 
-    frame = model.predict_frame(TEST.text, max_error=0.2)
+    frame = model.predict_frame(TEST.text, max_error=0.03)
 
     names = ["prediction", "confidence", "novelty", "accepted"]
     pd.testing.assert_frame_equal(
