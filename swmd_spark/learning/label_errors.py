@@ -67,5 +67,5 @@ def audit(metric: Metric, documents: Documents, labels: I64, most: int, said: I6
     checked = np.append(np.flatnonzero((said != UNJUDGED) & (said != labels)), screened)
     wanted = CentroidSearch(k=NEIGHBORS, centroids=CANDIDATES, exclude_self=True)
     found = nearest(metric, documents.take(checked), documents, wanted, selves=checked)
-    distances, near = (each.reshape(-1, NEIGHBORS) for each in (found.distance, found.neighbor))
+    distances, near = found.distance.reshape(-1, NEIGHBORS), found.neighbor.reshape(-1, NEIGHBORS)
     return Audit(doubtful, checked, verdicts(labels[checked], distances, labels[near], said[checked]))

@@ -58,6 +58,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     """A fitted one has `classes_`, and `summary_`, which is its folder's summary.json."""
 
     _has_distance: ClassVar[bool]
+    _recorded: Recorded
     classes_: np.ndarray
     summary_: dict[str, Any]
     stop_words: Any
