@@ -53,6 +53,8 @@ class Search:
     def run(self, queries: I64, span: slice) -> None:
         """Search a span of the sets, by the cheapest route."""
         settings, wanted, count = self._cascade.settings, self._cascade.wanted or 0, span.stop - span.start
+        if not count or not len(queries):
+            return
         if isinstance(settings, CentroidSearch) and count > (most := max(settings.centroids, wanted)):
             self._by_centroids(queries, np.arange(span.start, span.stop), most)
             return
@@ -60,7 +62,7 @@ class Search:
         if self._block.lists and count >= max(lists.FEWEST_DOCUMENTS, _LEAST_SHARE * held, 2 * drawn):
             short = np.diff(self._queries.starts)[queries] <= _LONGEST_QUERY
             queries = np.union1d(queries[~short], self._by_lists(self._block.lists, queries[short], span))
-        if count and len(queries):
+        if len(queries):
             self._by_scan(queries, np.arange(span.start, span.stop))
 
     def _by_scan(self, queries: I64, sets: I64) -> None:

@@ -12,6 +12,7 @@ from swmd_spark.settings.distance import CentroidSearch, SearchSettings
 from swmd_spark.transport import lists as inverted
 from swmd_spark.transport import near_words, routes, tables
 from swmd_spark.transport.context import as_codes
+from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.search import nearest
 from swmd_spark.transport.searchable import Searchable
 from tests.references import assert_nearest, pot_matrix, random_documents, random_metric
@@ -116,6 +117,32 @@ def test_each_query_keeps_its_own_limit_beside_an_equal_query():
     assert [len(each) for each in lists(found, 2)] == [2, 6]
 
 
+@pytest.mark.parametrize("context", [False, True])
+def test_a_large_block_of_short_texts_is_searched_by_its_lists_as_pot_would(context):
+    random = np.random.default_rng(5)
+    metric, words = (
+        random_metric(random, 3000, learned=context),
+        np.sort(random.integers(0, 1000, (9000, 3)) * 3 + [0, 1, 2]),
+    )
+    documents = Documents.from_lists(words.tolist(), np.ones_like(words).tolist())
+    metric, documents = with_context(random, metric, documents) if context else (metric, documents)
+    queries, block = documents.take(np.arange(3)), Searchable.of(metric, documents)
+    truth, found = matrix(metric, queries, documents), nearest(metric, queries, block, SearchSettings(k=5))
+    for query, got in enumerate(lists(found, 3)):
+        rows = np.argsort(truth[query], kind="stable")[:5]
+        assert got == list(zip(rows, truth[query, rows], strict=True))
+        by_words = pot_matrix(metric, queries.take(np.array([query])), documents.take(rows))[0]
+        by_context = metric.context_costs(queries.context[[query]], documents.context[rows])
+        np.testing.assert_allclose(truth[query, rows], by_words + by_context, rtol=2e-6, atol=1e-7)
+    assert found.fates["list_bound"] > 0.95 * 3 * 9000
+
+    rough = nearest(metric, queries, block, SearchSettings(k=5, shortlist=30))
+    assert rough.fates["shortlist"] >= 3 * (9000 - 90) - rough.fates["duplicate"]
+    np.testing.assert_array_equal(rough.distance, truth[rough.query, rough.neighbor])
+    assert len(rough.query) == 15
+    assert np.isin(found.distance, rough.distance).mean() > 0.7
+
+
 def test_a_shortlist_solves_no_more_than_it_says_and_counts_the_rest():
     random = np.random.default_rng(6)
     metric, documents = random_metric(random, 300), random_documents(random, 200, 300, 40, 30)
@@ -147,7 +174,8 @@ def test_a_centroid_search_is_exact_among_the_nearest_centroids_whatever_the_oth
 @pytest.mark.parametrize("sizes", [(0, 5), (5, 0)])
 def test_an_empty_side_finds_nothing(sizes):
     random = np.random.default_rng(0)
-    metric, documents = random_metric(random, 20), random_documents(random, 5, 20, 4)
+    metric, documents = with_context(random, random_metric(random, 20), random_documents(random, 5, 20, 4))
     sides = [documents.take(np.arange(size)) for size in sizes]
     for within in (None, tuple(np.zeros(size, np.int64) for size in sizes)):
-        assert not len(nearest(metric, *sides, SearchSettings(), within=within).query)
+        for wanted in (SearchSettings(), CentroidSearch(k=1, centroids=2)):
+            assert not len(nearest(metric, *sides, wanted, within=within).query)
