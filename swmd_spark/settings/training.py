@@ -36,7 +36,8 @@ class TrainingSettings(Settings):
         "Step size for the word weights: their logarithms, under adam.", default=0.03, at_least=0
     )
     patience: int = option(
-        "Stop after this many checks without a better held-out loss. 0 takes every step and keeps the last.",
+        "Stop after this many checks without a better held-out loss, or one fewer if none has beaten the start. "
+        "0 takes every step and keeps the last.",
         default=2,
         at_least=0,
     )

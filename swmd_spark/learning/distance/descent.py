@@ -52,10 +52,12 @@ def descend(
     steps: int,
     every: int,
     patience: int,
+    wary: bool = False,
     before_step: Callable[[Descent[P]], None] = lambda _: None,
 ) -> Descent[P]:
     """Take steps, and keep the parameters that `judge` scores lowest, or the last if there is no judge.
 
+    If `wary`, the patience is one check less for as long as none has beaten the start.
     To go on after an interruption, start from what `before_step` was last given.
     """
     if isinstance(start, Descent):
@@ -72,9 +74,10 @@ def descend(
             losses[number] = judge(parameters)
             if losses[number] < losses[result.best_step]:
                 result.parameters, result.best_step = parameters, number
+            waited = number - result.last_gain + every * (wary and not result.best_step)
             if losses[number] < losses[result.last_gain] - _WORTHWHILE:
                 result.last_gain = number
-            elif number - result.last_gain >= patience * every and number < steps:
+            elif waited >= patience * every and number < steps:
                 result.stopped_early = True
                 break
     return result

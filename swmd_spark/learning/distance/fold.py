@@ -1,6 +1,6 @@
 """The shards with one fold held out: what is learned from the rest, and how the fold judges it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import methodcaller
 from typing import Any, NamedTuple
@@ -52,23 +52,26 @@ class Fold:
             wanted -= len(chosen)
 
     def run(self, tasks: Sequence[Task]) -> list[Any]:
-        return self._run([Task(shard, methodcaller("in_fold", self._number, work)) for shard, work in tasks])
+        return self._run(self._own(tasks))
 
-    def _on_some(self, work: Callable[[int], Callable[[Shard], Any]]) -> list[Any]:
-        return self.run([Task(shard, work(shard)) for shard in list(self.census)[:_START_SHARDS]])
+    def _own(self, tasks: Iterable[Task]) -> list[Task]:
+        return [Task(shard, methodcaller("in_fold", self._number, work)) for shard, work in tasks]
+
+    def _on_some(self, work: Callable[[Shard], Any]) -> list[Any]:
+        return self.run([Task(shard, work) for shard in list(self.census)[:_START_SHARDS]])
 
     def principal_axes(self) -> F32:
-        covariance = np.mean(self._on_some(lambda _: start.covariance), axis=0)
+        covariance = np.mean(self._on_some(start.covariance), axis=0)
         return start.principal_axes(covariance, self._settings.dimensions)
 
-    def start(self, axes: F32) -> F32:
-        seed = self._settings.seed
-        return np.mean(self._on_some(lambda shard: partial(start.fit, axes=axes, seed=(seed, shard))), axis=0)
+    def start_tasks(self, axes: F32, steps: int | None = None) -> list[Task]:
+        fit, seed, shards = partial(start.fit, axes=axes, steps=steps), self._settings.seed, list(self.census)
+        return self._own(Task(shard, partial(fit, seed=(seed, shard))) for shard in shards[:_START_SHARDS])
 
     def context_projection(self, *, whole: bool = False) -> F32 | None:
         if not any(self._goal.context_weights):
             return None
-        scatters = self._on_some(lambda _: methodcaller("scatter", self._goal.classes, whole=whole))
+        scatters = self._on_some(methodcaller("scatter", self._goal.classes, whole=whole))
         return add_reports(scatters).projection()
 
     def losses(self, parameters: Parameters) -> F64:

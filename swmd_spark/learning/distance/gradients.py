@@ -63,7 +63,7 @@ class Batch:
     context_weight: float = 0.0
 
     def gradient(self, shard: Shard) -> Gradient:
-        comparer, queries = _Comparer(self, shard), shard.fitting[self.queries]
+        comparer = _Comparer(self, shard, queries := shard.fitting[self.queries])
         by_point, by_weight = np.zeros_like(comparer.view.metric.points), np.zeros(len(shard.vocabulary))
         loss, skipped, temperature = 0.0, 0, self.settings.temperature
         for query in queries:
@@ -83,8 +83,8 @@ class Batch:
 
     def held_out_losses(self, context_weights: Sequence[float], shard: Shard) -> F64:
         """Return the summed loss for each of some weights (rows), at several temperatures (columns)."""
-        comparer, losses = _Comparer(self, shard), []
-        for query in shard.held_out[self.queries]:
+        comparer, losses = _Comparer(self, shard, queries := shard.held_out[self.queries]), []
+        for query in queries:
             found = comparer.compare(query, comparer.candidates(query))
             energies = np.array([[found.energies(self.settings.temperature, weight)] for weight in context_weights])
             losses.append(held_out_losses(energies, found.same))
@@ -92,35 +92,33 @@ class Batch:
 
 
 class _Comparer:
-    def __init__(self, batch: Batch, shard: Shard) -> None:
+    def __init__(self, batch: Batch, shard: Shard, queries: I64) -> None:
         self._shard, self._settings, self.view = shard, batch.settings, shard.view(batch.parameters)
         solving = SolverSettings(solver="sinkhorn", epsilon=batch.settings.epsilon, tolerance=batch.tolerance)
         self._solver, self._tables = Solver(solving, longest(shard.documents)), Tables(self.view.metric)
         self._plans = Buffer()
-        self._references = self.view.centroids[shard.fitting]
-        self._lengths = np.einsum("ij,ij->i", self._references, self._references)
-        self._weight, self._directions = batch.context_weight, shard.directions() if batch.context_weight else None
-        self._gaps = np.zeros(len(shard.labels), np.float32)  # from the current query
+        centroids, gaps = self.view.centroids, np.zeros((len(queries), len(shard.labels)), np.float32)
+        if batch.context_weight:
+            gaps = 2 - 2 * shard.directions()[queries] @ shard.directions().T
+        rough = np.einsum("ij,ij->i", centroids, centroids) - 2 * centroids[queries] @ centroids.T
+        self._gaps = dict(zip(queries, gaps, strict=True))
+        self._rough = dict(zip(queries, rough + batch.context_weight * gaps, strict=True))
 
     def candidates(self, query: int) -> I64:
         """Return the fitting documents nearest by centroid and context, without those equal to the query."""
-        others = np.flatnonzero(self._shard.contents[self._shard.fitting] != self._shard.contents[query])
-        if self._directions is not None:
-            self._gaps = 2 - 2 * (self._directions @ self._directions[query])
-        if len(others) > self._settings.candidates:
-            distances = self._lengths - 2 * (self._references @ self.view.centroids[query])
-            distances = (distances + self._weight * self._gaps[self._shard.fitting])[others]
-            others = np.sort(others[np.argpartition(distances, self._settings.candidates)[: self._settings.candidates]])
-        return self._shard.fitting[others]
+        fitting, contents, count = self._shard.fitting, self._shard.contents, self._settings.candidates
+        others = fitting[contents[fitting] != contents[query]]
+        if len(others) <= count:
+            return others
+        return np.sort(others[np.argpartition(self._rough[query][others], count)[:count]])
 
     def compare(self, query: int, candidates: I64) -> _Comparison:
-        """Take the query whose `candidates` were found last."""
         table = self._tables.one(*document(self.view.bags, query), self.view.bags, candidates)
         solutions = self._solver.entropic(table, np.arange(len(candidates)), potentials=True)
         f = solutions.f.reshape(len(candidates), -1)[:, : len(table.mass)]
         objective = f @ table.mass + np.add.reduceat(solutions.g * table.bags.mass, table.bags.starts[:-1])
         same = self._shard.labels[candidates] == self._shard.labels[query]
-        return _Comparison(table, solutions, objective, self._gaps[candidates].astype(np.float64), same)
+        return _Comparison(table, solutions, objective, self._gaps[query][candidates].astype(np.float64), same)
 
     def add_gradient(self, query: int, comparison: _Comparison, factors: F64, by_point: F32, by_weight: F64) -> None:
         """Add the gradient of Σ factors × D."""

@@ -45,8 +45,11 @@ def unit_cost(projection: F32, word_covariance: F32) -> F32:
     return projection / mean_cost**0.5 if mean_cost > 0 else projection
 
 
-def fit(shard: Shard, axes: F32, seed: tuple[int, ...]) -> F32:
-    """Return the projection, begun at `axes`, under which centroids best predict their neighbours' labels."""
+def fit(shard: Shard, axes: F32, seed: tuple[int, ...], steps: int | None = None) -> tuple[F32, int]:
+    """Return the projection, begun at `axes`, under which centroids best predict their neighbours' labels.
+
+    Also return the number of its steps. Unless that is given, the held-out rows decide it.
+    """
     points, random = _centroids(shard), np.random.default_rng(seed)
     projection, adam = axes, Adam(_RATE * typical_entry(axes))
 
@@ -74,4 +77,6 @@ def fit(shard: Shard, axes: F32, seed: tuple[int, ...]) -> F32:
     def judge(candidate: F32) -> float:
         return float(held_out_losses(*compare(candidate, judged, judged_against)[2:]).min()) / len(judged)
 
-    return descend(axes, step, judge if len(judged) else None, steps=_STEPS, every=20, patience=3).parameters
+    stopping = judge if len(judged) and steps is None else None
+    result = descend(axes, step, stopping, steps=_STEPS if steps is None else steps, every=20, patience=3)
+    return result.parameters, result.best_step

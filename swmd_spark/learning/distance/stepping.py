@@ -45,6 +45,7 @@ def take_steps(
         steps=_most_steps(settings, fold.census),
         every=_CHECK_EVERY,
         patience=settings.patience,
+        wary=True,  # where the steps only learn their rows by heart, that shows at once
         before_step=lambda descent: checkpoint.put("steps", (walk, descent)),
     )
     checkpoint.drop("steps")

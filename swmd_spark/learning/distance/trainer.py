@@ -37,6 +37,14 @@ def _best_weight(goal: Goal, judged: Iterable[tuple[Fold, Parameters]]) -> float
     return weights[np.sum(losses, axis=0).min(axis=1).argmin()] if losses else middle(weights)
 
 
+def _starts(run: Runner, folds: Sequence[Fold], axes: F32) -> list[F32]:
+    """The first fold decides the number of steps, so that the others' rows have no say in their own start."""
+    first, steps = zip(*run(folds[0].start_tasks(axes)), strict=True)
+    tasks = [fold.start_tasks(axes, int(np.median(steps))) for fold in folds[1:]]
+    results = iter(run([task for own in tasks for task in own]) if tasks else ())
+    return [np.mean(own, axis=0) for own in (first, *([next(results)[0] for _ in own] for own in tasks))]
+
+
 def learn(
     run: Runner,
     shards: Sequence[int],
@@ -49,14 +57,11 @@ def learn(
 
     If no step is kept, the result is the mean of the starts, which between them have seen every row.
     """
-    with progress.stage("Learning the S-WCD start") as update:
+    with progress.stage("Learning the S-WCD start"):
         folds = [Fold(run, shards, number, goal, settings) for number in range(goal.folds)]
         (spread,), axes = run([Task(next(iter(folds[0].census)), start.word_covariance)]), folds[0].principal_axes()
-        ones, fitted = np.ones(goal.words, np.float32), []
-        for number, fold in enumerate(folds):
-            projection = checkpoint.once(f"start {number}", partial(fold.start, axes))
-            fitted.append(Parameters(start.unit_cost(projection, spread), ones))
-            update(number + 1, len(folds))
+        starts, ones = checkpoint.once("starts", partial(_starts, run, folds, axes)), np.ones(goal.words, np.float32)
+        fitted = [Parameters(start.unit_cost(projection, spread), ones) for projection in starts]
         final = Parameters(start.unit_cost(np.mean([each.projection for each in fitted], axis=0), spread), ones)
         weight = checkpoint.once("weight", lambda: _best_weight(goal, zip(folds, fitted, strict=True)))
     convergence: dict[str, Any] = {}
