@@ -34,10 +34,10 @@ except InputError as error:
 """
 
 
-def write_encoder(folder, states=STATES, **settings):
+def write_encoder(folder, states=STATES, pieces=PIECES, **settings):
     """An encoder whose state of each token is a row of `states`, which are in a file beside the graph."""
     folder.mkdir(parents=True, exist_ok=True)
-    tokenizer = Tokenizer(models.WordLevel({piece: number for number, piece in enumerate(PIECES)}, "[UNK]"))
+    tokenizer = Tokenizer(models.WordLevel({piece: number for number, piece in enumerate(pieces)}, "[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", special_tokens=[("[CLS]", 1)])
     tokenizer.save(str(folder / "tokenizer.json"))

@@ -1,0 +1,178 @@
+"""Labelling with default settings, beside a tuned SVM and the same sentence encoder with logistic regression.
+
+A task is a corpus, `banking77-10` (ten rows a class) or `off-topic` (that, with 20 classes left out of training).
+Each text is embedded once for all methods, and every method's time is charged for it.
+"""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.svm import LinearSVC
+
+from benchmarks.harness import arguments, print_header, print_row
+from swmd_spark.arrays import F32, F64, Mask
+from swmd_spark.columns import in_order
+from swmd_spark.engine.local import LocalEngine
+from swmd_spark.learning.trust import Cut, threshold
+from swmd_spark.models.model import Model
+from swmd_spark.models.vote_training import VoteRecipe
+from swmd_spark.progress import Progress
+from swmd_spark.settings.commands import DistanceTraining
+from swmd_spark.settings.distance import DEFAULT_VECTORS
+from swmd_spark.steps.inputs import of_contents
+from swmd_spark.steps.search import voters
+from swmd_spark.text.vectors.encoder import embed, find_files
+
+FEW = ("banking77-10", "off-topic")
+CORPORA = (
+    "banking77",
+    "bbcsport",
+    "twitter",
+    "sst2",
+    "r8",
+    "classic4",
+    "amazon4",
+    "ohsumed10",
+    "20news",
+    "thucnews-zh",
+)
+MULTILINGUAL = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MAX_ERROR, UNSEEN_CLASSES, JUDGED_ROWS = 0.05, 20, 1500
+
+
+class Answers(NamedTuple):
+    predictions: np.ndarray
+    confidences: F64 | None = None
+    accepted: Mask | None = None
+    novelty: F64 | None = None
+
+
+def rows_of(data: Path, task: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Seed 0 takes the corpus's own ten rows a class, and any other draws them."""
+    few, random = task in FEW, np.random.default_rng(seed)
+    table = pd.read_parquet(data / f"{'banking77' if few else task}.parquet")
+    train, test = (table[table.split == name] for name in ("train", "test"))
+    if few:
+        train = train.groupby("label").sample(10, random_state=seed) if seed else train[train.shot10]
+    if task == "off-topic":
+        train = train[~train.label.isin(random.permutation(sorted(set(train.label)))[:UNSEEN_CLASSES])]
+    return train, test
+
+
+def tuned(estimator: Any, strengths: Sequence[float], features: Any, rows: pd.DataFrame, scoring: str) -> Any:
+    """Choose C on as many of five folds as hold JUDGED_ROWS, with equal texts together."""
+    folds = list(GroupKFold(5).split(rows, groups=rows.text))[: -(-5 * JUDGED_ROWS // len(rows))]
+    with warnings.catch_warnings(action="ignore"):
+        return GridSearchCV(estimator, {"C": strengths}, scoring=scoring, cv=folds).fit(features, rows.label)
+
+
+def by_svm(train: pd.DataFrame, test: pd.DataFrame, by_characters: bool) -> Answers:
+    terms = {"analyzer": "char", "ngram_range": (1, 3)} if by_characters else {"token_pattern": r"\w+|[^\w\s]"}
+    tfidf = TfidfVectorizer(sublinear_tf=True, **terms)
+    model = tuned(LinearSVC(), (0.1, 0.3, 1, 3), tfidf.fit_transform(train.text), train, "accuracy")
+    return Answers(model.predict(tfidf.transform(test.text)))
+
+
+def by_encoder(train: pd.DataFrame, embeddings: F32, queries: F32) -> Answers:
+    model = tuned(LogisticRegression(max_iter=300), (1, 10, 100, 1000), embeddings, train, "neg_log_loss")
+    confidences = model.predict_proba(queries).max(axis=1)
+    return Answers(model.predict(queries), confidences, novelty=-(queries @ embeddings.T).max(axis=1))
+
+
+def by_blend(engine: LocalEngine, model: Model, texts: Sequence[str]) -> dict[str, Answers]:
+    """A blend's vote is the model of a default `train`, so one search serves both."""
+    vote, rows = model.vote, in_order(model.classify(engine, of_contents(engine, texts)).rows.collect(), ["id"])
+    assert vote is not None
+    distances, labels = voters(rows["neighbors"], vote.classes)
+    shares, found = np.zeros((len(texts), len(vote.classes))), np.isfinite(distances[:, 0])
+    shares[found] = vote.ballots().probabilities(distances[found], labels[found])
+
+    def answers(predictions: pa.Array, confidences: F64, cuts: list[Cut]) -> Answers:
+        accepted = confidences >= threshold(cuts, MAX_ERROR)
+        return Answers(np.array(predictions.to_pylist()), confidences, accepted, np.asarray(rows["novelty"]))
+
+    voted = vote.classes.take(pa.array(shares.argmax(axis=1), mask=~found))
+    return {
+        "`train`": answers(voted, shares.max(axis=1), vote.trust.cuts),
+        "blend": answers(rows["prediction"], np.asarray(rows["confidence"]), model.trust.cuts),
+    }
+
+
+def calibration_gap(confidences: F64, right: Mask) -> float:
+    """Return the mean gap between confidence and accuracy, over ten bins of equal width."""
+    return np.abs(np.bincount((confidences * 10).astype(int).clip(max=9), confidences - right)).sum() / len(right)
+
+
+def figures(found: Answers, truth: np.ndarray, seen: Mask) -> list[str]:
+    right, cells = (found.predictions == truth)[seen], ["", "", ""]
+    if found.confidences is not None:
+        cells[0] = f"{100 * calibration_gap(found.confidences[seen], right):.1f}"
+    if found.accepted is not None and (taken := found.accepted[seen]).any():
+        cells[1] = f"{100 * taken.mean():.1f} at {100 - 100 * right[taken].mean():.1f}"
+    if found.novelty is not None and not seen.all():
+        cells[2] = f"{roc_auc_score(~seen, found.novelty):.3f}"
+    return [f"{100 - 100 * right.mean():.2f}", *cells]
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.process_time()
+    result = work()
+    return time.process_time() - started, result
+
+
+def run(task: str, seed: int, train: pd.DataFrame, test: pd.DataFrame, vectors: str, known: dict[str, F32]) -> None:
+    files, engine = find_files(vectors.removeprefix("hf:")), LocalEngine(Progress())
+    encoding, embeddings = timed(lambda: embed(files, list(train.text), engine.cores))
+    missing = [text for text in test.text if text not in known]
+    known.update(zip([*train.text, *missing], [*embeddings, *embed(files, missing, engine.cores)], strict=True))
+
+    def fit() -> Model:
+        recipe = VoteRecipe.of(engine, DistanceTraining(vectors=vectors, method="blend", seed=seed))
+        return Model.fit(engine, of_contents(engine, list(train.text), label=pa.array(train.label)), recipe)[0]
+
+    with mock.patch("swmd_spark.steps.embedding.embed", lambda _, texts, *__: np.array([known[t] for t in texts])):
+        training, model = timed(fit)
+        results = by_blend(engine, model, list(test.text))
+    seconds = {"blend": encoding + training}
+    seconds["SVM"], results["SVM"] = timed(lambda: by_svm(train, test, task == "thucnews-zh"))
+    fitting, results["encoder"] = timed(lambda: by_encoder(train, embeddings, np.array([known[t] for t in test.text])))
+    seconds["encoder"], facts = encoding + fitting, engine.progress.facts
+    chosen = {"λ": model.vote.distance.metric.context_weight, "step": facts["convergence"]["kept_step"]}
+    notes = {
+        "`train`": chosen | facts["vote"] | {"shortlist": facts["shortlist"]},
+        "blend": {name: value for name, value in facts["blend"].items() if not name.startswith("held_out")},
+    }
+    for method, found in results.items():
+        cells = figures(found, test.label.to_numpy(), test.label.isin(train.label).to_numpy())
+        print_row(
+            task, seed, method, *cells, f"{seconds[method]:.0f}" if method in seconds else "", notes.get(method, "")
+        )
+
+
+def main() -> None:
+    parser = arguments(__doc__, [*FEW, *CORPORA])
+    parser.add_argument("--seeds", type=int, default=3, help="for the tasks whose training rows are drawn")
+    parser.add_argument("--test-rows", type=int, help="score only the first so many, of rows in random order")
+    options = parser.parse_args()
+    print_header("Task", "Seed", "Method", "Error", "Gap", "Accepted", "Novelty AUC", "CPU s to train", "Chosen")
+    known: dict[str, dict[str, F32]] = {}
+    for task in options.corpora:
+        vectors = MULTILINGUAL if task == "thucnews-zh" else options.vectors or DEFAULT_VECTORS
+        for seed in range(options.seeds if task in FEW else 1):
+            train, test = rows_of(options.data, task, seed)
+            run(task, seed, train, test[: options.test_rows], vectors, known.setdefault(vectors, {}))
+
+
+if __name__ == "__main__":
+    main()
