@@ -70,7 +70,7 @@ def rows_of(data: Path, task: str, seed: int) -> tuple[pd.DataFrame, pd.DataFram
     return train, test
 
 
-def tuned(estimator: Any, strengths: Sequence[float], features: Any, rows: pd.DataFrame, scoring: str) -> Any:
+def tuned(estimator: Any, strengths: Sequence[float], features: Any, rows: pd.DataFrame, scoring: Any) -> Any:
     """Choose C on as many of five folds as hold JUDGED_ROWS, with equal texts together."""
     folds = list(GroupKFold(5).split(rows, groups=rows.text))[: -(-5 * JUDGED_ROWS // len(rows))]
     with warnings.catch_warnings(action="ignore"):
@@ -84,8 +84,14 @@ def by_svm(train: pd.DataFrame, test: pd.DataFrame, by_characters: bool) -> Answ
     return Answers(model.predict(tfidf.transform(test.text)))
 
 
+def log_likelihood(model: LogisticRegression, features: F32, labels: pd.Series) -> float:
+    """A fold of a few rows need not have every class."""
+    own = labels.to_numpy()[:, None] == model.classes_
+    return np.log((model.predict_proba(features) * own).sum(axis=1) + 1e-9).mean()
+
+
 def by_encoder(train: pd.DataFrame, embeddings: F32, queries: F32) -> Answers:
-    model = tuned(LogisticRegression(max_iter=300), (1, 10, 100, 1000), embeddings, train, "neg_log_loss")
+    model = tuned(LogisticRegression(max_iter=300), (1, 10, 100, 1000), embeddings, train, log_likelihood)
     confidences = model.predict_proba(queries).max(axis=1)
     return Answers(model.predict(queries), confidences, novelty=-(queries @ embeddings.T).max(axis=1))
 

@@ -23,6 +23,11 @@ def remoteness(distances: F64) -> F64:
     return np.where(found[:, 0], np.where(found, nearest, 0).sum(axis=1) / found.sum(axis=1).clip(1), np.inf)
 
 
+def _quantiles(values: F64) -> list[float]:
+    finite = values[np.isfinite(values)]
+    return np.quantile(finite, np.linspace(0, 1, _QUANTILES)).tolist() if len(finite) else []
+
+
 class Cut(NamedTuple):
     """The rows that have at least some confidence."""
 
@@ -54,26 +59,33 @@ def threshold(cuts: list[Cut], max_error: float) -> float:
 class Trust:
     """logit(confidence) = a × logit(top probability) + b + c × the standardised remoteness, for `calibration`."""
 
-    ordinary: list[float] = field(default_factory=list)  # quantiles of the remoteness, evenly spaced
+    ordinary: list[float] = field(
+        default_factory=list
+    )  # evenly spaced quantiles of the strangeness, which gives `novelty`
     calibration: tuple[float, ...] = _UNCHANGED
     cuts: list[Cut] = field(default_factory=list)
+    remote: tuple[float, ...] = (0.0, 1.0)  # the usual remoteness, and its spread
 
     @classmethod
     def read(cls, stored: dict[str, Any] | None) -> "Trust":
         if not stored:
             return cls()
-        return cls(stored["ordinary"], tuple(stored["calibration"]), list(map(Cut._make, stored["cuts"])))
+        return cls(
+            stored["ordinary"],
+            tuple(stored["calibration"]),
+            list(map(Cut._make, stored["cuts"])),
+            tuple(stored["remote"]),
+        )
 
-    @classmethod
-    def of_remoteness(cls, remote: F64) -> "Trust":
-        finite = remote[np.isfinite(remote)]
-        return cls(np.quantile(finite, np.linspace(0, 1, _QUANTILES)).tolist() if len(finite) else [])
+    def with_ordinary(self, strangeness: F64) -> "Trust":
+        return replace(self, ordinary=_quantiles(strangeness))
 
     @classmethod
     def measure(cls, probabilities: F64, truth: I64, remote: F64) -> "Trust":
         from scipy.optimize import minimize  # slow to import, and scoring has no use for it
 
-        trust, right = cls.of_remoteness(remote), probabilities.argmax(axis=1) == truth
+        low, middle, high = np.quantile(_quantiles(remote) or [0], [0.16, 0.5, 0.84]).tolist()
+        trust, right = cls(remote=(middle, max((high - low) / 2, 1e-9))), probabilities.argmax(axis=1) == truth
         open_rows, _, _, features = trust._features(probabilities, remote)
         signs = np.where(right[open_rows], 1.0, -1.0)
 
@@ -86,12 +98,15 @@ class Trust:
         errors = (~right + (1 - confidences)) / 2  # what was seen is noisy, and what is expected may be off
         return replace(trust, cuts=cuts_of(confidences, errors))
 
-    def novelty(self, remote: F64) -> F64:
-        """Return the share of ordinary rows that lie nearer, or NaN if none was measured."""
+    def novelty(self, strangeness: F64) -> F64:
+        """Return the share of ordinary rows that are less strange, or NaN if none was measured.
+
+        Strangeness is the distance to the nearest training document × the length of the projected embedding.
+        """
         if not self.ordinary:
-            return np.full(len(remote), np.nan)
+            return np.full(len(strangeness), np.nan)
         values, firsts = np.unique(self.ordinary, return_index=True)
-        return np.interp(remote, values, firsts / (len(self.ordinary) - 1), left=0, right=1)
+        return np.interp(strangeness, values, firsts / (len(self.ordinary) - 1), left=0, right=1)
 
     def calibrated(self, probabilities: F64, remote: F64) -> F64:
         """Move each row's top probability, and scale the others to match. The top class stays, and so does a 0."""
@@ -111,7 +126,6 @@ class Trust:
         rows = np.flatnonzero(probabilities.sum(axis=1) - top > _SURE)
         others, best = probabilities[rows], probabilities[rows].argmax(axis=1)
         others[np.arange(len(rows)), best] = 0
-        low, middle, high = np.quantile(self.ordinary or [0], [0.16, 0.5, 0.84])
-        standardised = np.clip((remote[rows] - middle) / max((high - low) / 2, 1e-9), -3, 6)
+        standardised = np.clip((remote[rows] - self.remote[0]) / self.remote[1], -3, 6)
         features = np.column_stack([np.log(top[rows] / others.sum(axis=1)), np.ones(len(rows)), standardised])
         return rows, best, others, features

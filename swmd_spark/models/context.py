@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F32, I8
+from swmd_spark.arrays import F32, F64, I8
 from swmd_spark.columns import BYTES, Batch, Columns, bytes_to_matrix, lists_to_matrix, matrix_to_bytes, matrix_to_lists
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
@@ -122,14 +122,22 @@ class Context:
     def coded(self, engine: Engine, rows: Rows) -> Rows:
         """Set the `context` of rows that have an `embedding`."""
         projection = engine.share(self.projection)
-        return rows.add(_coder(lambda embeddings: codes_of(embeddings, projection.get())), context=BYTES)
+        return rows.add(_coder(lambda embeddings: as_codes(_projected(embeddings, projection.get()))), context=BYTES)
 
 
-def codes_of(embeddings: np.ndarray, projection: F32 | None) -> I8:
+def _projected(embeddings: np.ndarray, projection: F32 | None) -> F64:
     """The product is in float64, so that a code does not depend on the other rows."""
-    if projection is None:
-        return as_codes(embeddings)
-    return as_codes(embeddings.astype(np.float64) @ projection[:, :-1].T.astype(np.float64) + projection[:, -1])
+    exact = embeddings.astype(np.float64)
+    return exact if projection is None else exact @ projection[:, :-1].T.astype(np.float64) + projection[:, -1]
+
+
+def lengths_under(projection: F32 | None, rows: Batch | pa.Table) -> F64:
+    """Return ‖P e + b‖, which a code leaves out. It is about 1, and more for a text unlike those of training."""
+    lengths = np.ones(len(rows))
+    if projection is not None and (there := np.asarray(rows["embedding"].is_valid())).any():
+        embeddings = bytes_to_matrix(rows["embedding"].drop_null(), EMBEDDING)
+        lengths[there] = np.linalg.norm(_projected(embeddings, projection), axis=1)
+    return lengths
 
 
 def _coder(code: Callable[[np.ndarray], I8]) -> Callable[[Batch], Columns]:

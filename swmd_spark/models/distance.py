@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F64
+from swmd_spark.arrays import F32, F64
 from swmd_spark.columns import BYTES, TEXT, TEXTS, lists_to_matrix, matrix_to_lists
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
 from swmd_spark.files.output import Draft
 from swmd_spark.files.saved import Saved
+from swmd_spark.kernels import warming
 from swmd_spark.models.context import Context
 from swmd_spark.progress import Progress
 from swmd_spark.settings.distance import (
@@ -74,8 +75,11 @@ class Distance:
         )
         if source.knows_every_word and rules.version > 1:
             rules = replace(rules, joined="likely")
+        warming.prepare(*["encoder"] * source.knows_every_word)
         lexicon = Lexicon(rules, source.spec, source.fingerprint(), origin=source.origin)
-        return cls(lexicon, source=source, context=Context.chosen(settings, source, learning=learning))
+        context = Context.chosen(settings, source, learning=learning)
+        warming.prepare(*["context"] * bool(context))
+        return cls(lexicon, source=source, context=context)
 
     @classmethod
     def read(cls, saved: Saved, additions: Sequence[Saved] = (), found: Found | None = None) -> "Distance":
@@ -169,6 +173,10 @@ class Distance:
         if self.origin is None:
             return self._metric_of(self.lexicon.vectors, 0)
         return self.origin.metric.joined(self._metric_of(self.added.vectors, len(self.lexicon.words)))
+
+    @property
+    def context_projection(self) -> F32 | None:
+        return self.context.projection if self.context else None
 
     def shared_metric(self, engine: Engine) -> Shared[Metric]:
         """An engine that keeps all that is shared is sent the stored words once, and then only each call's new ones."""

@@ -206,7 +206,6 @@ class Model:
 
     def _pool(self) -> Callable[[Batch], Columns]:
         classes, blend, trust = self.classes, self.blend, self.pooled_trust
-        ordinary = self.vote.trust if self.vote else trust
         numbers = {part.name: positions(part.classes, classes) for part in self.parts}
 
         def work(batch: Batch) -> Columns:
@@ -218,7 +217,6 @@ class Model:
             return {
                 "prediction": classes.take(pa.array(pooled.argmax(axis=1), mask=unanswered)),
                 "confidence": pooled.max(axis=1),
-                "novelty": pa.array(ordinary.novelty(remote), from_pandas=True),
                 "probabilities": pa.MapArray.from_arrays(offsets, keys, pa.array(pooled.ravel())),
                 **{name: pc.if_else(unanswered, batch[name], None) for name in ("reason", "detail")},
             }

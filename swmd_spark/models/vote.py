@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.columns import DOUBLE, DOUBLES, Batch, Columns, columns_of, matrix_to_lists, positions
-from swmd_spark.engine.base import Engine
+from swmd_spark.engine.base import Engine, Held
 from swmd_spark.engine.rows import Rows
 from swmd_spark.files.output import Draft
 from swmd_spark.files.saved import Saved
@@ -17,6 +17,7 @@ from swmd_spark.kernels import warming
 from swmd_spark.learning.scores import among
 from swmd_spark.learning.trust import NEAREST, Trust, remoteness
 from swmd_spark.learning.voting import Vote
+from swmd_spark.models.context import lengths_under
 from swmd_spark.models.distance import Distance
 from swmd_spark.models.part import LeadingPart
 from swmd_spark.settings.distance import CentroidSearch, SearchSettings
@@ -62,30 +63,36 @@ class VotePart(LeadingPart):
         if self.trust.ordinary:
             return self
         sample = Corpus.of(at_random(self.corpus.rows(engine), _ORDINARY_ROWS, 0), labelled=False)
-        wanted = SearchSettings(k=NEAREST, exclude_self=True)
+        wanted = SearchSettings(k=1, exclude_self=True)
         found = search(engine, self.distance.shared_metric(engine), sample, self.corpus, wanted)
         distances, _ = voters(found.rows.select("neighbors").collect()["neighbors"], self.classes)
-        return replace(self, trust=Trust.of_remoteness(remoteness(distances)))
+        return replace(self, trust=self.trust.with_ordinary(distances[:, 0]))
 
     def ballots(self) -> "Ballots":
         return Ballots(self.vote, self.trust, self.classes)
 
     def score(self, engine: Engine, source: Input) -> tuple[Self, Input]:
-        """The rows also get BAG_COLUMNS, `neighbors` and `remoteness`."""
+        """The rows also get BAG_COLUMNS, `neighbors`, `remoteness` and `novelty`."""
         distance, (prepared,) = self.distance.prepare(engine, [source], keep=["content", "embedding"])
         queries = replace(prepared.corpus, documents=prepared.source.rows)
         wanted = searching(max(self.vote.k, NEAREST), self.shortlist)
         matches, name, ballots = distance.neighbors(engine, queries, self.corpus, wanted), self.name, self.ballots()
         facts = {"pairs": sum(matches.fates.values()), "fates": matches.fates, "shortlist": self.shortlist}
         engine.progress.facts |= {"exact": not self.shortlist, "search": facts}
+        projection = engine.share(distance.context_projection) if distance.context else Held(None)
 
         def work(batch: Batch) -> Columns:
             distances, labels = voters(batch["neighbors"], ballots.classes)
             shares, usable = np.zeros((len(batch), len(ballots.classes))), np.isfinite(distances[:, 0])
             shares[usable] = ballots.probabilities(distances[usable], labels[usable])
-            return {name: matrix_to_lists(shares), "remoteness": remoteness(distances)}
+            novelty = ballots.trust.novelty(distances[:, 0] * lengths_under(projection.get(), batch))
+            return {
+                name: matrix_to_lists(shares),
+                "remoteness": remoteness(distances),
+                "novelty": pa.array(novelty, from_pandas=True),
+            }
 
-        rows = matches.rows.add(work, remoteness=DOUBLE, **{name: DOUBLES})
+        rows = matches.rows.add(work, remoteness=DOUBLE, novelty=DOUBLE, **{name: DOUBLES})
         return replace(self, distance=distance), replace(prepared.source, rows=rows)
 
     def prior(self, engine: Engine) -> F64:
@@ -127,7 +134,7 @@ class VotePart(LeadingPart):
 
     @classmethod
     def read(cls, engine: Engine, saved: Saved, classes: pa.Array) -> Self:
-        warming.prepare("search")
+        warming.prepare("search", *("context", "encoder") * ("context" in saved.details))
         return cls.of(Distance.read(saved), saved.details, classes, Corpus.read(engine, saved.parts("documents"), True))
 
 

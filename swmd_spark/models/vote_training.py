@@ -17,6 +17,7 @@ from swmd_spark.learning.distance.trainer import Fit
 from swmd_spark.learning.scores import brier_score
 from swmd_spark.learning.trust import NEAREST, Trust, remoteness
 from swmd_spark.learning.voting import MOST_VOTERS, HeldOut, Vote, choose_vote
+from swmd_spark.models.context import lengths_under
 from swmd_spark.models.distance import Distance
 from swmd_spark.models.part import Run, Trained
 from swmd_spark.models.vote import VotePart, searching
@@ -144,6 +145,7 @@ class VoteRecipe:
                 break
         shares, remote = vote.probabilities(found.distances, found.labels, classes), remoteness(found.distances)
         trust, ids = Trust.measure(shares, truth, remote), as_array(found.rows["id"], found.rows["id"].type)
+        trust = trust.with_ordinary(found.distances[:, 0] * np.asarray(found.rows["length"]))
         own = rows.folds.of_keys(np.asarray(found.rows["key"]))
         held_out = HeldOut(ids, trust.calibrated(shares, remote), truth, own, remote)
         return replace(part, vote=vote, shortlist=shortlist, trust=trust), held_out
@@ -160,6 +162,8 @@ def _search_folds(
         own, others = (distance.recoded(engine, side) for side in rows.sides(engine, fold))
         if own.count:
             matches = search(engine, distance.shared_metric(engine), own, others, searching(k, shortlist))
-            tables.append(matches.rows.select("id", "key", "label", "neighbors").collect())
+            table = in_order(matches.rows.select("id", "key", "label", "neighbors").collect(), ["id"])
+            lengths = lengths_under(distance.context_projection, in_order(rows.held_out(fold), ["id"]))
+            tables.append(table.append_column("length", pa.array(lengths)))
     table = in_order(pa.concat_tables(tables), ["id"])
     return _Found(table, *voters(table["neighbors"], rows.classes))

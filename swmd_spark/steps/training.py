@@ -72,10 +72,12 @@ class TrainingSet:
         report = {"gradients": "driver" if here else "executors", "shards": len(shards), **learned.convergence}
         return learned._replace(convergence=report)
 
+    def held_out(self, fold: int) -> pa.Table:
+        return self.judged.filter(self.folds.of_keys(np.asarray(self.judged["key"])) == fold)
+
     def sides(self, engine: Engine, fold: int) -> tuple[Corpus, Corpus]:
         """Return a fold's rows, and all the others."""
-        folds, corpus = self.folds, self.prepared.corpus
-        own = self.judged.filter(folds.of_keys(np.asarray(self.judged["key"])) == fold)
+        folds, corpus, own = self.folds, self.prepared.corpus, self.held_out(fold)
         whole = engine.table(self.judged) if len(self.judged) == corpus.count else self.documents
         others = whole.filter(lambda batch: folds.of_keys(np.asarray(batch["key"])) != fold)
         words = int(lengths_of(own["word_ids"]).sum())

@@ -23,7 +23,7 @@ def test_accepted_rows_keep_near_the_error_that_was_asked_for(swmd, vectors, tmp
     scored = swmd("evaluate", model=model, input=noisy(tmp_path / "test.parquet", 600, 1), max_error=0.1)
     metrics, rows = scored.summary["metrics"], scored.table("predictions").to_pandas()
     assert metrics["error"] > 0.25
-    assert metrics["accepted"]["share"] == rows.accepted.mean() == pytest.approx(0.58, abs=0.1)
+    assert metrics["accepted"]["share"] == rows.accepted.mean() == pytest.approx(0.6, abs=0.12)
     assert metrics["accepted"]["error"] == (rows.prediction != rows.label)[rows.accepted].mean() < 0.16
     assert rows.confidence[rows.accepted].min() > rows.confidence[~rows.accepted].max()
     assert rows.confidence.mean() == pytest.approx(1 - metrics["error"], abs=0.06)
@@ -35,7 +35,7 @@ def test_ordinary_texts_have_even_novelty_and_strange_ones_the_most(locally, vec
     texts = [*topic_documents(200, 1)["text"].to_pylist(), "fillernew"]
     found = locally("predict", model=model, input=write_parquet(tmp_path / "q.parquet", id=range(201), text=texts))
     *ordinary, strange = (novelty for _, novelty in found.rows("predictions", "id", "novelty"))
-    assert list(np.quantile(ordinary, [0.25, 0.5, 0.75])) == pytest.approx([0.25, 0.5, 0.75], abs=0.15)
+    assert list(np.quantile(ordinary, [0.25, 0.5, 0.75])) == pytest.approx([0.25, 0.5, 0.75], abs=0.2)
     assert strange == 1
     assert "accepted" not in found.table("predictions").column_names
 

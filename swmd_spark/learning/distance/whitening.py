@@ -10,7 +10,7 @@ import numpy as np
 
 from swmd_spark.arrays import F32, F64, I64
 
-_SHRINKAGE = 0.6  # of the scatter within classes, towards a sphere
+_SHRINKAGE = 0.75  # of the scatter within classes, towards a sphere
 _STRETCH = 10.0  # the most that a squared gap gains along a direction which parts the classes
 
 
@@ -28,7 +28,10 @@ class Scatter(NamedTuple):
         return cls(np.bincount(labels, minlength=classes).astype(np.float64), sums, exact.T @ exact)
 
     def projection(self) -> F32:
-        """Return P, with −P × the mean as its last column. P is symmetric, so a code's components are of like size."""
+        """Return P, with −P × the mean as its last column. It gives the embeddings a mean squared length of 1.
+
+        P turns them as little as it can, so that a code's components stay of like size.
+        """
         total, means = self.counts.sum(), self.sums / np.maximum(self.counts, 1)[:, None]
         variances, axes = np.linalg.eigh((self.squares - self.sums.T @ means) / total)
         variances = (1 - _SHRINKAGE) * variances.clip(0) + _SHRINKAGE * max(variances.mean(), 1e-9)
@@ -37,4 +40,6 @@ class Scatter(NamedTuple):
         between, axes = np.linalg.eigh(centres.T * (self.counts / total) @ centres)
         between = between.clip(0)
         matrix = axes * np.sqrt(1 + _STRETCH * between / (1 + between)) @ axes.T @ whitening
+        spread = np.sum(matrix @ (self.squares / total - np.outer(mean, mean)) * matrix)
+        matrix /= np.sqrt(spread) if spread > 1e-9 else 1
         return np.column_stack([matrix, -matrix @ mean]).astype(np.float32)
