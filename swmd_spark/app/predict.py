@@ -72,7 +72,7 @@ def _label(
 ) -> str:
     source = job.read_input(options, needs_labels=scored)
 
-    result = model.classify(job.engine, source).accepting(options.max_error)
+    result = model.classify(job.engine, source).accepting(job.engine, options.max_error)
 
     lines = [f"Wrote {result.tally.used:,} predictions to {target.place / 'predictions'}.", account([result.tally])]
     if options.max_error is not None:

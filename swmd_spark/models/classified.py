@@ -40,10 +40,15 @@ class Classified(NamedTuple):
     def used(self) -> Rows:
         return self.rows.where("reason", None)
 
-    def accepting(self, max_error: float | None) -> "Classified":
+    def accepting(self, engine: Engine, max_error: float | None) -> "Classified":
         """Add `accepted`."""
         if max_error is None:
             return self
+        if not self.model.trust.cuts:
+            engine.progress.warn(
+                "The model has no record of held-out rows, so `accepted` rests on its own confidence, and the error "
+                "may be well above --max-error. `swmd evaluate` measures it, and `swmd train` keeps such a record."
+            )
         least = threshold(self.cuts(), max_error)
 
         def work(batch: Batch) -> Columns:

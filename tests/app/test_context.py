@@ -72,7 +72,7 @@ def test_the_weight_is_learned_and_is_0_for_a_context_of_noise(swmd, vectors, en
     noise = f"hf:{write_encoder(tmp_path / 'noise', states, PIECES[:2] + PIECES[65:])}"  # it knows only the filler
     options = {"input": training_set, "vectors": vectors, "method": "swcd", "dimensions": 1}
     telling, useless = (swmd("train", context=each, **options).summary for each in (encoder, noise))
-    assert telling["context_weight"] > 0.2 > 0.1 > useless["context_weight"]
+    assert telling["context_weight"] > 0 == useless["context_weight"]
     assert telling["convergence"]["held_out_error"] < 0.02 < useless["convergence"]["held_out_error"]
 
 
