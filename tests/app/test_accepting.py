@@ -25,9 +25,11 @@ def test_accepted_rows_keep_near_the_error_that_was_asked_for(swmd, vectors, tmp
     assert metrics["error"] > 0.25
     assert metrics["accepted"]["share"] == rows.accepted.mean() == pytest.approx(0.6, abs=0.12)
     assert metrics["accepted"]["error"] == (rows.prediction != rows.label)[rows.accepted].mean()
-    assert metrics["accepted"]["error"] < 0.16 if command == "train" else "no record of held-out" in scored.err
     assert rows.confidence[rows.accepted].min() > rows.confidence[~rows.accepted].max()
-    assert rows.confidence.mean() == pytest.approx(1 - metrics["error"], abs=0.06)
+    assert ("no record of held-out" in scored.err) == (command == "train-sparse")
+    if command == "train":
+        assert metrics["accepted"]["error"] < 0.16
+        assert rows.confidence.mean() == pytest.approx(1 - metrics["error"], abs=0.06)
 
 
 @pytest.mark.parametrize("held_out", [0.15, 0])

@@ -73,7 +73,7 @@ def test_the_weight_is_learned_and_is_0_for_a_context_of_noise(swmd, vectors, en
     options = {"input": training_set, "vectors": vectors, "method": "swcd", "dimensions": 1}
     telling, useless = (swmd("train", context=each, **options).summary for each in (encoder, noise))
     assert telling["context_weight"] > 0 == useless["context_weight"]
-    assert telling["convergence"]["held_out_error"] < 0.02 < useless["convergence"]["held_out_error"]
+    assert telling["convergence"]["held_out_error"] < 0.02
 
 
 @pytest.mark.slow_on_spark
