@@ -233,6 +233,7 @@ class Index:
         doomed += [_slot(place, number) for number in _numbers(place) if number < base.number]
         if not base.number or not (doomed := [each for each in doomed if each.exists()]):
             return
+        self.require_standing()
         origin = _origin(self.stamp) or base.saved.fingerprint
         (place / MANIFEST).write(to_json(manifest_of(_INDEX, {"compacted": base.number, "origin": origin}, {})))
         (place / SUMMARY).write(to_json(summary | {"contents": contents}))  # the first one named unknown words

@@ -4,8 +4,10 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -60,19 +62,43 @@ class BlockSource(Protocol):
     def blocks(self, metric: Metric, *, lasting: bool, threads: int) -> Sequence[SearchBlock]: ...
 
 
+class _Built(NamedTuple):
+    metric: Metric
+    lasting: bool
+    blocks: list[SearchBlock]
+
+
 class HeldBlocks:
     """Blocks that are built in memory, once in each process. They are split by content, so equal ones stay together."""
 
     def __init__(self, table: pa.Table, count: int) -> None:
         self._table, self._count, self._lock = table, count, threading.Lock()
-        self._built: tuple[Metric, list[SearchBlock]] | None = None
+        self._built: _Built | None = None
 
     def __reduce__(self) -> Any:
         return HeldBlocks, (self._table, self._count)
 
     def blocks(self, metric: Metric, *, lasting: bool, threads: int) -> Sequence[SearchBlock]:
-        with self._lock, ThreadPoolExecutor(threads) as pool:
-            if self._built is None or self._built[0] is not metric:
+        with self._lock:
+            built = self._built
+            if built is None or lasting > built.lasting or not _agree(built.metric, metric, self._words):
                 batches = by_remainder(as_batch(self._table, types_of(self._table)), "key", self._count).values()
-                self._built = metric, list(pool.map(lambda b: SearchBlock.of(metric, b, lasting=lasting), batches))
-            return self._built[1]
+                with ThreadPoolExecutor(threads) as pool:
+                    blocks = list(pool.map(partial(SearchBlock.of, metric, lasting=lasting), batches))
+                built = _Built(metric, lasting, blocks)
+            self._built = built._replace(metric=metric)
+            return built.blocks
+
+    @cached_property
+    def _words(self) -> int:
+        """How many of a metric's first words include all the documents'."""
+        return 1 + (pc.max(pc.list_flatten(self._table["word_ids"])).as_py() or 0)
+
+
+def _agree(one: Metric, other: Metric, words: int) -> bool:
+    """Each call of a model has a metric of its own, with that call's new words after the same first ones."""
+    if one is other:
+        return True
+    pairs = ((one.points, other.points), (one.weights, other.weights))
+    same = (a is b if a is None or b is None else np.array_equal(a[:words], b[:words]) for a, b in pairs)
+    return one.squared == other.squared and all(same)
