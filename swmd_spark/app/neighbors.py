@@ -26,7 +26,6 @@ from swmd_spark.steps.recall import search_with_quality
 from swmd_spark.steps.search import as_neighbors, with_kept
 from swmd_spark.steps.tally import Tally, account
 from swmd_spark.steps.within import Grouping
-from swmd_spark.transport.lists import FEWEST_DOCUMENTS
 
 
 class _Read(NamedTuple):
@@ -87,7 +86,7 @@ def neighbors(job: Job, options: NeighborsOptions) -> str:
 def _search(job: Job, options: NeighborsOptions, target: Target | None, index: Index | None) -> str:
     engine, wanted = job.engine, options.only(SearchSettings)
     distance, queries, corpus, tallies = _read(engine, options, index)
-    warming.prepare(*["lists"] * (corpus.count >= FEWEST_DOCUMENTS))
+    warming.prepare(*["lists"] * corpus.has_lists)
     if target is None:
         if not queries.count * corpus.count:
             return "Dry run: there are no pairs."

@@ -67,6 +67,8 @@ class Index:
         warming.prepare("search")
         with self._engine() as engine:
             self._state = _State(stored.Index.open(self._place).reopened(engine, self._moved))
+        context = self._state.index.distance.context
+        warming.prepare(*["lists"] * self._state.corpus(None, None).has_lists, *["context"] * bool(context))
 
     @classmethod
     def open(cls, path: Location, *, moved_vectors: Location | None = None, n_jobs: int = -1) -> Self:
@@ -205,8 +207,7 @@ class _State:
 
     def __init__(self, index: stored.Index) -> None:
         self.index, self.corpus = index, functools.lru_cache(maxsize=8)(functools.partial(_corpus, index))
-        if not all(segment.is_mapped for segment in index.segments):
-            self.corpus(None, None)  # now, since a compaction may take its files away
+        self.corpus(None, None)  # now, since a compaction may take away the files of one that is not mapped
 
 
 def _corpus(index: stored.Index, where: str | None, before: str | None) -> Corpus:

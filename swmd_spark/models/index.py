@@ -25,6 +25,7 @@ from swmd_spark.files.journal import SUCCESS
 from swmd_spark.files.output import SUMMARY, Draft, read_summary, recover, standing, to_json
 from swmd_spark.files.places import LocalPlace, Place
 from swmd_spark.files.saved import MANIFEST, Saved, manifest_of, write_manifest
+from swmd_spark.kernels import warming
 from swmd_spark.models.distance import Distance
 from swmd_spark.models.index_words import read_distance, with_metric, write_words
 from swmd_spark.steps import kept
@@ -260,6 +261,7 @@ def _with_sources_of(opened: Distance, distance: Distance) -> Distance:
 def _write_documents(
     engine: Engine, draft: Draft, distance: Distance, corpus: Corpus, batch: str | None
 ) -> dict[str, Any]:
+    warming.prepare(*["lists"] * corpus.has_lists)
     corpus.write(draft)
     if corpus.count:
         metric, folder = distance.shared_metric(engine), draft.place / "blocks"

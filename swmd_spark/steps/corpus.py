@@ -36,6 +36,7 @@ from swmd_spark.steps.stored import Stored
 from swmd_spark.steps.tally import Tally, tally_rows
 from swmd_spark.text.lexicon import Numbering
 from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.lists import FEWEST_DOCUMENTS, LONGEST_MEAN
 
 __all__ = ["BAG_COLUMNS", "DOCUMENT_COLUMNS", "Block", "Corpus", "Prepared", "number_words"]
 
@@ -107,6 +108,11 @@ class Corpus:
     @property
     def large_block_count(self) -> int:
         return self.block_count(_LARGE_BLOCKS * BLOCK_WORDS)
+
+    @property
+    def has_lists(self) -> bool:
+        """Whether its blocks are likely to have inverted lists."""
+        return self.count >= FEWEST_DOCUMENTS and self.words <= LONGEST_MEAN * self.count
 
     @property
     def types(self) -> Types:

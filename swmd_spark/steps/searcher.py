@@ -36,6 +36,7 @@ QUERY_BLOCK_WORDS = 500_000
 MOST_PAIRS_KEPT = 5_000_000  # in a task's memory at once, if every pair were a neighbour
 FATE_NOTES = {"fates": pa.list_(LONG)}  # on one row of each batch
 _SECONDS_A_CELL, _SECONDS_A_QUERY = 5e-10, 2e-4  # rough, for sizing tasks
+_SECONDS_A_LISTING, _SECONDS_A_DOCUMENT = 3e-3, 8e-9  # the same, for a query that meets inverted lists
 
 
 class Searcher(NamedTuple):
@@ -112,6 +113,8 @@ class Searcher(NamedTuple):
 
 
 def seconds_of(queries: Corpus, corpus: Corpus) -> float:
+    if corpus.has_lists:
+        return queries.count * (corpus.large_block_count * _SECONDS_A_LISTING + corpus.count * _SECONDS_A_DOCUMENT)
     return queries.weight * corpus.weight * _SECONDS_A_CELL + queries.count * corpus.block_count() * _SECONDS_A_QUERY
 
 
