@@ -126,8 +126,8 @@ class Index:
         state, lone = self._state, isinstance(queries, str)
         contents = as_contents([queries] if isinstance(queries, str) else queries, "queries")
         with self._engine() as engine:
-            if "exclude_self" in settings:
-                raise InputError("Queries have no ids here, so leave out exclude_self.")
+            if unfit := {"exclude_self", "recall"} & settings.keys():
+                raise InputError(f"{min(unfit)} is only for `swmd neighbors`. Leave it out.")
             wanted = _settings(SearchSettings, settings | {"k": k})
             corpus = state.corpus(where, before_batch).within(list(within) if within is not None else ())
             source = of_contents(engine, contents, **_kept(_repeated(within, len(contents)), len(contents), "within"))
