@@ -138,7 +138,7 @@ def _memory(processes: Iterable[psutil.Process]) -> int:
 
 def command_line(command: str, output: Path, **options: object) -> list[str]:
     """Spell options as the arguments of `swmd`. True is a bare flag, and a list repeats its flag."""
-    line = [command, "--output", str(output), *([] if options.get("append") else ["--overwrite"])]
+    line = [command, "--output", str(output), "--overwrite"]
     for name, value in options.items():
         for each in value if isinstance(value, list) else [value]:
             line += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]

@@ -15,14 +15,14 @@ import pyarrow.parquet as pq
 
 from benchmarks.harness import Run, arguments, print_header, print_row, run_command, use_one_core
 from benchmarks.release import check_out
-from benchmarks.scale import cut, size_of, write
+from benchmarks.scale import QUERIES, size_of, write, write_texts
 from swmd_spark.arrays import F32
 from swmd_spark.local import Index
 from swmd_spark.settings.distance import DEFAULT_VECTORS
 from swmd_spark.text.vectors.encoder import embed, find_files
 
 SECTIONS = ("release-build", "build", "command", "lone")
-QUERIES, K = 1000, 10
+K = 10
 
 
 def describe(run: Run) -> list[str]:
@@ -110,18 +110,15 @@ def lone_queries(folder: Path, options: argparse.Namespace) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--documents", type=int, default=1_000_000)
-    parser.add_argument("--embedded", type=int, default=50_000, help="documents that are encoded for FAISS")
-    parser.add_argument("--lone", type=int, default=300, help="queries that are asked one at a time")
+    parser.add_argument("--embedded", type=int, default=20_000, help="documents that are encoded for FAISS")
+    parser.add_argument("--lone", type=int, default=200, help="queries that are asked one at a time")
     parser.add_argument("--release", default="eb2dc57")
     parser.add_argument("--sections", nargs="+", default=SECTIONS, choices=SECTIONS)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the texts and indexes for another run")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, release = (options.keep or Path(scratch)).resolve(), check_out(options.release, Path(scratch) / "code")
-        if not (folder / "corpus.parquet").exists():
-            texts = cut(options.data, QUERIES + options.documents)
-            write(folder / "queries.parquet", texts[:QUERIES])
-            write(folder / "corpus.parquet", texts[QUERIES:])
+        write_texts(options.data, folder, options.documents)
         if "release-build" in options.sections:
             build(folder, "release", code=release, vectors=options.vectors)
         if "build" in options.sections:

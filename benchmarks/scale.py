@@ -2,7 +2,7 @@
 
 The documents are real text from the corpora in the data folder: every distinct sentence of 5 to 60 words and, if
 those are too few, passages of two sentences in a row. They are shuffled, and the queries are set aside first. Past a
-million, they are made up: the first half of one of those, and the second half of another.
+million, they are made up, each of a random half of the words of two real ones, and are added as bags of words.
 """
 
 import itertools
@@ -17,6 +17,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.harness import Run, arguments, print_header, print_row, run_command
+from swmd_spark.columns import BYTES, TEXT, as_lists
+from swmd_spark.engine.local import LocalEngine
+from swmd_spark.files.output import Draft
+from swmd_spark.files.places import LocalPlace
+from swmd_spark.models.index import Index
+from swmd_spark.progress import Progress
+from swmd_spark.steps.corpus import Corpus
+from swmd_spark.transport.documents import Documents
 
 SOURCES = ("imdb", "20news", "amazon4", "polarity2", "ohsumed10", "r8", "classic4", "bbcsport")
 QUERIES, REAL = 1000, 1_000_000
@@ -37,18 +45,40 @@ def cut(data: Path, wanted: int) -> list[str]:
     return [pool[row] for row in np.random.default_rng(0).permutation(len(pool))[:wanted]]
 
 
-def mixtures(texts: list[str], count: int, seed: int) -> list[str]:
-    def halves(row: int) -> tuple[str, str]:
-        head, _, tail = (text := texts[row])[len(text) // 2 :].partition(" ")
-        return text[: len(text) // 2] + head, tail
+def mixtures(real: Documents, first: int) -> Corpus:
+    """Make up a million documents, with ids from `first` on."""
+    random, cells, counts = np.random.default_rng(first), [], []
+    for side in (real.take(random.integers(len(real), size=REAL)) for _ in range(2)):
+        taken = random.random(len(side.words)) < 0.5
+        taken[side.starts[:-1]] |= np.add.reduceat(taken, side.starts[:-1], dtype=np.int32) == 0
+        cells.append((np.repeat(np.arange(REAL) << 32, side.lengths) + side.words)[taken])
+        counts.append(side.counts[taken])
+    distinct, places = np.unique(np.concatenate(cells), return_index=True)
+    lengths, ids = np.bincount(distinct >> 32), first + np.arange(REAL)
+    bags = {"word_ids": distinct.astype(np.int32), "counts": np.concatenate(counts)[places]}
+    table = {"id": ids, "label": pa.nulls(REAL, TEXT)} | {name: as_lists(own, lengths) for name, own in bags.items()}
+    return Corpus.of(pa.table(table | {"key": ids, "text_hash": ids, "context": pa.nulls(REAL, BYTES)}), labelled=False)
 
-    pairs = np.random.default_rng(seed).integers(len(texts), size=(count, 2)).tolist()
-    return [f"{halves(one)[0]} {halves(other)[1]}" for one, other in pairs]
+
+def add_mixtures(folder: Path) -> None:
+    index = Index.open(LocalPlace(folder))
+    fresh = mixtures(Documents.from_table(index.segments[0].saved.table("documents")), REAL * len(index.segments))
+    with Draft(index.next_place) as draft:
+        index.write_addition(LocalEngine(Progress()), draft, index.distance, fresh, pa.array([]), None)
+        draft.finish({})
+        index.commit(draft)
 
 
-def write(path: Path, texts: list[str], first: int = 0) -> Path:
-    pq.write_table(pa.table({"id": first + np.arange(len(texts)), "text": texts}), path, row_group_size=50_000)
+def write(path: Path, texts: list[str]) -> Path:
+    pq.write_table(pa.table({"id": np.arange(len(texts)), "text": texts}), path, row_group_size=50_000)
     return path
+
+
+def write_texts(data: Path, folder: Path, documents: int) -> None:
+    if not (folder / "corpus.parquet").exists():
+        texts = cut(data, QUERIES + documents)
+        write(folder / "queries.parquet", texts[:QUERIES])
+        write(folder / "corpus.parquet", texts[QUERIES:])
 
 
 def size_of(folder: Path) -> int:
@@ -74,32 +104,28 @@ def search(folder: Path, executors: int, **options: Any) -> tuple[Run, int]:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--sizes", nargs="+", type=int, default=[100_000, 1_000_000, 10_000_000])
-    parser.add_argument("--cluster-sizes", nargs="*", type=int, default=[1_000_000], help="to search on Spark as well")
-    parser.add_argument("--executors", nargs="+", type=int, default=[2])
+    parser.add_argument("--millions", nargs="+", type=int, default=[1, 10])
+    parser.add_argument("--executors", nargs="+", type=int, default=[0, 2], help="0 is the local engine")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the texts and the index for another run")
     options = parser.parse_args()
-    texts = cut(options.data, QUERIES + min(REAL, max(options.sizes)))
-    with tempfile.TemporaryDirectory() as name:
-        folder, documents, builds = Path(name), 0, []
-        index, queries = folder / "index", write(folder / "queries.parquet", texts[:QUERIES])
-        del texts[:QUERIES]
-        run_command("neighbors", folder / "found", queries=queries, corpus=queries, vectors=options.vectors)  # compiles
-        print_header("Documents", "Built in", "Size", "Searched by", "Command", "Search stage", "Shuffled", "Peak")
-        for size in sorted(options.sizes):
-            while documents < size:
-                count = min(size - documents, REAL - documents % REAL)
-                more = texts[documents:][:count] if documents < REAL else mixtures(texts, count, documents)
-                added = {"input": write(folder / "more.parquet", more, documents), "vectors": options.vectors}
-                builds.append(run_command("index", index, append=True, **added).core_seconds)
-                documents += count
-            for executors in [0, *(options.executors if size in options.cluster_sizes else ())]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (options.keep or Path(scratch)).resolve()
+        index, queries = folder / "growing", folder / "queries.parquet"
+        if not index.exists():
+            write_texts(options.data, folder, REAL)
+            run_command("index", index, input=folder / "corpus.parquet", vectors=options.vectors, text_rules=1)
+        print_header("Documents", "Size", "Searched by", "Command", "Core-seconds", "Search stage", "Shuffled", "Peak")
+        for millions in sorted(options.millions):
+            while len(Index.open(LocalPlace(index)).segments) < millions:
+                add_mixtures(index)
+            for executors in options.executors:
                 run, shuffled = search(folder, executors, queries=queries, index=index)
                 print_row(
-                    f"{size:,}",
-                    f"{sum(builds):.0f} core-s",
+                    f"{Index.open(LocalPlace(index)).count:,}",
                     f"{size_of(index) / 1e6:,.0f} MB",
                     f"{executors} executors" if executors else "Local engine",
-                    f"{run.seconds:.1f} s, {run.core_seconds:.0f} core-s",
+                    f"{run.seconds:.1f} s",
+                    f"{run.core_seconds:.0f}",
                     f"{run.summary['timings']['stages']['Searching']:.1f} s",
                     f"{shuffled / 1e6:,.1f} MB" if executors else "",
                     f"{run.peak_bytes / 2**30:.2f} GiB",
