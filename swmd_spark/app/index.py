@@ -1,13 +1,11 @@
 """`swmd index`"""
 
-from swmd_spark.app.choosing_distance import chosen_distance, open_index
+from swmd_spark.app.choosing_distance import open_index
 from swmd_spark.app.job import Job
 from swmd_spark.files.places import Place
-from swmd_spark.files.saved import Saved
 from swmd_spark.models import index_changes
 from swmd_spark.models.index import Index
 from swmd_spark.models.index_changes import Changed
-from swmd_spark.models.index_vote import voting_of
 from swmd_spark.settings.commands import IndexOptions
 from swmd_spark.steps.inputs import read_ids
 from swmd_spark.steps.kept import kept_types
@@ -16,9 +14,8 @@ from swmd_spark.steps.tally import account
 
 def _build(job: Job, options: IndexOptions, _: Place) -> str | None:
     target, source = job.target(), job.read_input(options)
-    distance, racing = chosen_distance(job.engine, options), options.append or options.upsert
-    voting = voting_of(Saved(job.engine.locate(options.model), "model")) if options.model else {}
-    if not (done := index_changes.build(job, target, distance, source, options.batch, racing=racing, voting=voting)):
+    racing = options.append or options.upsert
+    if not (done := index_changes.build(job, target, options, source, options.batch, racing=racing)):
         return None
     return f"Wrote an index of {done.documents['total']:,} documents to {target.place}.\n{account(done.tallies)}"
 

@@ -22,7 +22,6 @@ from swmd_spark.kernels import warming
 from swmd_spark.local.arguments import Location, Texts, as_contents, on_disk
 from swmd_spark.models import index as stored
 from swmd_spark.models import index_changes
-from swmd_spark.models.chosen import chosen_distance
 from swmd_spark.models.index_changes import Changed
 from swmd_spark.options import options_of
 from swmd_spark.settings.commands import DistanceOptions
@@ -98,7 +97,7 @@ class Index:
                 _documents(engine, texts, ids, labels, columns),
                 _Writer(engine, dataclasses.asdict(options)),
             )
-            _counts(engine, index_changes.build(writer, target, chosen_distance(engine, options), source, batch))
+            _counts(engine, index_changes.build(writer, target, options, source, batch))
         return cls(path, moved_vectors=options.moved_vectors, n_jobs=n_jobs)
 
     def __len__(self) -> int:

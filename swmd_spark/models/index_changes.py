@@ -18,8 +18,12 @@ from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
 from swmd_spark.files.output import Draft, Target, recover
 from swmd_spark.files.places import Place
+from swmd_spark.files.saved import Saved
+from swmd_spark.models.chosen import chosen_distance
 from swmd_spark.models.distance import Distance
 from swmd_spark.models.index import Index, steadily
+from swmd_spark.models.index_vote import voting_of
+from swmd_spark.settings.commands import DistanceOptions
 from swmd_spark.steps.changes import differences, in_types_of
 from swmd_spark.steps.corpus import Corpus
 from swmd_spark.steps.inputs import Input
@@ -55,18 +59,12 @@ def until_done(place: Place, attempt: Callable[[], T | None]) -> T:
 
 
 def build(
-    writer: Writer,
-    target: Target,
-    distance: Distance,
-    source: Input,
-    batch: str | None,
-    *,
-    racing: bool = False,
-    **extra: object,
+    writer: Writer, target: Target, options: DistanceOptions, source: Input, batch: str | None, *, racing: bool = False
 ) -> Changed | None:
     """Write a new index. If it is `racing`, another run may start the index first."""
     engine = writer.engine
-    distance, (prepared,) = distance.prepare(engine, [source])
+    distance, (prepared,) = chosen_distance(engine, options).prepare(engine, [source])
+    extra = {"voting": voting_of(Saved(engine.locate(options.model), "model")) if options.model else {}}
     counts = {"added": prepared.corpus.count, "already_there": 0, "total": prepared.corpus.count}
     engine.progress.facts["documents"] = counts
     with writer.draft(target.place) as draft:

@@ -118,6 +118,7 @@ def test_within_equals_brute_force_in_each_group(swmd, monkeypatch, tmp_path, ve
     assert result.summary["search"]["pairs"] == pairs
 
 
+@pytest.mark.slow
 def test_a_comparison_keeps_columns(locally, training_set, test_set):
     result = locally("compare", train=training_set, test=test_set, methods="tfidf", keep_columns="text,label")
     assert result.table("predictions").column_names[-2:] == ["label", "text"]

@@ -62,6 +62,16 @@ def test_the_commands_and_python_share_an_index(index, locally, tmp_path):
     ]
 
 
+def test_an_index_from_python_votes_as_its_model_does(locally, tmp_path, sky):
+    rows = {"id": [1, 2, 3], "text": ["sun", "moon", "rain"], "label": ["x", "y", "y"]}
+    training = write_parquet(tmp_path / "d.parquet", **rows)
+    model = locally("train", input=training, vectors=sky, method="wmd", k=1, **RAW).folder
+    Index.create(tmp_path / "index", rows["text"], rows["id"], labels=rows["label"], model=model).compact()
+    assert locally("predict", input=training, index=tmp_path / "index").rows(
+        "predictions", "id", "prediction", "confidence"
+    ) == (locally("predict", input=training, model=model).rows("predictions", "id", "prediction", "confidence"))
+
+
 def test_it_follows_an_index_that_was_built_again(index, tmp_path, sky):
     Index.create(tmp_path / "index", ["hail"], ["z"], overwrite=True, vectors=sky, **RAW)
     assert len(index) == 3
@@ -100,7 +110,7 @@ def test_threads_search_with_new_words_while_it_changes(index):
         assert all(distance == distances[word] for word, distance in found)
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 12))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
 @pytest.mark.filterwarnings("ignore:.*rows were left out")
 def test_any_sequence_of_changes_answers_as_a_fresh_index_does(tmp_path, vectors, monkeypatch, seed):
     monkeypatch.setattr(corpus, "BLOCK_WORDS", 30)
