@@ -20,7 +20,7 @@ from swmd_spark.options import Option, Settings, options_of
 from swmd_spark.settings import commands
 from swmd_spark.settings.commands import JobOptions
 from swmd_spark.settings.compare import CompareOptions
-from swmd_spark.settings.explaining import ExplainOptions, ReportOptions
+from swmd_spark.settings.explaining import ReportOptions
 from swmd_spark.settings.sparse import TrainSparseOptions
 
 
@@ -34,13 +34,15 @@ COMMANDS = {
     "demo": Command(
         commands.DemoOptions, "demo:demo", "Train, evaluate and report on the installed SciPy's docstrings."
     ),
-    "train": Command(commands.TrainOptions, "train:train", "Learn a distance from labelled documents."),
+    "train": Command(commands.TrainOptions, "train:train", "Learn a distance from classes, pairs or plain text."),
     "train-sparse": Command(
         TrainSparseOptions, "train:train_sparse", "Learn a structured-sparse bag-of-words classifier."
     ),
     "predict": Command(commands.PredictOptions, "predict:predict", "Label documents with a model."),
-    "evaluate": Command(commands.PredictOptions, "predict:evaluate", "Label documents, and score the labels."),
-    "explain": Command(ExplainOptions, "explain:explain", "Write why documents are close, and why a label was given."),
+    "evaluate": Command(commands.EvaluateOptions, "predict:evaluate", "Score a model on labelled documents or pairs."),
+    "explain": Command(
+        commands.ExplainOptions, "explain:explain", "Write why documents are close, and why a label was given."
+    ),
     "report": Command(ReportOptions, "report:report", "Write one web page that shows how a model does, and why."),
     "promote": Command(commands.PromoteOptions, "promote:promote", "Put a model in service, if it is no worse."),
     "distances": Command(commands.DistancesOptions, "distances:distances", "Write distances for listed or all pairs."),

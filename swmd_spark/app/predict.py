@@ -10,7 +10,7 @@ from swmd_spark.files.saved import Saved
 from swmd_spark.models.classified import Classified
 from swmd_spark.models.matching import require_classes
 from swmd_spark.models.model import Model
-from swmd_spark.settings.commands import ModelOptions, PredictOptions
+from swmd_spark.settings.commands import EvaluateOptions, ModelOptions, PredictOptions
 from swmd_spark.steps.tally import account
 
 
@@ -87,5 +87,9 @@ def _label(
     return "\n".join(lines)
 
 
-def evaluate(job: Job, options: PredictOptions) -> str:
+def evaluate(job: Job, options: EvaluateOptions) -> str:
+    if options.pairs:
+        from swmd_spark.app.listed_pairs import evaluate_pairs
+
+        return evaluate_pairs(job, options, find_model(job, options))
     return predict(job, options, scored=True)

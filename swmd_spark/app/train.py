@@ -25,11 +25,11 @@ def _fit_and_write(
 
 
 def train(job: Job, options: TrainOptions) -> str:
-    if options.method == "idf":
-        from swmd_spark.app.train_matching import train_idf
+    if not options.pairs and options.method != "idf":
+        return _train_classifier(job, options)
+    from swmd_spark.app.train_matching import train_idf, train_on_pairs
 
-        return train_idf(job, options)
-    return _train_classifier(job, options)
+    return train_on_pairs(job, options) if options.pairs else train_idf(job, options)
 
 
 def _train_classifier(job: Job, options: TrainOptions) -> str:

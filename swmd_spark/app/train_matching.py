@@ -1,13 +1,17 @@
-"""`swmd train --method idf`"""
+"""`swmd train --method idf` and `swmd train --pairs`"""
 
 from dataclasses import replace
 
 from swmd_spark.app.job import Job
+from swmd_spark.app.listed_pairs import describe_metrics
 from swmd_spark.errors import InputError
 from swmd_spark.models.distance import Distance
 from swmd_spark.models.idf import learn_idf
 from swmd_spark.models.matching import write_matching_model
+from swmd_spark.models.part import Run
 from swmd_spark.settings.commands import TrainOptions
+from swmd_spark.steps.checkpoints import SavedCheckpoint, remove_checkpoints
+from swmd_spark.steps.pair_tables import read_pair_table
 from swmd_spark.steps.tally import account
 
 
@@ -23,3 +27,25 @@ def train_idf(job: Job, options: TrainOptions) -> str:
     with job.writing(target, [prepared.tally]) as draft, engine.stage("Writing the model"):
         write_matching_model(draft, distance)
     return f"Wrote a model (idf, {len(distance.words):,} words) to {target.place}.\n{account([prepared.tally])}"
+
+
+def train_on_pairs(job: Job, options: TrainOptions) -> str:
+    from swmd_spark.models.pair_training import fit_to_pairs
+
+    engine, target = job.engine, job.target()
+    table, documents = (
+        read_pair_table(engine, options, targets=True),
+        job.read_input(options) if options.input else None,
+    )
+    run = Run(lambda key: SavedCheckpoint(engine, target.place, options, key))
+    distance, threshold, tallies = fit_to_pairs(engine, table, documents, options, run)
+    with job.writing(target, tallies) as draft, engine.stage("Writing the model"):
+        write_matching_model(draft, distance, threshold)
+    remove_checkpoints(target.place)
+
+    lines = [f"Wrote a model to {target.place}. Two texts match up to a distance of {threshold:.4g}."]
+    if drawn := job.facts["drawn_pairs"]:
+        lines.append(f"All the pairs are matches, so {drawn:,} others were drawn from the texts.")
+    if metrics := job.facts.get("metrics"):
+        lines.append(f"On {metrics['rows']:,} held-out pairs: {describe_metrics(metrics)}")
+    return "\n".join([*lines, account(tallies)])

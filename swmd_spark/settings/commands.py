@@ -10,6 +10,9 @@ from swmd_spark.settings.inputs import ReadSettings, WithinOption
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES, MOST_PAIRS
 from swmd_spark.settings.training import EXACT_HELP, METHODS, METHODS_HELP, AcceptingOption, TrainingSettings
 
+_FORMS = "Parquet, CSV, TSV or JSON Lines; a folder of text files with a subfolder for each label; or table:NAME."
+_PAIRS = "A table of left_id and right_id, both in --input, or of left_text and right_text"
+
 
 @dataclass(frozen=True, kw_only=True)
 class JobOptions(Settings):
@@ -43,11 +46,20 @@ class JobOptions(Settings):
 class InputOptions(ReadSettings):
     """The documents."""
 
-    input: str = option(
-        "Parquet, CSV, TSV or JSON Lines; a folder of text files with a subfolder for each label; or table:NAME.",
-        metavar="DOCS",
-    )
+    input: str = option(_FORMS, metavar="DOCS")
     where: str | None = option("A row filter, such as \"split = 'train'\".", default=None, metavar="SQL")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairsInput(InputOptions):
+    """Documents, or pairs of them."""
+
+    input: str = option(f"{_FORMS} Required, unless --pairs has the texts.", default=None, metavar="DOCS")
+    pairs: str | None = option(f"{_PAIRS}.", default=None, metavar="PAIRS")
+
+    def require_texts(self, command: str) -> None:
+        if not self.input and not self.pairs:
+            raise InputError(f"`swmd {command}` needs --input. See `swmd {command} --help`.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,15 +131,25 @@ class DemoOptions(JobOptions, TextSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(InputOptions, JobOptions, DistanceTraining, TuneOptions, ResumeOptions):
+class TrainOptions(PairsInput, JobOptions, DistanceTraining, TuneOptions, ResumeOptions):
     method: str = option(
         f"{METHODS_HELP}; idf needs no labels, and gives a distance with no classifier.",
         default="swmd",
         choices=(*METHODS, "idf"),
     )
+    pairs: str | None = option(
+        f"{_PAIRS}, to learn from instead of classes. It has a label (same or not) or a score (higher is nearer), "
+        "or else only matches.",
+        default=None,
+        metavar="PAIRS",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.require_texts("train")
+        unfit = {"--method": self.method != "swmd", "--optimizer": self.optimizer != "adam", "--tune": self.tune}
+        if self.pairs and (flags := [flag for flag, given in unfit.items() if given]):
+            raise InputError(f"{flags[0]} does not apply to learning from --pairs. Leave it out.")
         if self.method == "idf" and self.tune:
             raise InputError("--tune has no setting left to choose under --method idf. Leave it out.")
 
@@ -156,6 +178,30 @@ class PredictOptions(ScoringOptions, AcceptingOption):
 
 
 @dataclass(frozen=True, kw_only=True)
+class EvaluateOptions(PairsInput, PredictOptions):
+    pairs: str | None = option(
+        f"{_PAIRS}, with a label or a score, by which to judge the model's distance.", default=None, metavar="PAIRS"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_texts("evaluate")
+        if self.pairs and (self.index or self.max_error is not None):
+            raise InputError("--pairs judges the distance of a --model. Leave out --index and --max-error.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainOptions(PairsInput, ModelOptions):
+    pairs: str | None = option(
+        f"{_PAIRS}. Default: each document and the neighbours that vote on it.", default=None, metavar="PAIRS"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_texts("explain")
+
+
+@dataclass(frozen=True, kw_only=True)
 class PromoteOptions(ModelOptions):
     model: str = option("The candidate.", metavar="MODEL")
     output: str = option("The model in service, which the candidate may replace.", metavar="MODEL")
@@ -165,11 +211,13 @@ class PromoteOptions(ModelOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DistancesOptions(InputOptions, JobOptions, DistanceOptions, SolverSettings, DryRunOption):
-    pairs: str | None = option(
-        "A table of left_id and right_id. Default: each unordered pair once.", default=None, metavar="PAIRS"
-    )
+class DistancesOptions(PairsInput, JobOptions, DistanceOptions, SolverSettings, DryRunOption):
+    pairs: str | None = option(f"{_PAIRS}. Default: each unordered pair once.", default=None, metavar="PAIRS")
     max_pairs: int = option("Refuse an all-pairs job with more pairs than this.", default=MOST_PAIRS, at_least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_texts("distances")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from swmd_spark.columns import DOUBLE, INT, TEXT, Batch, Columns, as_mask, converted, spelled
+from swmd_spark.columns import DOUBLE, INT, TEXT, Batch, Columns, Types, as_mask, converted, spelled
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
@@ -29,12 +29,15 @@ _ROWS_A_BATCH = 100_000
 _PAIRS_SORTED = 2_000_000  # in a task's memory at once
 _PAIRS_A_TASK = 1_000_000
 _FLOWS_A_BATCH = 1000  # pairs, each of which gives a row for every word of its two documents
-_SIDES = ("left", "right")
+SIDES = ("left", "right")
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Pairs that can be solved: each side's `id` and BAG_COLUMNS, with `left_` or `right_` before."""
+    """Pairs that can be solved: each side's `id` and BAG_COLUMNS, with `left_` or `right_` before.
+
+    They may have a `target`, which stays with their distances.
+    """
 
     rows: Rows
     count: int  # at most
@@ -45,7 +48,7 @@ def side_of(documents: Rows, side: str, *more: str) -> Rows:
 
 
 def sides_of(batch: Batch | pa.Table) -> list[Documents]:
-    return [Documents.from_table(batch, f"{side}_") for side in _SIDES]
+    return [Documents.from_table(batch, f"{side}_") for side in SIDES]
 
 
 def _result_types(left: pa.DataType, right: pa.DataType, settings: SolverSettings) -> dict[str, pa.DataType]:
@@ -116,23 +119,32 @@ def _as_ids(given: pa.Array, kind: pa.DataType, whole: bool) -> pa.Array:
     return converted(given, kind)
 
 
-def resolve_pairs(engine: Engine, pairs: Rows, documents: Input) -> tuple[Pairs, Tally]:
-    """Join listed pairs to a prepared input. Return those that can be solved, and the account of all."""
-    kind, known = documents.rows.types["id"], with_ids(documents.rows)
+def _target_of(pairs: Rows) -> Types:
+    return {"target": DOUBLE} if "target" in pairs.types else {}
+
+
+def resolve_pairs(engine: Engine, pairs: Rows, documents: Input, *more: str) -> tuple[Pairs, Tally]:
+    """Join listed pairs to a prepared input. Return those that can be solved, and the account of all.
+
+    Each side also gets the `more` columns of its document.
+    """
+    kind, known, target = documents.rows.types["id"], with_ids(documents.rows), _target_of(pairs)
     given = kind if {pairs.types[name] for name in PAIR_COLUMNS} == {kind} else TEXT
     whole = pa.types.is_integer(kind) or (kind == TEXT and not _has_points(known))
-    rows = pairs.select("problem", left_given="left_id", right_given="right_id").add(
-        lambda batch: {f"{side}_id": _as_ids(batch[f"{side}_given"], kind, whole) for side in _SIDES},
+    rows = pairs.select("problem", *target, left_given="left_id", right_given="right_id").add(
+        lambda batch: {f"{side}_id": _as_ids(batch[f"{side}_given"], kind, whole) for side in SIDES},
         **dict.fromkeys(PAIR_COLUMNS, kind),
     )
 
     def judge(batch: Batch) -> Columns:
-        unknown = [as_mask(batch[f"{side}_word_ids"].is_null()) for side in _SIDES]
+        unknown = [as_mask(batch[f"{side}_word_ids"].is_null()) for side in SIDES]
         why = [
-            pc.if_else(lost, "unknown_id", batch[f"{side}_reason"]) for side, lost in zip(_SIDES, unknown, strict=True)
+            pc.if_else(lost, "unknown_id", batch[f"{side}_reason"]) for side, lost in zip(SIDES, unknown, strict=True)
         ]
         left_reason = pc.if_else(batch["problem"].is_valid(), "malformed", why[0])
-        ids, names = ([spell(batch[f"{side}_given"]) for side in _SIDES] for spell in (lambda same: same, spelled))
+        if target:
+            left_reason = pc.coalesce(left_reason, pc.if_else(batch["target"].is_null(), "no_label", None))
+        ids, names = ([spell(batch[f"{side}_given"]) for side in SIDES] for spell in (lambda same: same, spelled))
         reason = pc.coalesce(left_reason, why[1])
         place = pc.binary_join_element_wise(
             "in the pair (", names[0].fill_null("NULL"), ", ", names[1].fill_null("NULL"), ")", ""
@@ -144,12 +156,12 @@ def resolve_pairs(engine: Engine, pairs: Rows, documents: Input) -> tuple[Pairs,
         }
 
     with engine.stage("Matching pairs"):
-        for side in _SIDES:
-            rows = rows.lookup(side_of(known, side, "reason"), f"{side}_id")
+        for side in SIDES:
+            rows = rows.lookup(side_of(known, side, "reason", *more), f"{side}_id")
         rows = rows.add(judge, id=given, reason=TEXT, detail=TEXT).keep()
         tally, _ = tally_rows("pairs", rows)
-    solvable = [f"{side}_{name}" for side in _SIDES for name in ("id", *BAG_COLUMNS)]
-    return Pairs(rows.where("reason", None).select(*solvable), tally.used), tally
+    solvable = [f"{side}_{name}" for side in SIDES for name in ("id", *BAG_COLUMNS, *more)]
+    return Pairs(rows.where("reason", None).select(*solvable, *target), tally.used), tally
 
 
 def _in_tasks(engine: Engine, pairs: Pairs) -> Rows:
@@ -163,10 +175,10 @@ def listed_pairs(engine: Engine, metric: Shared[Metric], pairs: Pairs, settings:
     def work(batch: Batch) -> Iterator[Columns]:
         left, right = sides_of(batch)
         result = solving.listed_pairs(metric.get(), left, right, settings)
-        yield {**{name: batch[name] for name in PAIR_COLUMNS}, **_result_columns(result)}
+        yield {**{name: batch[name] for name in (*PAIR_COLUMNS, *target)}, **_result_columns(result)}
 
-    left, right = (pairs.rows.types[name] for name in PAIR_COLUMNS)
-    return _in_tasks(engine, pairs).map(work, _result_types(left, right, settings))
+    (left, right), target = (pairs.rows.types[name] for name in PAIR_COLUMNS), _target_of(pairs.rows)
+    return _in_tasks(engine, pairs).map(work, _result_types(left, right, settings) | target)
 
 
 def flows(engine: Engine, metric: Shared[Metric], words: Sequence[str], pairs: Pairs) -> Rows:

@@ -1,0 +1,1 @@
+"""Learning a distance from pairs of texts."""

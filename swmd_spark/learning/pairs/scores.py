@@ -1,0 +1,53 @@
+"""How well distances agree with what is known of some pairs."""
+
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from swmd_spark.arrays import F64, Mask
+
+_MATCHING_SCORES = 0.25  # the top share of their range
+
+
+def lowest_match(targets: F64) -> float:
+    """Return the target from which a pair counts as a match. With labels, only those of 1 reach it."""
+    return float(targets.max() - _MATCHING_SCORES * np.ptp(targets))
+
+
+def spearman(distances: F64, targets: F64) -> float | None:
+    """Return the rank correlation of nearness with the targets, or None if either never varies."""
+    if not (np.ptp(distances) and np.ptp(targets)):
+        return None
+    return float(np.corrcoef(rankdata(-distances), rankdata(targets))[0, 1])
+
+
+def auc(distances: F64, matches: Mask) -> float | None:
+    """Return the chance that a match is nearer than another pair, or None if there is only one kind."""
+    same, others = int(matches.sum()), int((~matches).sum())
+    if not (same and others):
+        return None
+    return float((rankdata(-distances)[matches].sum() - same * (same + 1) / 2) / (same * others))
+
+
+def best_threshold(distances: F64, matches: Mask) -> float:
+    """Return the distance with the highest F1, half way between the last pair that it takes and the next."""
+    values, places = np.unique(distances, return_inverse=True)
+    found, taken = np.cumsum(np.bincount(places, matches)), np.cumsum(np.bincount(places))
+    best = int(np.argmax(found / (taken + matches.sum())))
+    return float(values[best : best + 2].mean())
+
+
+def at_threshold(distances: F64, matches: Mask, threshold: float) -> dict[str, Any]:
+    taken = distances <= threshold
+    right, said, there = int((taken & matches).sum()), int(taken.sum()), int(matches.sum())
+    shares = {"precision": (right, said), "recall": (right, there), "f1": (2 * right, said + there)}
+    return {"threshold": threshold} | {name: part / whole if whole else None for name, (part, whole) in shares.items()}
+
+
+def metrics(distances: F64, targets: F64, scored: bool, threshold: float | None = None) -> dict[str, Any]:
+    """The targets are `scored`, or else labels of 0 and 1."""
+    if scored:
+        return {"rows": len(targets), "spearman": spearman(distances, targets)}
+    decided = {} if threshold is None else at_threshold(distances, targets > 0, threshold)
+    return {"rows": len(targets), "auc": auc(distances, targets > 0)} | decided
