@@ -23,7 +23,7 @@ _SAMPLE = 100  # queries to tune on, and as many again to check
 _FEWEST = 4 * _SAMPLE  # with fewer queries, tuning would cost more than it saves
 _LENGTHS = (1, 1.5, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32)  # of a shortlist, for each neighbour wanted
 _FIRST = _LENGTHS.index(5)
-_Z = 1.96  # for an interval of 95%
+_Z, _ONE_SIDED_Z = 1.96, 1.645  # for 95%
 
 _Found = dict[Any, set[Any]]  # each query's neighbours
 
@@ -117,7 +117,7 @@ class Trials(NamedTuple):
         return neighbor_sets(self.run(Corpus.of(sample, labelled=False), shortlist).rows.collect())
 
     def tune(self, queries: Corpus, target: float, seed: int) -> Quality:
-        """Choose the shortest list whose recall is a standard error above the target, and check it."""
+        """Choose the shortest list whose recall is above the target with 95% confidence, and check it."""
         if target == 1 or queries.count < _FEWEST:
             reason = "--recall is 1" if target == 1 else f"tuning does not pay for fewer than {_FEWEST} queries"
             return Quality(target=target, reason=reason)
@@ -129,7 +129,7 @@ class Trials(NamedTuple):
             return Recall.of({query: true[query] for query in got}, got)
 
         def reaches(length: int) -> bool:
-            return (recall := measure(halves[0], length)).share - recall.error >= target
+            return (recall := measure(halves[0], length)).share - _ONE_SIDED_Z * recall.error >= target
 
         if sum(len(true[query]) for query in halves[0]["id"].to_pylist()) * (1 - target) < 1:
             return Quality(target=target, reason="the sample has too few neighbours to show such a recall")

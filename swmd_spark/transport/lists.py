@@ -15,7 +15,7 @@ from swmd_spark.transport.near_words import NearWords, Vocabulary
 FEWEST_DOCUMENTS = 8192  # under this, a scan is cheaper
 LONGEST_MEAN = 32  # and so it is for documents with more words than this, on average
 _MOST_DOCUMENTS = 1 << 26  # an entry must keep some bits for the mass
-_STORED_WORDS, _STORED_USES = 1 << 14, 4  # near words are stored for at most so many words, in so many documents
+_STORED_WORDS, _STORED_USES = 1 << 15, 4  # near words are stored for at most so many words, in so many documents
 _FIRST_STAGE, _STAGE_GROWTH = 4096, 6  # documents that are sifted before the plan is looked at again
 _ENTRIES_A_SURVIVOR = 30  # that take as long to read as one survivor takes to check
 _SHALLOW = 16  # near words that serve a query whose limit is under half of their bound
