@@ -15,6 +15,7 @@ from swmd_spark.compare.standings import judge
 from swmd_spark.errors import InputError
 from swmd_spark.learning.sparse.parser import load_parser
 from swmd_spark.learning.sparse.topics import load_sampler
+from swmd_spark.learning.targets import are_flags
 from swmd_spark.learning.tuning import load_optuna
 from swmd_spark.settings.compare import CompareOptions
 from swmd_spark.steps.checkpoints import SavedCheckpoint, remove_checkpoints
@@ -26,6 +27,7 @@ def compare(job: Job, options: CompareOptions) -> str:
     target, names = job.target(), _available(job, options)
     gathered = gather(job.engine, options, {METHODS[name].needs for name in names})
     splits = _splits(gathered, options)
+    names = _taking_several(job, names) if are_flags(gathered.material.rows.labels) else names
 
     checkpoint = SavedCheckpoint(job.engine, target.place, options, lambda: _run_key(gathered, splits, options))
     outcomes = run_all(job.engine, gathered.material, splits, names, checkpoint)
@@ -62,6 +64,16 @@ def _available(job: Job, options: CompareOptions) -> list[str]:
             skipped |= dict.fromkeys(names, str(error))
     job.facts["skipped"] = skipped
     return [name for name in options.method_names if name not in skipped]
+
+
+def _taking_several(job: Job, names: list[str]) -> list[str]:
+    others, why = [name for name in names if not METHODS[name].takes_several], "Metric learners need one label a row."
+    if others == names:
+        raise InputError(f"The method {names[0]} cannot run. {why} Choose other --methods.")
+    if others:
+        job.engine.progress.warn(f"Skipping {', '.join(others)}. {why}")
+        job.facts["skipped"] |= dict.fromkeys(others, why)
+    return [name for name in names if name not in others]
 
 
 def _splits(gathered: Gathered, options: CompareOptions) -> list[Split]:

@@ -21,7 +21,10 @@ def copy_model(model: Saved, draft: Draft, promotion: dict[str, Any]) -> None:
 
 
 def promote(job: Job, options: PromoteOptions) -> str:
-    """Score both models on the same rows in one run, so that neither figure can be out of date."""
+    """Score both models on the same rows in one run, so that neither figure can be out of date.
+
+    The error decides, or with several labels a row the micro-F1.
+    """
     target, (candidate, model) = job.target(), open_model(job, options)
     models = {"candidate": model}
     if not target.place.is_empty():
@@ -34,14 +37,16 @@ def promote(job: Job, options: PromoteOptions) -> str:
     results = {role: model.classify(job.engine, source) for role, model in models.items()}
     metrics = {role: score(job, result) for role, result in results.items()}
 
-    errors = {role: each["error"] for role, each in metrics.items()}
-    figures = f"Its error is {errors['candidate']:.2%} on {metrics['candidate']['rows']:,} rows"
-    figures += f", against {errors['previous']:.2%} for the model in service." if "previous" in errors else "."
+    name = "micro_f1" if all("micro_f1" in each for each in metrics.values()) else "error"
+    scores = {role: each[name] for role, each in metrics.items()}
+    figures = f"Its {name.replace('_f', '-F')} is {scores['candidate']:.2%} on {metrics['candidate']['rows']:,} rows"
+    figures += f", against {scores['previous']:.2%} for the model in service." if "previous" in scores else "."
     figures += "\n" + account([results["candidate"].tally])
-    if errors["candidate"] > errors.get("previous", 1.0) + options.margin + 1e-12:
+    rise = scores["candidate"] - scores.get("previous", scores["candidate"])
+    if (rise if name == "error" else -rise) > options.margin + 1e-12:
         return f"Kept the model at {target.place}, because the candidate is worse. {figures}"
     with job.draft(target.place) as draft:
-        record = {f"{role}_error": error for role, error in errors.items()}
+        record = {f"{role}_{key}": each[key] for role, each in metrics.items() for key in ("error", name)}
         copy_model(candidate, draft, {"candidate": str(candidate.place), **record})
         target.publish(draft)
     return f"Promoted {candidate.place} to {target.place}. {figures}"

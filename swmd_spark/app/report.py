@@ -163,6 +163,7 @@ def _findings(
         input=options.input.rstrip("/").rpartition("/")[2],
         where=options.where,
         classes=result.model.classes.to_pylist(),
+        cutoff=result.model.trust.facts().get("cutoff"),
         scored=sample,
         evaluated=options.scores is not None,
         reasons=tally.reasons,

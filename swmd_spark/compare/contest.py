@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from swmd_spark.arrays import I64, Mask
+from swmd_spark.arrays import Mask
 from swmd_spark.compare.examples import Examples, Split
+from swmd_spark.learning.targets import Targets
 from swmd_spark.learning.tuning import Space, Study, minimize
 from swmd_spark.models.context import Context
 from swmd_spark.models.vote_training import CONTEXT_WEIGHTS
@@ -18,6 +19,10 @@ from swmd_spark.text.lexicon import Lexicon, TextRules
 
 T = TypeVar("T")
 NO_ANSWER = -1
+
+
+def unanswered(predictions: Targets) -> Mask:
+    return (predictions == NO_ANSWER).any(axis=tuple(range(1, predictions.ndim)))
 
 
 @dataclass(frozen=True)
@@ -41,9 +46,9 @@ class Material:
 
 
 class Predictor(NamedTuple):
-    """A trained method. `predict` gives a class number for each row, or NO_ANSWER."""
+    """A trained method. `predict` gives each row's targets, which are NO_ANSWER where it has none."""
 
-    predict: Callable[[Examples], I64]
+    predict: Callable[[Examples], Targets]
     settings: dict[str, Any]
     capped: bool = False  # whether time ended its tuning
 
@@ -51,7 +56,7 @@ class Predictor(NamedTuple):
 class Outcome(NamedTuple):
     """What a method made of one split."""
 
-    predictions: I64
+    predictions: Targets
     settings: dict[str, Any]
     capped: bool
     train_seconds: float

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from swmd_spark.arrays import F32, F64, I64
+from swmd_spark.learning.targets import Targets, are_flags
 
 FOLDS = 5
 Content = str | list[str]  # a text, or its tokens
@@ -20,7 +21,7 @@ class Examples:
     """Documents in each form that some method reads. The last three are there only if one does."""
 
     contents: Sequence[Content]
-    labels: I64
+    labels: Targets
     keys: I64  # equal for equal bags of words
     counts: csr_array  # documents × words, stop words included
     encodings: F32 | None = None
@@ -75,9 +76,12 @@ def folds(rows: Examples, enough: int, seed: int) -> Iterator[Split]:
 
 
 def _places(rows: Examples, seed: tuple[int, ...]) -> F64:
-    """Spread each class's distinct documents evenly between 0 and 1, in a random order."""
+    """Spread each class's distinct documents evenly between 0 and 1, in a random order.
+
+    Rows with several labels are spread as one class.
+    """
     _, firsts, copies = np.unique(rows.keys, return_index=True, return_inverse=True)
-    labels = rows.labels[firsts]
+    labels = np.zeros(len(firsts), np.int64) if are_flags(rows.labels) else rows.labels[firsts]
     order, sizes = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels)), np.bincount(labels)
     ranks = np.argsort(order) - (np.cumsum(sizes) - sizes)[labels]
     return ((ranks + 0.5) / sizes[labels])[copies]

@@ -10,13 +10,14 @@ import pyarrow as pa
 from sklearn.preprocessing import normalize
 
 from swmd_spark.arrays import I64
-from swmd_spark.columns import bytes_to_matrix, in_order
+from swmd_spark.columns import LONG, bytes_to_matrix, in_order
 from swmd_spark.compare.contest import Material
 from swmd_spark.compare.examples import Content, Examples, count_matrix
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
 from swmd_spark.learning.classes import check_classes
 from swmd_spark.learning.scores import as_class
+from swmd_spark.learning.targets import Targets, are_lists, class_type, listed, targets_of
 from swmd_spark.models.context import Embedder
 from swmd_spark.models.distance import Distance, text_rules
 from swmd_spark.models.vote_training import CONTEXT_WEIGHTS
@@ -44,7 +45,7 @@ class Gathered:
     ids: pa.Array
     classes: pa.Array  # those of --train, and then any that only --test has
     text_hashes: I64
-    rejected_labels: I64  # of the rows of --test that count as errors for every method
+    rejected_labels: Targets  # of the rows of --test that count as errors for every method
     seconds: dict[str, float]  # that it took to meet each need
     kept: dict[str, pa.Array]  # the user's own columns
 
@@ -95,7 +96,7 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
         Material(rows, words, len(classes), rules, options.only(ContestSettings), lexicon, context, weights),
         [side.bags.tally for side in sides],
         _of_one_type(joined("id"), [side.table["id"].type for side in sides]),
-        _of_one_type(classes, [sides[0].table["label"].type]),
+        _of_one_type(classes, [class_type(sides[0].table["label"].type)]),
         np.array(joined("text_hash")),
         rejected_labels,
         seconds,
@@ -115,26 +116,35 @@ def _read(engine: Engine, source: Input, rules: TextRules) -> _Side:
     return _Side(bags, in_order(bags.used.collect(), ["id"]))
 
 
-def _number_labels(engine: Engine, sides: Sequence[_Side], options: CompareOptions) -> tuple[I64, I64, list[Any]]:
-    """Return the class numbers of the usable rows and of the rejected test rows, and the classes."""
+def _number_labels(
+    engine: Engine, sides: Sequence[_Side], options: CompareOptions
+) -> tuple[Targets, Targets, list[Any]]:
+    """Return the targets of the usable rows and of the rejected test rows, and the classes."""
     training, tested, rejected = sides[0].table["label"].to_pylist(), [], []
-    check_classes(Counter(training), engine.progress, "--train")
+    sizes = Counter(label for own in training for label in listed(own))
+    check_classes(sizes, engine.progress, "--train")
     if len(sides) > 1:
         bags, table = sides[1]
         tested = table["label"].to_pylist()
         if bags.tally.rejected and not options.random_splits:
             left = bags.rows.where("reason", None, equal=False).select("label").collect()
             rejected = left["label"].drop_null().to_pylist()
-    known = sorted(set(training))
-    spelt = {label: as_class(label, known) for label in {*tested, *rejected}}
+    known = sorted(sizes)
+    spelt = {label: as_class(label, known) for label in {each for own in (*tested, *rejected) for each in listed(own)}}
     unseen = sorted(set(spelt.values()).difference(known), key=str)
     if unseen and not options.random_splits:
         engine.progress.warn(
             f"--test has labels that --train lacks, whose rows count as errors: {', '.join(map(repr, unseen[:10]))}."
         )
     numbers = {label: number for number, label in enumerate(known + unseen)}
-    labels = [*(numbers[label] for label in training), *(numbers[spelt[label]] for label in tested)]
-    return np.array(labels), np.array([numbers[spelt[label]] for label in rejected], np.int64), known + unseen
+    numbers |= {label: numbers[own] for label, own in spelt.items()}
+    labels = pa.array(
+        [[numbers[each] for each in listed(own)] for own in (*training, *tested, *rejected)], pa.list_(LONG)
+    )
+    several = any(are_lists(side.table["label"].type) for side in sides)
+    targets = targets_of(labels if several else labels.flatten(), pa.array(range(len(known + unseen)), LONG))
+    usable = len(training) + len(tested)
+    return targets[:usable], targets[usable:], known + unseen
 
 
 def _of_one_type(values: list[Any], types: Sequence[pa.DataType]) -> pa.Array:

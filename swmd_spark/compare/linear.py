@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import LinearSVC
 
@@ -19,7 +20,9 @@ from swmd_spark.arrays import F64, I64
 from swmd_spark.compare.baselines.features import Vocabulary
 from swmd_spark.compare.contest import Contest, Predictor
 from swmd_spark.compare.examples import Content, Examples, folds
+from swmd_spark.learning.cutoffs import best_cutoff, count_by_cutoff
 from swmd_spark.learning.scores import brier_score
+from swmd_spark.learning.targets import are_flags
 from swmd_spark.learning.tuning import Range, Space
 from swmd_spark.text.lexicon import TextRules
 
@@ -28,8 +31,8 @@ _SVM: Space = {"C": Range(1.0, 0.03, 30.0), "log_counts": [True, False]}
 
 
 def most_frequent(contest: Contest) -> Predictor:
-    label = np.bincount(contest.train.labels).argmax()
-    return Predictor(lambda rows: np.full(len(rows), label), {})
+    labels, sizes = np.unique(contest.train.labels, axis=0, return_counts=True)
+    return Predictor(lambda rows: labels[np.full(len(rows), sizes.argmax())], {})
 
 
 def svm(contest: Contest) -> Predictor:
@@ -71,21 +74,43 @@ def _tuned(
     contest: Contest, read: Callable[[Examples], Any], make: Callable[[dict[str, Any]], Pipeline], space: Space
 ) -> Predictor:
     features, labels = read(contest.train), contest.train.labels
-    splits = list(folds(contest.train, HELD_OUT_ROWS, contest.seed))
+    splits, several = list(folds(contest.train, HELD_OUT_ROWS, contest.seed)), are_flags(labels)
 
     def fit(settings: dict[str, Any], rows: I64 | slice) -> Pipeline:
+        model = make(settings)
+        if several:
+            model.steps[-1] = "each", OneVsRestClassifier(model[-1])
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # held-out rows judge the result
-            return make(settings).fit(features[rows], labels[rows])
+            warnings.filterwarnings("ignore", "Label .* is present in all")
+            return model.fit(features[rows], labels[rows])
 
-    def attempt(settings: dict[str, Any]) -> tuple[float, None]:
+    def attempt(settings: dict[str, Any]) -> tuple[float, float]:
+        """Also return the cutoff, for several labels a row."""
         if not splits:
-            return 0.0, None
-        margins = [_margins(fit(settings, train), features[test], contest.material.classes) for train, test in splits]
-        return _least_brier_score(np.vstack(margins), np.concatenate([labels[test] for _, test in splits])), None
+            return 0.0, 0.5
+        truth, fits = (
+            np.concatenate([labels[test] for _, test in splits]),
+            [(fit(settings, train), features[test]) for train, test in splits],
+        )
+        if several:
+            cutoff = best_cutoff(count_by_cutoff(np.vstack([_chances(*each) for each in fits]), truth))
+            return 1 - cutoff.micro_f1, cutoff.probability
+        return _least_brier_score(np.vstack([_margins(*each, contest.material.classes) for each in fits]), truth), 0.5
 
     study = contest.tune(attempt, space)
-    model = fit(study.settings, slice(None))
+    model, cutoff = fit(study.settings, slice(None)), study.result
+    if several:
+        return Predictor(
+            lambda rows: _chances(model, read(rows)) >= cutoff, study.settings | {"cutoff": cutoff}, study.capped
+        )
     return Predictor(lambda rows: model.predict(read(rows)), study.settings, study.capped)
+
+
+def _chances(model: Pipeline, features: Any) -> F64:
+    """Squash each label's margin. A label that no row had, or that all had, is certain."""
+    constant = [not hasattr(each, "coef_") for each in model[-1].estimators_]
+    margins = model.decision_function(features)
+    return np.where(constant, margins, expit(margins))
 
 
 def _margins(model: Pipeline, features: Any, classes: int) -> F64:

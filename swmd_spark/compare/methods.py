@@ -18,6 +18,7 @@ class Method(NamedTuple):
     fit: Callable[[Contest], Predictor]
     family: str  # the methods of a family run in one task
     needs: str | None = None  # vectors, context (with vectors), encoder, parser or topics
+    takes_several: bool = True  # labels a row
 
 
 def _methods() -> Iterator[tuple[str, Method]]:
@@ -34,7 +35,8 @@ def _methods() -> Iterator[tuple[str, Method]]:
         need = "topics" if name == "lda" else None
         yield name, Method(partial(neighbors.by_representation, name=name), name, need)
         for metric in METRIC_LEARNERS:
-            yield f"{name}-{metric}", Method(partial(neighbors.by_learned_metric, name=name, metric=metric), name, need)
+            fit = partial(neighbors.by_learned_metric, name=name, metric=metric)
+            yield f"{name}-{metric}", Method(fit, name, need, takes_several=False)
     yield "svm-bigrams", Method(linear.svm_with_bigrams, "svm-bigrams")
     yield "svm", Method(linear.svm, "svm")
     yield "wcd", Method(partial(own_models.by_centroids, learned=False), "wcd", "vectors")

@@ -17,14 +17,17 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, normalize
 
-from swmd_spark.arrays import F32, I64
+from swmd_spark.arrays import F32
 from swmd_spark.compare.baselines.features import BM25, MSDA, LeadingAxes, Topics, Vocabulary
 from swmd_spark.compare.baselines.itml import ITML
 from swmd_spark.compare.baselines.lmnn import LMNN
 from swmd_spark.compare.baselines.neighbors import Features, nearest
 from swmd_spark.compare.contest import Contest, Predictor
 from swmd_spark.compare.examples import Examples, folds
+from swmd_spark.learning.cutoffs import best_cutoff, count_by_cutoff
 from swmd_spark.learning.scores import brier_score
+from swmd_spark.learning.targets import Targets, are_flags
+from swmd_spark.learning.trust import SeveralLabelsTrust, Trust
 from swmd_spark.learning.tuning import Range, Space, Study
 from swmd_spark.learning.voting import MOST_VOTERS, Vote, choose_vote
 
@@ -37,7 +40,7 @@ class Placed(NamedTuple):
     """Training rows as features, and the way to give other rows theirs."""
 
     features: Features
-    labels: I64
+    labels: Targets
     place: Callable[[Any], Features]
     norm: str | None = "l2"
 
@@ -45,7 +48,7 @@ class Placed(NamedTuple):
 class Fold(NamedTuple):
     fitting: Placed
     held_out: Features
-    truth: I64
+    truth: Targets
 
 
 class Chosen(NamedTuple):
@@ -53,6 +56,7 @@ class Chosen(NamedTuple):
 
     vote: Vote
     folds: list[Fold]
+    trust: Trust  # which turns shares into labels
 
 
 # Gives the features of the next stage, from those of the last and a trial's settings.
@@ -129,25 +133,27 @@ def _advance(fold: Fold, step: Callable[[Placed], Placed]) -> Fold:
     return Fold(fitting, fitting.place(fold.held_out), fold.truth)
 
 
-def _voters(placed: Placed, queries: Features) -> tuple[np.ndarray, I64]:
+def _voters(placed: Placed, queries: Features) -> tuple[np.ndarray, Targets]:
     distances, rows = nearest(queries, placed.features, MOST_VOTERS, placed.norm)
     missing = (0, 0), (0, MOST_VOTERS - distances.shape[1])
-    return np.pad(distances, missing, constant_values=np.inf), np.pad(placed.labels[rows], missing)
+    return np.pad(distances, missing, constant_values=np.inf), placed.labels[np.pad(rows, missing)]
 
 
-def _judge(folds: list[Fold], classes: int) -> tuple[float, Chosen]:
+def _judge(folds: list[Fold], classes: int, several: bool) -> tuple[float, Chosen]:
     if not folds:
-        return 0.0, Chosen(Vote(), folds)
+        return 0.0, Chosen(Vote(), folds, Trust().suited(several))
     distances, labels = map(np.vstack, zip(*(_voters(fold.fitting, fold.held_out) for fold in folds), strict=True))
     truth = np.concatenate([fold.truth for fold in folds])
     vote = choose_vote(distances, labels, truth, classes, None)
-    return brier_score(vote.probabilities(distances, labels, classes), truth), Chosen(vote, folds)
+    shares = vote.probabilities(distances, labels, classes)
+    trust = SeveralLabelsTrust.at(best_cutoff(count_by_cutoff(shares, truth))) if several else Trust()
+    return brier_score(shares, truth), Chosen(vote, folds, trust)
 
 
 def _tune(contest: Contest, stage: Stage, space: Space, before: Sequence[Fold]) -> Study[Chosen]:
     def attempt(settings: dict[str, Any]) -> tuple[float, Chosen]:
         after = [_advance(fold, lambda placed: stage(placed, settings)) for fold in before]
-        return _judge(after, contest.material.classes)
+        return _judge(after, contest.material.classes, are_flags(contest.train.labels))
 
     return contest.tune(attempt, space)
 
@@ -162,10 +168,13 @@ def _as_they_are(contest: Contest, features: Features, norm: str | None = "l2") 
 
 
 def _voting(
-    contest: Contest, placed: Placed, vote: Vote, read: Callable[[Examples], Features]
-) -> Callable[[Examples], I64]:
-    classes = contest.material.classes
-    return lambda rows: vote.probabilities(*_voters(placed, placed.place(read(rows))), classes).argmax(axis=1)
+    contest: Contest, placed: Placed, chosen: Chosen, read: Callable[[Examples], Features]
+) -> Callable[[Examples], Targets]:
+    def predict(rows: Examples) -> Targets:
+        shares = chosen.vote.probabilities(*_voters(placed, placed.place(read(rows))), contest.material.classes)
+        return chosen.trust.decide(shares, np.zeros(len(rows)))[0]
+
+    return predict
 
 
 def _represented(contest: Contest, name: str) -> tuple[Placed, Study[Chosen]]:
@@ -179,7 +188,7 @@ def _represented(contest: Contest, name: str) -> tuple[Placed, Study[Chosen]]:
 
 def by_representation(contest: Contest, name: str) -> Predictor:
     placed, study = _represented(contest, name)
-    predict = _voting(contest, placed, study.result.vote, lambda rows: rows.counts)
+    predict = _voting(contest, placed, study.result, lambda rows: rows.counts)
     return Predictor(predict, study.settings | asdict(study.result.vote), study.capped)
 
 
@@ -192,7 +201,7 @@ def by_learned_metric(contest: Contest, name: str, metric: str) -> Predictor:
     study = _tune(contest, stage, _SPACES[metric], before)
     vote = study.result.vote
     predict = _voting(
-        contest, stage(reduced, study.settings), vote, lambda rows: reduced.place(placed.place(rows.counts))
+        contest, stage(reduced, study.settings), study.result, lambda rows: reduced.place(placed.place(rows.counts))
     )
     settings = {key: value for key, value in first.settings.items() if key != "norm"} | {metric: study.settings}
     return Predictor(predict, settings | asdict(vote), first.capped or study.capped)
@@ -202,5 +211,5 @@ def by_features(contest: Contest, read: Callable[[Examples], F32], norms: list[s
     """Vote among features that need no fitting, in the best of some norms."""
     whole, before = _as_they_are(contest, read(contest.train))
     study = _tune(contest, lambda placed, settings: placed._replace(**settings), {"norm": norms}, before)
-    predict = _voting(contest, whole._replace(**study.settings), study.result.vote, read)
+    predict = _voting(contest, whole._replace(**study.settings), study.result, read)
     return Predictor(predict, study.settings | asdict(study.result.vote), study.capped)

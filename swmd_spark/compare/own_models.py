@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F32, I64
+from swmd_spark.arrays import F32
 from swmd_spark.columns import in_order, matrix_to_bytes
 from swmd_spark.compare import neighbors
 from swmd_spark.compare.contest import NO_ANSWER, Contest, Predictor, T
@@ -16,6 +16,7 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.kernels.costs import centroids
 from swmd_spark.learning.checkpoint import Checkpoint
+from swmd_spark.learning.targets import Targets, are_flags, labels_of, targets_of
 from swmd_spark.models.distance import Distance
 from swmd_spark.models.linear_training import LinearRecipe
 from swmd_spark.models.model import Model
@@ -71,13 +72,21 @@ def _input(engine: Engine, rows: Examples, *, embedded: bool, **more: pa.Array) 
 
 def _training_input(engine: Engine, rows: Examples, *, parsed: bool = False, embedded: bool = False) -> Input:
     trees = {"constituents": pa.array(rows.constituents)} if parsed and rows.constituents else {}
-    return _input(engine, rows, embedded=embedded, label=pa.array(rows.labels), **trees)
+    labels = (
+        labels_of(rows.labels, pa.array(np.arange(rows.labels.shape[1])))
+        if are_flags(rows.labels)
+        else pa.array(rows.labels)
+    )
+    return _input(engine, rows, embedded=embedded, label=labels, **trees)
 
 
-def _as_method(model: Model, settings: dict[str, Any]) -> Predictor:
-    def predict(rows: Examples) -> I64:
+def _as_method(contest: Contest, model: Model, settings: dict[str, Any]) -> Predictor:
+    def predict(rows: Examples) -> Targets:
         table = model.classify(engine := _engine(), _input(engine, rows, embedded=True)).rows.collect()
-        return np.array(in_order(table, ["id"])["prediction"].fill_null(NO_ANSWER))
+        labels = in_order(table, ["id"])["prediction"]
+        answers = targets_of(labels, pa.array(np.arange(contest.material.classes))).astype(np.int64)
+        answers[np.asarray(labels.is_null())] = NO_ANSWER
+        return answers
 
     return Predictor(predict, settings)
 
@@ -107,7 +116,7 @@ def _vote(contest: Contest, method: str) -> tuple[Trained, dict[str, Any]]:
 
 def by_transport(contest: Contest, method: str) -> Predictor:
     trained, settings = _vote(contest, method)
-    return _as_method(Model((trained.part,)), settings)
+    return _as_method(contest, Model((trained.part,)), settings)
 
 
 def by_blend(contest: Contest) -> Predictor:
@@ -115,7 +124,9 @@ def by_blend(contest: Contest) -> Predictor:
     model, _ = Model.blended(engine, _training_input(engine, contest.train), trained)
     chosen = engine.progress.facts["blend"]
     return _as_method(
-        model, settings | {name: chosen[name] for name in ("l2", "vote_weight", "sparse_weight", "dense_weight")}
+        contest,
+        model,
+        settings | {name: chosen[name] for name in ("l2", "vote_weight", "sparse_weight", "dense_weight")},
     )
 
 
@@ -145,4 +156,4 @@ def by_word_weights(contest: Contest, name: str) -> Predictor:
     recipe = LinearRecipe(settings, contest.seed, contest.material.rules.every_word(), shards=1)
     model, _ = Model.fit(engine, source, recipe, Run(lambda _: _SharedWork(contest)))
     chosen = {key: float(f"{value:.3g}") for key, value in engine.progress.facts["strengths"].items()}
-    return _as_method(model, chosen | {"words_kept": round(engine.progress.facts["words"]["share_kept"], 4)})
+    return _as_method(contest, model, chosen | {"words_kept": round(engine.progress.facts["words"]["share_kept"], 4)})

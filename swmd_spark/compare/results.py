@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Table
 
-from swmd_spark.compare.contest import NO_ANSWER, Outcome
+from swmd_spark.compare.contest import Outcome, unanswered
 from swmd_spark.compare.examples import Split
 from swmd_spark.compare.gathering import Gathered
 from swmd_spark.compare.standings import SplitScore, Standing
 from swmd_spark.compare.statistics import CONFIDENCE
 from swmd_spark.files.output import Draft
+from swmd_spark.learning.targets import labels_of
 from swmd_spark.steps.kept import output_names
 
 CHART = "errors.png"
@@ -24,8 +25,8 @@ _LEVEL = round(1 - CONFIDENCE, 6)
 def write(draft: Draft, standings: list[Standing], scores: list[SplitScore], prepared: Mapping[str, float]) -> None:
     """`prepared` has the seconds that each method's vectors, encodings or trees took."""
     results = [each._asdict() | {"prepare_seconds": prepared[each.method]} for each in standings]
-    draft.write_table("results", pa.Table.from_pylist(results))
-    draft.write_table("splits", pa.Table.from_pylist([score._asdict() for score in scores]))
+    for name, rows in (("results", results), ("splits", [score._asdict() for score in scores])):
+        draft.write_table(name, pa.Table.from_pylist(rows).drop_columns(["micro_f1"] * (scores[0].micro_f1 is None)))
     (draft.place / CHART).write(chart(standings))
 
 
@@ -38,10 +39,8 @@ def predictions(gathered: Gathered, splits: Sequence[Split], outcomes: Mapping[s
                 "split": np.full(len(rows), number),
                 "source": np.where(rows < gathered.tallies[0].used, "train", "test"),
                 "id": gathered.ids.take(rows),
-                "prediction": gathered.classes.take(
-                    pa.array(outcome.predictions, mask=outcome.predictions == NO_ANSWER)
-                ),
-                "label": gathered.classes.take(labels[rows]),
+                "prediction": labels_of(outcome.predictions, gathered.classes, unanswered(outcome.predictions)),
+                "label": labels_of(labels[rows], gathered.classes),
             }
             kept = {name: gathered.kept[own].take(rows) for name, own in output_names(gathered.kept, columns).items()}
             tables.append(pa.table(columns | kept))
@@ -50,13 +49,15 @@ def predictions(gathered: Gathered, splits: Sequence[Split], outcomes: Mapping[s
 
 def table(standings: Sequence[Standing], splits: int) -> str:
     best, shown = standings[0], Table("Method", box=None, pad_edge=False)
-    for name in ("Error", f"{CONFIDENCE:.0%} interval", "p", "Macro F1", "Train s", "Score s"):
+    scores = {"Macro F1": "macro_f1"} | ({} if best.micro_f1 is None else {"Micro F1": "micro_f1"})
+    for name in ("Error", f"{CONFIDENCE:.0%} interval", "p", *scores, "Train s", "Score s"):
         shown.add_column(name, justify="right")
     for each in standings:
         p_value = "best" if each is best else "<0.001" if each.p_adjusted < 0.001 else f"{each.p_adjusted:.3f}"
         error, interval = f"{each.error:.2%}", f"{each.error_low:.1%} to {each.error_high:.1%}"
         seconds = f"{each.train_seconds:,.1f}", f"{each.score_seconds:,.1f}"
-        shown.add_row(each.method + "*" * each.capped, error, interval, p_value, f"{each.macro_f1:.4f}", *seconds)
+        own = (f"{getattr(each, name):.4f}" for name in scores.values())
+        shown.add_row(each.method + "*" * each.capped, error, interval, p_value, *own, *seconds)
     Console(file=(printed := io.StringIO()), width=200, color_system=None).print(shown)
     text = printed.getvalue().splitlines()
     if any(each.capped for each in standings):

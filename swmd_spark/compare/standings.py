@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from swmd_spark.arrays import F64, I64
+from swmd_spark.arrays import F64
 from swmd_spark.compare import statistics
-from swmd_spark.compare.contest import NO_ANSWER, Outcome
+from swmd_spark.compare.contest import NO_ANSWER, Outcome, unanswered
 from swmd_spark.compare.examples import Split
-from swmd_spark.learning.scores import classification_scores
+from swmd_spark.learning.scores import RowCounts, classification_scores, paired, several_label_scores
+from swmd_spark.learning.targets import Targets, are_flags, differ, labels_of
 
 
 class SplitScore(NamedTuple):
@@ -27,6 +29,7 @@ class SplitScore(NamedTuple):
     score_seconds: float
     capped: bool
     settings: str  # JSON
+    micro_f1: float | None = None  # with several labels a row
 
 
 class Standing(NamedTuple):
@@ -45,24 +48,25 @@ class Standing(NamedTuple):
     score_seconds: float
     capped: bool
     settings: str
+    micro_f1: float | None = None
 
 
 def judge(
-    outcomes: Mapping[str, Sequence[Outcome]], splits: Sequence[Split], labels: I64, rejected: I64
+    outcomes: Mapping[str, Sequence[Outcome]], splits: Sequence[Split], labels: Targets, rejected: Targets
 ) -> tuple[list[Standing], list[SplitScore]]:
     """Return the standings, best first, and the scores of each split.
 
     `rejected` are the labels of test rows that no method was given. They count as errors.
     """
     tested = [np.append(split.test, len(labels) + np.arange(len(rejected))) for split in splits]
-    labels, test_to_train = np.append(labels, rejected), len(splits[0].test) / len(splits[0].train)
+    labels, test_to_train = np.concatenate([labels, rejected]), len(splits[0].test) / len(splits[0].train)
     scores: dict[str, list[SplitScore]] = {}
     mistakes: dict[str, F64] = {}
     for method, own in outcomes.items():
         scores[method], mistakes[method] = [], np.full((len(splits), len(labels)), np.nan)
         for number, (rows, outcome) in enumerate(zip(tested, own, strict=True)):
-            predictions = np.append(outcome.predictions, np.full(len(rejected), NO_ANSWER))
-            mistakes[method][number, rows] = predictions != labels[rows]
+            predictions = np.concatenate([outcome.predictions, np.full(rejected.shape, NO_ANSWER)])
+            mistakes[method][number, rows] = differ(predictions, labels[rows])
             scores[method].append(_score(method, number, outcome, predictions, labels[rows]))
     best, *others = sorted(outcomes, key=lambda method: statistics.error_rate(mistakes[method]))
     p_values = np.array([statistics.p_value(mistakes[method], mistakes[best], test_to_train) for method in others])
@@ -74,10 +78,23 @@ def judge(
     return standings, [score for standing in standings for score in scores[standing.method]]
 
 
-def _score(method: str, split: int, outcome: Outcome, predictions: I64, truth: I64) -> SplitScore:
-    pairs = Counter(zip(truth.tolist(), predictions.tolist(), strict=True))
-    counts = [(label, None if answer == NO_ANSWER else answer, rows) for (label, answer), rows in pairs.items()]
-    metrics = classification_scores(counts, range(max(truth.max(), predictions.max()) + 1))
+def _metrics(predictions: Targets, truth: Targets) -> dict[str, Any]:
+    classes, missing = (
+        range(truth.shape[1] if are_flags(truth) else max(truth.max(), predictions.max()) + 1),
+        unanswered(predictions),
+    )
+    numbers = pa.array(classes)
+    answers = zip(
+        labels_of(truth, numbers).to_pylist(), labels_of(predictions, numbers, missing).to_pylist(), strict=True
+    )
+    if not are_flags(truth):
+        return classification_scores([(*pair, rows) for pair, rows in Counter(answers).items()], classes)
+    rows = RowCounts(len(truth), int(differ(predictions, truth).sum()), int(missing.sum()))
+    return several_label_scores([(*pair, 1) for answer in answers for pair in paired(*answer, classes)], classes, rows)
+
+
+def _score(method: str, split: int, outcome: Outcome, predictions: Targets, truth: Targets) -> SplitScore:
+    metrics = _metrics(predictions, truth)
     return SplitScore(
         method,
         split,
@@ -89,6 +106,7 @@ def _score(method: str, split: int, outcome: Outcome, predictions: I64, truth: I
         outcome.score_seconds,
         outcome.capped,
         json.dumps(outcome.settings),
+        metrics.get("micro_f1"),
     )
 
 
@@ -110,4 +128,5 @@ def _standing(scores: list[SplitScore], interval: tuple[float, float], p_value: 
         score_seconds=float(each("score_seconds").mean()),
         capped=bool(each("capped").any()),
         settings=scores[0].settings,
+        micro_f1=None if scores[0].micro_f1 is None else float(each("micro_f1").mean()),
     )

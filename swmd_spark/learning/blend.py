@@ -7,20 +7,22 @@ The last two factors make one linear classifier, whose halves are fitted apart s
 """
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
-from typing import NamedTuple
+from dataclasses import astuple, dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from swmd_spark.arrays import F32, F64, I64
+from swmd_spark.arrays import F32, F64, Mask
 from swmd_spark.learning import logistic
 from swmd_spark.learning.logistic import Examples
 from swmd_spark.learning.sharding import Shards
+from swmd_spark.learning.targets import Targets, are_flags
 from swmd_spark.learning.voting import HeldOut
 
 FLOOR = 0.03  # a few neighbours cannot rule a class out
 _FLOORS = (FLOOR, 1e-12, 1e-12)  # nor can a classifier that never saw it
 _DEFAULTS = {2: (0.8, 0.6), 3: (0.4, 0.3, 0.5)}  # by the number of parts
+_SEVERAL_DEFAULTS = {2: (0.5, 0.8), 3: (0.4, 0.7, 0.5)}
 _PULL = 2.0  # of the log weights towards the defaults, which decides when few rows are held out or none is wrong
 _L2_LADDER = (1.0, 0.1, 0.01)  # on rows of unit length, so it suits any corpus
 _TUNING_ROWS = 300  # the first folds that have so many choose the penalty
@@ -33,17 +35,49 @@ class Blend:
     dense_weight: float = 0.0  # without an encoder there is no such part
 
     @classmethod
-    def default(cls, parts: int) -> "Blend":
-        return cls(*_DEFAULTS[parts])
+    def default(cls, parts: int, prior: F64 | None = None) -> "Blend":
+        """The `prior` is for several labels a row."""
+        return cls(*_DEFAULTS[parts]) if prior is None else _of_several(np.array(_SEVERAL_DEFAULTS[parts]), 0.0, prior)
+
+    @staticmethod
+    def read(stored: dict[str, Any]) -> "Blend":
+        return SeveralLabelsBlend(**stored) if "prior" in stored else Blend(**stored)
 
     def probabilities(self, *parts: F64) -> F64:
         """Pool arrays of shape (rows, classes). A part that has no answer for a row has zeros there.
 
         So has the result, if neither of the first two knows a word of the row.
         """
+        return np.where((parts[0] + parts[1]).any(axis=1, keepdims=True), self._pooled(parts), 0.0)
+
+    def _pooled(self, parts: Sequence[F64]) -> F64:
         logits = np.tensordot(astuple(self)[: len(parts)], _evidence(parts), 1)
-        pooled = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
-        return np.where((parts[0] + parts[1]).any(axis=1, keepdims=True), pooled, 0.0)
+        return np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class SeveralLabelsBlend(Blend):
+    """Each label by itself: log odds = the prior's + bias + Σ weight × (a part's log odds − the prior's)."""
+
+    bias: float = 0.0
+    prior: list[float] = field(default_factory=list)
+
+    def _pooled(self, parts: Sequence[F64]) -> F64:
+        prior = np.array(self.prior)
+        gains = sum(weight * own for weight, own in zip(astuple(self), _gains(parts, prior), strict=False))
+        return np.exp(-np.logaddexp(0, -(_log_odds(prior, _FLOORS[-1]) + self.bias + gains)))
+
+
+def _log_odds(probabilities: F64, floor: float) -> F64:
+    return np.log((probabilities + floor) / (1 - probabilities + floor))
+
+
+def _gains(parts: Sequence[F64], prior: F64) -> F64:
+    """A part that has no answer for a row gains nothing on the prior."""
+    own = zip(parts, _FLOORS, strict=False)
+    return np.stack(
+        [(_log_odds(part, floor) - _log_odds(prior, floor)) * part.any(axis=1, keepdims=True) for part, floor in own]
+    )
 
 
 def _evidence(parts: Sequence[F64]) -> F64:
@@ -51,11 +85,13 @@ def _evidence(parts: Sequence[F64]) -> F64:
     return logs - logs.mean(axis=2, keepdims=True)
 
 
-def weigh(parts: Sequence[F64], truth: I64) -> tuple[Blend, float]:
+def weigh(parts: Sequence[F64], truth: Targets) -> tuple[Blend, float]:
     """Return the best blend for rows that no part was fitted to, and its mean log loss on them."""
     from scipy.optimize import minimize  # slow to import, and scoring has no use for it
     from scipy.special import log_softmax
 
+    if are_flags(truth):
+        return _weigh_several(parts, truth)
     default, evidence, rows = np.log(_DEFAULTS[len(parts)]), _evidence(parts), np.arange(len(truth))
 
     def loss(logs: F64, pull: float = _PULL) -> tuple[float, F64]:
@@ -66,6 +102,29 @@ def weigh(parts: Sequence[F64], truth: I64) -> tuple[Blend, float]:
 
     logs = minimize(loss, default, jac=True, bounds=[(-7, 3)] * len(parts)).x
     return Blend(*np.exp(logs).round(4).tolist()), float(loss(logs, 0)[0]) / len(truth)
+
+
+def _weigh_several(parts: Sequence[F64], truth: Mask) -> tuple[Blend, float]:
+    from scipy.optimize import minimize
+    from scipy.special import expit
+
+    default, prior = np.append(np.log(_SEVERAL_DEFAULTS[len(parts)]), 0), (truth.sum(axis=0) + 0.5) / (len(truth) + 1)
+    gains, start = _gains(parts, prior), _log_odds(prior, _FLOORS[-1])
+
+    def loss(values: F64, pull: float = _PULL) -> tuple[float, F64]:
+        weights, gaps = np.exp(values[:-1]), values - default
+        logits = start + values[-1] + np.tensordot(weights, gains, 1)
+        errors = expit(logits) - truth
+        slopes = np.append(np.tensordot(gains, errors, 2) * weights, errors.sum())
+        return pull * gaps @ gaps + np.logaddexp(0, np.where(truth, -logits, logits)).sum(), slopes + 2 * pull * gaps
+
+    values = minimize(loss, default, jac=True, bounds=[(-7, 3)] * len(default)).x
+    return _of_several(np.exp(values[:-1]), values[-1], prior), float(loss(values, 0)[0]) / len(truth)
+
+
+def _of_several(weights: F64, bias: float, prior: F64) -> Blend:
+    vote, sparse, dense = np.append(weights, 0)[:3].round(4).tolist()
+    return SeveralLabelsBlend(vote, sparse, dense, round(float(bias), 4), prior.tolist())
 
 
 class Half(NamedTuple):

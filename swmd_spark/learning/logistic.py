@@ -1,14 +1,18 @@
-"""Softmax regression with an L2 penalty, by L-BFGS over shards. It is in float32, which suits hundreds of classes."""
+"""Softmax regression with an L2 penalty, by L-BFGS over shards. It is in float32, which suits hundreds of classes.
+
+Where a row has several labels, each class has a logistic regression of its own.
+"""
 
 from collections import deque
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
-from swmd_spark.arrays import F32, F64, I64
+from swmd_spark.arrays import F32, F64, I64, Mask
 from swmd_spark.learning.sharding import Shards
+from swmd_spark.learning.targets import Targets, are_flags
 
 _INTERCEPT = np.float32(0.25)  # the constant feature; a larger one would dominate the curvature
 _MEMORY, _MOST_STEPS, _HALVINGS = 6, 100, 20
@@ -19,7 +23,7 @@ class Examples(NamedTuple):
     """A shard. Rows of `features`, which may be sparse, have a length of about 1."""
 
     features: Any
-    labels: I64
+    labels: Targets
     folds: I64
     places: I64  # among the rows that are judged, or −1
 
@@ -33,16 +37,29 @@ def _margins(weights: F32, features: Any) -> F32:
     return features @ weights[:-1] + _INTERCEPT * weights[-1]
 
 
-def slope(weights: F32, fold: int | None, shard: Examples) -> Slope:
-    """Return −Σ log p(label) over the rows outside a fold, and its gradient."""
-    slopes, rows, fitted = _margins(weights, shard.features), np.arange(len(shard.labels)), shard.folds != fold
+def _softmax_losses(margins: F32, labels: I64, fitted: Mask) -> tuple[F32, F32]:
+    """Return each row's loss, and for the fitted ones its slopes, which are written over the margins."""
+    slopes, rows = margins, np.arange(len(labels))
     slopes -= slopes.max(axis=1, keepdims=True)
-    own = slopes[rows, shard.labels]
+    own = slopes[rows, labels]
     totals = np.exp(np.maximum(slopes, -40, out=slopes), out=slopes).sum(axis=1)  # smaller ones are slow subnormals
     slopes *= (fitted / totals)[:, None]
-    slopes[rows, shard.labels] -= fitted
+    slopes[rows, labels] -= fitted
+    return np.log(totals) - own, slopes
+
+
+def _sigmoid_losses(margins: F32, flags: Mask, fitted: Mask) -> tuple[F32, F32]:
+    odds = np.exp(np.clip(margins, -40, 40))
+    losses = np.log1p(np.where(flags, 1 / odds, odds)).sum(axis=1)
+    return losses, (odds / (1 + odds) - flags) * fitted[:, None]
+
+
+def slope(weights: F32, fold: int | None, shard: Examples) -> Slope:
+    """Return −Σ log p(label) over the rows outside a fold, and its gradient."""
+    losses_of, fitted = _sigmoid_losses if are_flags(shard.labels) else _softmax_losses, shard.folds != fold
+    losses, slopes = losses_of(_margins(weights, shard.features), shard.labels, fitted)
     gradient = np.vstack([shard.features.T @ slopes, _INTERCEPT * slopes.sum(axis=0)])
-    return Slope(float((np.log(totals) - own)[fitted].sum(dtype=np.float64)), gradient)
+    return Slope(float(losses[fitted].sum(dtype=np.float64)), gradient)
 
 
 def _direction(gradient: F32, history: deque[tuple[F32, F32, float]]) -> F32:
@@ -91,9 +108,10 @@ def split(weights: F32) -> tuple[F64, F64]:
 def held_out_probabilities(shards: Shards[Examples], weights: F32, fold: int) -> tuple[I64, F64]:
     """Return the places of a fold's judged rows, and their probabilities."""
 
-    def work(shard: Examples) -> list[tuple[I64, F32]]:
+    def work(shard: Examples) -> list[tuple[I64, F64]]:
         rows = np.flatnonzero((shard.folds == fold) & (shard.places >= 0))
-        return [(shard.places[rows], _margins(weights, shard.features[rows]))]
+        margins = _margins(weights, shard.features[rows]).astype(np.float64)
+        return [(shard.places[rows], expit(margins) if are_flags(shard.labels) else softmax(margins, axis=1))]
 
-    places, margins = map(np.concatenate, zip(*shards.total(work), strict=True))
-    return places, softmax(margins.astype(np.float64), axis=1)
+    places, probabilities = map(np.concatenate, zip(*shards.total(work), strict=True))
+    return places, probabilities

@@ -5,18 +5,34 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from swmd_spark.arrays import F64, I64
+from swmd_spark.learning.cutoffs import best_cutoff, count_by_cutoff
+from swmd_spark.learning.targets import Targets, are_flags, flags_of, listed
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
+Counts = Iterable[tuple[Any, Any, int]]  # a label, a prediction, and the rows that have both
 
 
-def brier_score(probabilities: F64, truth: I64) -> float:
+class RowCounts(NamedTuple):
+    rows: int
+    errors: int
+    rejected_as_errors: int
+
+
+def brier_score(probabilities: F64, truth: Targets) -> float:
     """Return the mean squared distance between the rows' class probabilities and their true classes."""
-    return float(np.square(probabilities - (truth[:, None] == np.arange(probabilities.shape[1]))).sum(axis=1).mean())
+    return float(np.square(probabilities - flags_of(truth, probabilities.shape[1])).sum(axis=1).mean())
+
+
+def error_rate(probabilities: F64, truth: Targets) -> float:
+    """With several labels, a row is wrong if any is, under the cutoff that suits these rows."""
+    if are_flags(truth):
+        return best_cutoff(count_by_cutoff(probabilities, truth)).error
+    return float(np.mean(probabilities.argmax(axis=1) != truth))
 
 
 def meaning(label: Any) -> str | Decimal:
@@ -27,7 +43,9 @@ def meaning(label: Any) -> str | Decimal:
 
 
 def as_class(label: Any, classes: Sequence[Any]) -> Any:
-    """Return the class that a label is, or else the only one that it means, or else the label."""
+    """Return the class that a label is, or else the only one that it means, or else the label. A list gives a list."""
+    if isinstance(label, list):
+        return [as_class(each, classes) for each in label]
     if label is None or (type(label) is type(classes[0]) and label in classes):
         return label
     wanted = meaning(label)
@@ -35,49 +53,69 @@ def as_class(label: Any, classes: Sequence[Any]) -> Any:
     return alike[0] if len(alike) == 1 else next((known for known in alike if str(known) == str(label)), label)
 
 
-def classification_scores(counts: Iterable[tuple[Any, Any, int]], classes: Sequence[Any]) -> dict[str, Any]:
-    """Score (label, prediction, rows) triples. A prediction of None is a rejected row, and counts as an error.
+def is_wrong(label: Any, prediction: Any, classes: Sequence[Any]) -> bool:
+    """A prediction of None is a rejected row, which is wrong. So is a list that lacks a label or has one too many."""
+    return prediction is None or {*listed(as_class(label, classes))} != {*listed(prediction)}
 
-    `macro_f1` is the mean over the classes that occur as a label or a prediction.
-    """
-    from sklearn.metrics import precision_recall_fscore_support  # slow to import, and only `evaluate` needs it
 
+def classification_scores(counts: Counts, classes: Sequence[Any]) -> dict[str, Any]:
+    """Score (label, prediction, rows) triples. A prediction of None is a rejected row, and counts as an error."""
+    confusion = _confusion(counts, classes)
+    errors = sum(rows for (label, prediction), rows in confusion.items() if label != prediction)
+    rejected = sum(rows for (_, prediction), rows in confusion.items() if prediction is None)
+    cells = [
+        {"label": label, "prediction": prediction, "rows": rows}
+        for (label, prediction), rows in sorted(confusion.items(), key=str)
+    ]
+    return _scores(confusion, classes, RowCounts(confusion.total(), errors, rejected)) | {"confusion": cells}
+
+
+def paired(label: Any, prediction: Any, classes: Sequence[Any]) -> list[tuple[Any, Any]]:
+    """Pair the labels of a row with the classes predicted for it. One that the other side lacks is with None."""
+    given, predicted = {as_class(each, classes): each for each in listed(label)}, listed(prediction)
+    pairs = [(spelling, own if own in predicted else None) for own, spelling in given.items()]
+    return pairs + [(None, own) for own in predicted if own not in given]
+
+
+def several_label_scores(counts: Counts, classes: Sequence[Any], rows: RowCounts) -> dict[str, Any]:
+    """Score the pairs of `paired`, each with the number of rows that have it."""
+    pairs = _confusion(counts, classes)
+    found = sum(count for (label, prediction), count in pairs.items() if label == prediction)
+    return _scores(pairs, classes, rows) | {"micro_f1": 2 * found / (found + pairs.total()) if pairs else 1.0}
+
+
+def _confusion(counts: Counts, classes: Sequence[Any]) -> Counter[tuple[Any, Any]]:
     confusion: Counter[tuple[Any, Any]] = Counter()
     for given, prediction, rows in counts:
         confusion[as_class(given, classes), prediction] += rows
-    seen = {label for pair in confusion for label in pair} - {None}
+    return confusion
+
+
+def _scores(pairs: Counter[tuple[Any, Any]], classes: Sequence[Any], rows: RowCounts) -> dict[str, Any]:
+    """`macro_f1` is the mean over the classes that occur as a label or a prediction."""
+    given, predicted = Counter[Any](), Counter[Any]()
+    for (label, prediction), count in pairs.items():
+        given[label] += count
+        predicted[prediction] += count
+    seen = {*given, *predicted} - {None}
     unseen = sorted(seen - set(classes), key=str)
-    numbers = {label: number for number, label in enumerate([*filter(seen.__contains__, classes), *unseen])}
-    truth, answers = np.array([[numbers.get(label, -1) for label in pair] for pair in confusion]).T
-    scores = precision_recall_fscore_support(
-        truth, answers, labels=list(numbers.values()), sample_weight=list(confusion.values()), zero_division=0
-    )
     per_class = [
-        {"label": label, "support": round(support), "precision": precision, "recall": recall, "f1": f1}
-        for label, precision, recall, f1, support in zip(numbers, *(each.tolist() for each in scores), strict=True)
+        {
+            "label": label,
+            "support": given[label],
+            "precision": pairs[label, label] / max(1, predicted[label]),
+            "recall": pairs[label, label] / max(1, given[label]),
+            "f1": 2 * pairs[label, label] / (given[label] + predicted[label]),
+        }
+        for label in [*filter(seen.__contains__, classes), *unseen]
     ]
-    support = {each["label"]: each["support"] for each in per_class}
-    errors = sum(rows for (label, prediction), rows in confusion.items() if label != prediction)
     return {
-        "error": errors / confusion.total(),
-        "macro_f1": sum(scores["f1"] for scores in per_class) / len(per_class),
-        "rows": confusion.total(),
-        "errors": errors,
-        "rejected_as_errors": sum(rows for (_, prediction), rows in confusion.items() if prediction is None),
-        "unseen_labels": [{"label": label, "rows": support[label]} for label in unseen],
+        "error": rows.errors / rows.rows,
+        "macro_f1": sum(scores["f1"] for scores in per_class) / len(per_class) if per_class else 1.0,
+        **rows._asdict(),
+        "unseen_labels": [{"label": label, "rows": given[label]} for label in unseen],
         "per_class": per_class,
-        "confusion": [
-            {"label": label, "prediction": prediction, "rows": rows}
-            for (label, prediction), rows in sorted(confusion.items(), key=str)
-        ],
     }
-
-
-def accepted_scores(counts: Sequence[tuple[Any, Any, int]], classes: Sequence[Any], rows: int) -> dict[str, Any]:
-    """Score the triples that were accepted, among so many `rows`."""
-    taken = sum(count for _, _, count in counts)
-    errors = sum(count for label, prediction, count in counts if as_class(label, classes) != prediction)
-    return {"share": taken / rows, "error": errors / taken if taken else None, "rows": taken, "errors": errors}
 
 
 def among(shares: F64, numbers: I64, classes: int) -> F64:

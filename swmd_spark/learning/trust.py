@@ -4,16 +4,19 @@ All of it is measured on rows that the model was not fitted to.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from swmd_spark.arrays import F64, I64
+from swmd_spark.learning.cutoffs import Cutoff, best_cutoff, count_by_cutoff
+from swmd_spark.learning.targets import Targets, are_flags, chance_of, differ
 
 NEAREST = 3  # the mean distance to so many training documents is a text's remoteness
 _QUANTILES, _CUTS = 201, 200
 _PULL = 2.0  # of the calibration towards no change
 _SURE = 1e-12  # less doubt than this is none
+_LEAST_CHANCE = 1e-4  # of a list being right, or wrong, even if all neighbours agree
 _UNCHANGED = (1.0, 0.0, 0.0)
 
 
@@ -59,9 +62,9 @@ def threshold(cuts: list[Cut], max_error: float) -> float:
 class Trust:
     """logit(confidence) = a × logit(top probability) + b + c × the standardised remoteness, for `calibration`."""
 
-    ordinary: list[float] = field(
-        default_factory=list
-    )  # evenly spaced quantiles of the strangeness, which gives `novelty`
+    several: ClassVar[bool] = False  # whether a row has several labels
+
+    ordinary: list[float] = field(default_factory=list)  # evenly spaced quantiles of the strangeness, for `novelty`
     calibration: tuple[float, ...] = _UNCHANGED
     cuts: list[Cut] = field(default_factory=list)
     remote: tuple[float, ...] = (0.0, 1.0)  # the usual remoteness, and its spread
@@ -70,33 +73,49 @@ class Trust:
     def read(cls, stored: dict[str, Any] | None) -> "Trust":
         if not stored:
             return cls()
-        return cls(
-            stored["ordinary"],
-            tuple(stored["calibration"]),
+        cuts, tuples = (
             list(map(Cut._make, stored["cuts"])),
-            tuple(stored["remote"]),
+            {name: tuple(stored[name]) for name in ("calibration", "remote")},
         )
+        return (SeveralLabelsTrust if "cutoff" in stored else Trust)(**stored | tuples | {"cuts": cuts})
+
+    def suited(self, several: bool) -> "Trust":
+        """Return the trust for rows with one label, or several. Of the other kind's, only the novelty still holds."""
+        return self if several == self.several else (SeveralLabelsTrust if several else Trust)(self.ordinary)
+
+    def without_record(self) -> "Trust":
+        return replace(self, calibration=_UNCHANGED, cuts=[])
+
+    def facts(self) -> dict[str, Any]:
+        """Return what a summary says of it."""
+        return {}
 
     def with_ordinary(self, strangeness: F64) -> "Trust":
         return replace(self, ordinary=_quantiles(strangeness))
 
     @classmethod
-    def measure(cls, probabilities: F64, truth: I64, remote: F64) -> "Trust":
+    def measure(cls, probabilities: F64, truth: Targets, remote: F64) -> "Trust":
         from scipy.optimize import minimize  # slow to import, and scoring has no use for it
 
         low, middle, high = np.quantile(_quantiles(remote) or [0], [0.16, 0.5, 0.84]).tolist()
-        trust, right = cls(remote=(middle, max((high - low) / 2, 1e-9))), probabilities.argmax(axis=1) == truth
-        open_rows, _, _, features = trust._features(probabilities, remote)
-        signs = np.where(right[open_rows], 1.0, -1.0)
+        trust = SeveralLabelsTrust.at(best_cutoff(count_by_cutoff(probabilities, truth))) if are_flags(truth) else cls()
+        trust = replace(trust, remote=(middle, max((high - low) / 2, 1e-9)))
+        right = ~differ(trust.decide(probabilities, remote)[0], truth)
+        open_rows, log_odds = trust._log_odds(probabilities)
+        signs, features = np.where(right[open_rows], 1.0, -1.0), trust._features(log_odds, remote[open_rows])
 
         def loss(weights: F64) -> float:
             return np.logaddexp(0, -signs * (features @ weights)).sum() + _PULL * np.square(weights - _UNCHANGED).sum()
 
         found = minimize(loss, _UNCHANGED, bounds=[(0.05, 5), (None, None), (None, 0)]).x
         trust = replace(trust, calibration=tuple(found.round(4).tolist()))
-        confidences = trust.calibrated(probabilities, remote).max(axis=1)
+        _, confidences = trust.decide(trust.calibrated(probabilities, remote), remote)
         errors = (~right + (1 - confidences)) / 2  # what was seen is noisy, and what is expected may be off
         return replace(trust, cuts=cuts_of(confidences, errors))
+
+    def decide(self, probabilities: F64, remote: F64) -> tuple[Targets, F64]:
+        """Take `calibrated` probabilities. Return each row's answer, and the chance that it is right."""
+        return probabilities.argmax(axis=1), probabilities.max(axis=1)
 
     def novelty(self, strangeness: F64) -> F64:
         """Return the share of ordinary rows that are less strange, or NaN if none was measured.
@@ -112,20 +131,57 @@ class Trust:
         """Move each row's top probability, and scale the others to match. The top class stays, and so does a 0."""
         if self.calibration == _UNCHANGED:
             return probabilities
-        rows, best, others, features = self._features(probabilities, remote)
+        rows, log_odds = self._log_odds(probabilities)
+        best, others = _without_top(probabilities[rows])
         others /= others.sum(axis=1, keepdims=True)
-        odds = np.maximum(np.exp(np.clip(features @ self.calibration, -30, 30)), others.max(axis=1) * (1 + 1e-6))
+        odds = np.maximum(self._odds(log_odds, remote[rows]), others.max(axis=1) * (1 + 1e-6))
         others[np.arange(len(rows)), best] = odds
         result = probabilities.copy()
         result[rows] = others / (1 + odds[:, None])
         return result
 
-    def _features(self, probabilities: F64, remote: F64) -> tuple[I64, I64, F64, F64]:
-        """Return the rows that have any doubt, with each one's top class, other probabilities and features."""
+    def _log_odds(self, probabilities: F64) -> tuple[I64, F64]:
+        """Return the rows that have any doubt, and the log odds of each one's answer."""
         top = probabilities.max(axis=1)
         rows = np.flatnonzero(probabilities.sum(axis=1) - top > _SURE)
-        others, best = probabilities[rows], probabilities[rows].argmax(axis=1)
-        others[np.arange(len(rows)), best] = 0
-        standardised = np.clip((remote[rows] - self.remote[0]) / self.remote[1], -3, 6)
-        features = np.column_stack([np.log(top[rows] / others.sum(axis=1)), np.ones(len(rows)), standardised])
-        return rows, best, others, features
+        return rows, np.log(top[rows] / _without_top(probabilities[rows])[1].sum(axis=1))
+
+    def _features(self, log_odds: F64, remote: F64) -> F64:
+        standardised = np.clip((remote - self.remote[0]) / self.remote[1], -3, 6)
+        return np.column_stack([log_odds, np.ones(len(log_odds)), standardised])
+
+    def _odds(self, log_odds: F64, remote: F64) -> F64:
+        return np.exp(np.clip((self._features(log_odds, remote) * self.calibration).sum(axis=1), -30, 30))
+
+
+def _without_top(probabilities: F64) -> tuple[I64, F64]:
+    best = probabilities.argmax(axis=1)
+    return best, np.where(best[:, None] == np.arange(probabilities.shape[1]), 0, probabilities)
+
+
+@dataclass(frozen=True)
+class SeveralLabelsTrust(Trust):
+    """Each label applies whose probability reaches the `cutoff`. The confidence is that of the whole list."""
+
+    several = True
+
+    cutoff: float = 0.5
+    micro_f1: float | None = None
+
+    @classmethod
+    def at(cls, cutoff: Cutoff | None) -> Trust:
+        return cls(cutoff=cutoff.probability, micro_f1=cutoff.micro_f1) if cutoff else cls()
+
+    def facts(self) -> dict[str, Any]:
+        return {"cutoff": self.cutoff, "held_out_micro_f1": self.micro_f1}
+
+    def decide(self, probabilities: F64, remote: F64) -> tuple[Targets, F64]:
+        odds = self._odds(self._log_odds(probabilities)[1], remote)
+        return probabilities >= self.cutoff, odds / (1 + odds)
+
+    def calibrated(self, probabilities: F64, remote: F64) -> F64:
+        return probabilities
+
+    def _log_odds(self, probabilities: F64) -> tuple[I64, F64]:
+        chances = chance_of(probabilities >= self.cutoff, probabilities).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        return np.arange(len(chances)), np.log(chances / (1 - chances))

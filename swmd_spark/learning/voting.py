@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F64, I64
-from swmd_spark.learning.scores import brier_score
+from swmd_spark.learning.scores import brier_score, error_rate
+from swmd_spark.learning.targets import Targets
 
 MOST_VOTERS = 19
+_LEAST_SHARE = 1e-12  # a row of zeros would be no answer at all
 _POWERS = (0, 1, 2, 4, 8, 16, 32, 64)
 
 
@@ -20,14 +22,17 @@ class Vote:
     k: int = 5
     power: int = 8
 
-    def probabilities(self, distances: F64, labels: I64, classes: int) -> F64:
-        """Return each class's share of the vote, from rows of ascending distances and their label numbers.
+    def probabilities(self, distances: F64, labels: Targets, classes: int) -> F64:
+        """Return each class's share of the vote, from rows of ascending distances and the targets of each.
 
         A short row is padded with infinite distances. A tied vote goes to the class of the nearer neighbour.
+        A neighbour with several labels gives its whole vote to each.
         """
         distances, labels = distances[:, : self.k] + 1e-12, labels[:, : self.k]
         weights = np.isfinite(distances) * (distances[:, :1] / distances) ** self.power
         weights *= 1 + 1e-9 * 0.5 ** np.arange(distances.shape[1])
+        if labels.ndim > distances.ndim:
+            return np.einsum("rk,rkc->rc", weights / weights.sum(axis=1, keepdims=True), labels).clip(_LEAST_SHARE, 1)
         cells = np.arange(len(labels))[:, None] * classes + labels
         shares = np.bincount(cells.ravel(), weights.ravel(), len(labels) * classes).reshape(-1, classes)
         return shares / shares.sum(axis=1, keepdims=True)
@@ -42,16 +47,16 @@ class HeldOut(NamedTuple):
 
     ids: pa.Array
     shares: F64
-    truth: I64
+    truth: Targets
     folds: I64
     remoteness: F64
 
     @property
     def error(self) -> float:
-        return float(np.mean(self.shares.argmax(axis=1) != self.truth))
+        return error_rate(self.shares, self.truth)
 
 
-def choose_vote(distances: F64, labels: I64, truth: I64, classes: int, k: int | None) -> Vote:
+def choose_vote(distances: F64, labels: Targets, truth: Targets, classes: int, k: int | None) -> Vote:
     """Return the vote with the lowest Brier score on held-out rows.
 
     The error rate itself moves in steps of one document, and on a few hundred rows it would choose by chance.

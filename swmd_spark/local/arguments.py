@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from swmd_spark.columns import as_lists
 from swmd_spark.errors import InputError
 from swmd_spark.files.places import scheme_of
+from swmd_spark.steps.labels import as_sets
 from swmd_spark.text.contents import Content, excess
 
 Texts = Iterable[Content]
@@ -49,18 +51,35 @@ def as_contents(texts: Texts, name: str = "X") -> list[Content]:
     return contents
 
 
-def as_labels(labels: Any, rows: int) -> tuple[np.ndarray, pa.Array]:
-    """Return one label for each text, for NumPy and for Arrow."""
+def as_labels(labels: Any, rows: int) -> tuple[np.dtype, pa.Array]:
+    """Return NumPy's type for the classes, and a label or a list of labels for each text."""
     labels = _one_column(labels)
-    objects = np.asarray(labels, object)
-    if objects.shape[:1] != (rows,):
-        raise InputError(f"y must have one label for each of the {rows:,} texts, but its shape is {objects.shape}.")
-    if several := [row for row, label in enumerate(objects) if pd.api.types.is_list_like(label)]:
-        raise InputError(f"y[{several[0]}] is a list, and a text can have only one label. Keep one of each list.")
-    if len(missing := np.flatnonzero(pd.isna(objects))):
+    if getattr(labels, "ndim", 1) > 1:
+        raise InputError(
+            f"y must have one label, or one list of labels, for each text, but its shape is {labels.shape}. "
+            "MultiLabelBinarizer.inverse_transform makes lists from columns of flags."
+        )
+    objects = list(labels) if pd.api.types.is_list_like(labels) and np.ndim(np.asarray(labels, object)) else []
+    if len(objects) != rows:
+        raise InputError(f"y must have one label for each of the {rows:,} texts, but it has {len(objects):,}.")
+    if missing := [row for row, label in enumerate(objects) if pd.api.types.is_scalar(label) and pd.isna(label)]:
         raise InputError(f"y[{missing[0]}] is missing. Leave out the rows that have no label.")
+    if not any(are_lists := list(map(pd.api.types.is_list_like, objects))):
+        return _in_one_type(labels)
+    if not all(are_lists):
+        raise InputError(
+            f"y[{are_lists.index(True)}] is a list, and y[{are_lists.index(False)}] is not. Give a list for each."
+        )
+    entries = [label for own in objects for label in own]
+    if any(not pd.api.types.is_scalar(label) or pd.isna(label) for label in entries):
+        raise InputError("A list in y has a missing value or another list in it. Give only labels.")
+    kind, values = _in_one_type(entries)
+    return kind, as_sets(as_lists(values, np.array(list(map(len, objects)))), values)
+
+
+def _in_one_type(labels: Any) -> tuple[np.dtype, pa.Array]:
     try:
-        return (values := np.asarray(labels)), pa.array(values.tolist(), None if rows else pa.string())
+        return (values := np.asarray(labels)).dtype, pa.array(values.tolist(), None if len(values) else pa.string())
     except (pa.ArrowException, OverflowError):
-        kinds = " and ".join(sorted({type(label).__name__ for label in objects}))
+        kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
         raise InputError(f"y must be all texts, all numbers or all booleans, not {kinds}. Convert it.") from None

@@ -20,6 +20,8 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
 from swmd_spark.files.saved import Saved
+from swmd_spark.learning.scores import is_wrong
+from swmd_spark.learning.targets import are_flags, targets_of
 from swmd_spark.learning.trust import threshold
 from swmd_spark.local.arguments import Location, Texts, as_contents, as_labels, on_disk
 from swmd_spark.models.classified import Classified
@@ -74,9 +76,19 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return lists_to_matrix(self._answers(X)["probabilities"], float).reshape(-1, len(self.classes_))
 
     def predict(self, X: Texts) -> np.ndarray:
-        """Return each text's most probable class."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        """Return each text's most probable class; or, if y had lists, a list of the classes that apply."""
+        chosen = targets_of(self._answers(X)["prediction"], self._model.classes)
+        if are_flags(chosen):
+            return np.fromiter((self.classes_[own].tolist() for own in chosen), object)
+        return self.classes_[chosen]
+
+    def score(self, X: Texts, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the texts that get the right label, or just the right list of labels."""
+        if not self._model.trust.several:
+            return super().score(X, y, sample_weight)
+        predicted, classes = self.predict(X), self.classes_.tolist()
+        answers = zip(as_labels(y, len(predicted))[1].to_pylist(), predicted, strict=True)
+        return float(np.average([not is_wrong(*answer, classes) for answer in answers], weights=sample_weight))
 
     def predict_frame(self, X: Texts, *, max_error: float | None = None) -> pd.DataFrame:
         """Return each text's `prediction`, `confidence` and `novelty`, and the `reason` if it only got the prior.
@@ -90,6 +102,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             self._recorded = self._recorded.measured(engine)
         answers = self._answers(X)
         frame = answers.select(["prediction", "confidence", "novelty", "reason"]).to_pandas()
+        if self._model.trust.several:  # in place of arrays
+            frame["prediction"] = pd.Series(answers["prediction"].to_pylist(), dtype=object)
         if wanted is not None:
             least = threshold(self._model.trust.cuts, wanted)
             frame.insert(3, "accepted", (frame["confidence"] >= least) & frame["reason"].isna())
@@ -119,10 +133,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def _fit(self, X: Texts, y: Any, **more: pa.Array) -> Self:
         """Nothing changes until training has succeeded."""
         contents = as_contents(X)
-        values, labels = as_labels(y, len(contents))
+        kind, labels = as_labels(y, len(contents))
         with self._engine() as engine:
             source = of_contents(engine, contents, casual=False, label=labels, **more)
-            self._hold(Recorded.fit(engine, source, self._recipe(engine, bool(more)), self._values()), values.dtype)
+            self._hold(Recorded.fit(engine, source, self._recipe(engine, bool(more)), self._values()), kind)
         return self
 
     @classmethod

@@ -54,7 +54,7 @@ class GroupLassoClassifier(_Parameters, Classifier):
 
     @property
     def coef_(self) -> F64:
-        """A row of word weights for each class. Two classes have one row, which favours the second."""
+        """A row of word weights for each class. Two classes that exclude each other have one, for the second."""
         return self._weights.weights.T
 
     @property

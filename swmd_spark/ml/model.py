@@ -103,8 +103,8 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         if role == "accepted":
             least = threshold(model.trust.cuts, self.getOrDefault("maxError"))
             return (answer["confidence"] >= least) & answer["reason"].isNull()
-        if role == "prediction" and pa.types.is_integer(model.answer_types[role]):
-            return answer[role].cast("double")  # Spark's evaluators take only doubles
+        if role == "prediction" and pa.types.is_integer(model.classes.type):  # Spark's evaluators take only doubles
+            return answer[role].cast("array<double>" if model.trust.several else "double")
         return answer[role]
 
     def _searched(self, engine: SparkEngine, dataset: DataFrame, content: Column) -> tuple[DataFrame, Column]:

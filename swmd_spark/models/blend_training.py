@@ -18,12 +18,15 @@ from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
 from swmd_spark.learning import logistic
 from swmd_spark.learning.blend import Blend, Half, fit_half, weigh
+from swmd_spark.learning.cutoffs import best_cutoff, count_by_cutoff
 from swmd_spark.learning.distance.splitting import Folds
 from swmd_spark.learning.logistic import Examples
 from swmd_spark.learning.scores import among
 from swmd_spark.learning.sharding import Shards
 from swmd_spark.learning.sparse import features
 from swmd_spark.learning.sparse.model import SparseModel
+from swmd_spark.learning.targets import labels_of, targets_of
+from swmd_spark.learning.trust import SeveralLabelsTrust, Trust
 from swmd_spark.learning.voting import HeldOut
 from swmd_spark.models.context import Embedder
 from swmd_spark.models.dense import DensePart
@@ -57,12 +60,19 @@ class _Task(NamedTuple):
     classes: pa.Array
     folds: Folds
     vote: HeldOut | None
+    several: bool  # labels a row
 
     def examples(self, matrix_of: Callable[[Batch], Any], batch: Batch) -> Examples:
         batch = in_order(batch, ["id"])  # sums then do not depend on the order of the input
         places = positions(batch["id"], self.vote.ids) if self.vote else np.full(len(batch), -1)
         folds = self.folds.of_keys(np.asarray(batch["vote_key"]))
-        return Examples(matrix_of(batch), positions(batch["label"], self.classes), folds, places)
+        return Examples(matrix_of(batch), targets_of(batch["label"], self.classes), folds, places)
+
+    def trust_in(self, half: Half) -> Trust:
+        """Return what a half needs to stand alone."""
+        if self.several and self.vote:
+            return SeveralLabelsTrust.at(best_cutoff(count_by_cutoff(half.held_out, self.vote.truth)))
+        return Trust().suited(self.several)
 
 
 def fit_to_blend(engine: Engine, source: Input, vote: Trained) -> Blended:
@@ -76,20 +86,21 @@ def fit_to_blend(engine: Engine, source: Input, vote: Trained) -> Blended:
     if held_out:
         numbers = positions(vote.part.classes, classes)
         held_out = held_out._replace(
-            shares=among(held_out.shares, numbers, len(classes)), truth=numbers[held_out.truth]
+            shares=among(held_out.shares, numbers, len(classes)),
+            truth=targets_of(labels_of(held_out.truth, vote.part.classes), classes),
         )
-    task, count = _Task(classes, vote.rows.folds, held_out), bags.tally.used
+    task, count = _Task(classes, vote.rows.folds, held_out, vote.part.trust.several), bags.tally.used
 
     with one_blas_thread():
         with engine.stage("Fitting the sparse part"):
             model, rules, half = _fit_words(engine, rows, count, bags.words, rules, task)
-        parts: list[Part] = [LinearPart(model, rules, classes, shares)]
+        parts: list[Part] = [LinearPart(model, rules, classes, shares, trust=task.trust_in(half))]
         halves, facts = {"sparse": half}, dict[str, Any](l2=half.l2, word_pairs=rules.pairs)
         if vote.embedder:
             with engine.stage("Fitting the dense part"):
                 dense, halves["dense"] = _fit_embeddings(engine, rows, count, vote.embedder, task)
             parts, facts = [*parts, dense], facts | {"dense_l2": halves["dense"].l2}
-    blend = Blend.default(1 + len(parts))
+    blend = Blend.default(1 + len(parts), shares if task.several else None)
     if held_out:
         answers = {"vote": held_out.shares} | {name: half.held_out for name, half in halves.items()}
         blend, loss = weigh(list(answers.values()), held_out.truth)
@@ -153,11 +164,17 @@ def _fit_words(
     choices = [counts.map(partial(_weighed, idf))[0] for idf in idfs[: 1 + bool(are_pairs.any())]]
     half = fit_half(choices, (len(words), len(task.classes)), task.vote)
     (weights, intercepts), idf = logistic.split(half.weights), idfs[half.choice]
-    if len(task.classes) == 2:
+    if len(task.classes) == 2 and not task.several:
         weights, intercepts = np.diff(weights), np.diff(intercepts)
     kept = idf > 0
     model = SparseModel(
-        task.classes.to_pylist(), words.filter(kept).to_pylist(), _FEATURES, idf[kept], weights[kept], intercepts
+        task.classes.to_pylist(),
+        words.filter(kept).to_pylist(),
+        _FEATURES,
+        idf[kept],
+        weights[kept],
+        intercepts,
+        task.several,
     )
     return model, replace(rules, pairs=bool(are_pairs[kept].any())), half
 
@@ -181,4 +198,4 @@ def _fit_embeddings(engine: Engine, rows: Rows, documents: int, embedder: Embedd
     half = fit_half([shards], (len(mean), len(task.classes)), task.vote)
     weights, intercepts = logistic.split(half.weights)
     weights = np.column_stack([scale * weights.T, intercepts - scale * mean @ weights])
-    return DensePart(embedder, weights, task.classes), half
+    return DensePart(embedder, weights, task.classes, task.several), half

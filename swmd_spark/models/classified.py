@@ -18,7 +18,8 @@ from swmd_spark.columns import (
 )
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
-from swmd_spark.learning.scores import accepted_scores, among, as_class, classification_scores
+from swmd_spark.learning.scores import RowCounts, among, classification_scores, is_wrong, paired, several_label_scores
+from swmd_spark.learning.targets import are_lists, class_type, labels_of, targets_of
 from swmd_spark.learning.trust import Cut, cuts_of, threshold
 from swmd_spark.steps.kept import kept_column, spread_kept
 from swmd_spark.steps.tally import Tally
@@ -72,7 +73,7 @@ class Classified(NamedTuple):
 
         def work(batch: Batch) -> Columns:
             answers = zip(batch["label"].to_pylist(), batch["prediction"].to_pylist(), strict=True)
-            return {"wrong": [as_class(label, classes) != prediction for label, prediction in answers]}
+            return {"wrong": [is_wrong(label, prediction, classes) for label, prediction in answers]}
 
         return self._replace(rows=self.rows.where("label", None, equal=False).add(work, wrong=pa.bool_()))
 
@@ -96,43 +97,69 @@ class Classified(NamedTuple):
 
     def answers(self, engine: Engine) -> Rows:
         """Return each `id` with the model's `answer_types`."""
-        answer, rows = self.answer(engine), self.rows.select("id", "probabilities", "reason", "novelty")
+        answer, rows = self.answer(engine), self.rows.select("id", *_ANSWER_COLUMNS, "reason", "novelty")
         return rows.add(lambda batch: columns_of(answer(batch)), **self.model.answer_types)
 
     def answer(self, engine: Engine) -> Callable[[Batch], Batch]:
         """Return a function from rows to the answers that an estimator gives: a rejected text has the prior."""
-        classes, types, first, prior = self.model.classes, self.model.answer_types, self.model.first, None
+        classes, types, first, trust = self.model.classes, self.model.answer_types, self.model.first, self.model.trust
+        prior = np.zeros((1, len(classes)))
         if self.tally.rejected:
             prior = among(first.prior(engine)[None], positions(first.classes, classes), len(classes))
+        by_prior, its_confidence = trust.decide(prior, np.full(1, np.inf))
 
         def work(batch: Batch) -> Batch:
-            maps = batch["probabilities"]
+            maps, rejected = batch["probabilities"], as_mask(batch["reason"].is_valid())
             shares = np.array(maps.items[maps.offsets[0].as_py() : maps.offsets[-1].as_py()]).reshape(len(batch), -1)
-            if prior is not None:
-                shares[as_mask(batch["reason"].is_valid())] = prior
-            answers = {"prediction": classes.take(shares.argmax(axis=1)), "probabilities": matrix_to_lists(shares)}
-            answers |= {"confidence": shares.max(axis=1), "reason": batch["reason"], "novelty": batch["novelty"]}
+            chosen, confidence = targets_of(batch["prediction"], classes), np.array(batch["confidence"])
+            shares[rejected], chosen[rejected], confidence[rejected] = prior, by_prior, its_confidence
+            answers = {"prediction": labels_of(chosen, classes), "probabilities": matrix_to_lists(shares)}
+            answers |= {"confidence": confidence, "reason": batch["reason"], "novelty": batch["novelty"]}
             return as_batch(answers, types)
 
         return work
 
     def metrics(self, engine: Engine, rows: Rows | None = None) -> dict[str, Any] | None:
         """Score the rows that have a label, or those among some `rows`, if there are any."""
-        if not (counts := _confusion((rows or self.rows).where("label", None, equal=False))):
+        rows, classes = (rows or self.rows).where("label", None, equal=False), self.model.classes.to_pylist()
+        judged = self._replace(rows=rows).judged().rows
+        if are_lists(rows.types["label"]) or self.model.trust.several:
+            counted = _count(judged)
+            metrics = several_label_scores(_counts(_paired(rows, classes)), classes, counted) if counted.rows else None
+        else:
+            metrics = classification_scores(counts, classes) if (counts := _counts(rows)) else None
+        if metrics is None:
             return None
-        metrics = classification_scores(counts, self.model.classes.to_pylist())
-        if "accepted" in (rows or self.rows).types:
-            taken = (rows or self.rows).where("label", None, equal=False).filter(lambda batch: batch["accepted"])
-            metrics["accepted"] = accepted_scores(_confusion(taken), self.model.classes.to_pylist(), metrics["rows"])
+        if "accepted" in rows.types:
+            taken, errors, _ = _count(judged.filter(lambda batch: batch["accepted"]))
+            rates = {"share": taken / metrics["rows"], "error": errors / taken if taken else None}
+            metrics["accepted"] = rates | {"rows": taken, "errors": errors}
         if unseen := metrics["unseen_labels"]:
+            unsplit = self.model.trust.several and not are_lists(rows.types["label"])
             engine.progress.warn(
                 f"Rows with a label that training never saw count as errors "
                 f"({sum(each['rows'] for each in unseen):,} in all): "
                 f"{', '.join(repr(each['label']) for each in unseen[:10])}."
+                + " If they are lists, give --label-separator."
+                * unsplit
             )
         return metrics
 
 
-def _confusion(rows: Rows) -> list[Any]:
+def _counts(rows: Rows) -> list[Any]:
     table = rows.select("label", "prediction").totals(["label", "prediction"])
     return list(zip(*table.to_pydict().values(), strict=True))
+
+
+def _count(judged: Rows) -> RowCounts:
+    groups = judged.select("wrong", "reason").totals(["wrong", "reason"]).to_pylist()
+    return RowCounts(*(sum(each["rows"] for each in groups if each[name]) for name in ("rows", "wrong", "reason")))
+
+
+def _paired(rows: Rows, classes: list[Any]) -> Rows:
+    def work(batch: Batch) -> Iterator[Columns]:
+        answers = zip(batch["label"].to_pylist(), batch["prediction"].to_pylist(), strict=True)
+        pairs = [pair for answer in answers for pair in paired(*answer, classes)]
+        yield {"label": [label for label, _ in pairs], "prediction": [prediction for _, prediction in pairs]}
+
+    return rows.map(work, {name: class_type(rows.types[name]) for name in ("label", "prediction")})

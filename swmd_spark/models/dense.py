@@ -29,9 +29,10 @@ class DensePart(Part):
     embedder: Embedder
     weights: F64  # (classes, c + 1), with the intercepts last
     classes: pa.Array
+    several: bool = False  # labels a row: each class then has the sigmoid of its own margin
 
     def score(self, engine: Engine, source: Input) -> tuple[Self, Input]:
-        name, shared = self.name, engine.share(self.weights)
+        name, several, shared = self.name, self.several, engine.share(self.weights)
 
         def work(batch: Batch) -> Columns:
             weights, there = shared.get(), as_mask(batch["embedding"].is_valid())
@@ -39,7 +40,8 @@ class DensePart(Part):
             if there.any():
                 embeddings = bytes_to_matrix(batch["embedding"].drop_null(), EMBEDDING).astype(np.float64)
                 margins = embeddings @ weights[:, :-1].T + weights[:, -1]
-                answers[there] = np.exp(margins - np.logaddexp.reduce(margins, axis=1, keepdims=True))
+                totals = np.logaddexp(0, margins) if several else np.logaddexp.reduce(margins, axis=1, keepdims=True)
+                answers[there] = np.exp(margins - totals)
             return {name: matrix_to_lists(answers)}
 
         return self, replace(source, rows=self.embedder.add_to(engine, source.rows).add(work, **{name: DOUBLES}))
@@ -57,9 +59,9 @@ class DensePart(Part):
         draft.write_table(
             "embedding_weights", pa.table({"label": self.classes, "vector": matrix_to_lists(self.weights)})
         )
-        return {"dense": self.embedder.stored()}
+        return {"dense": self.embedder.stored()} | ({"several_labels": True} if self.several else {})
 
     @classmethod
     def read(cls, engine: Engine, saved: Saved, classes: pa.Array) -> Self:
         weights = lists_to_matrix(saved.table("embedding_weights")["vector"], float)
-        return cls(Embedder.read(saved.details["dense"]), weights, classes)
+        return cls(Embedder.read(saved.details["dense"]), weights, classes, saved.details.get("several_labels", False))

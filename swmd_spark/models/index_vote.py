@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from swmd_spark.columns import as_array
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
 from swmd_spark.files.saved import Saved
@@ -12,6 +11,7 @@ from swmd_spark.models.model import Model
 from swmd_spark.models.vote import VotePart
 from swmd_spark.settings.limits import MOST_CLASSES
 from swmd_spark.steps.corpus import Corpus
+from swmd_spark.steps.labels import class_sizes
 
 
 def voting_of(model: Saved) -> dict[str, Any]:
@@ -22,12 +22,11 @@ def voting_of(model: Saved) -> dict[str, Any]:
 def vote_among(engine: Engine, index: Index) -> Model:
     warming.prepare("search")
     corpus = index.corpus(engine)
-    labels = corpus.rows(engine).select("label").totals(["label"], most=MOST_CLASSES + 2)["label"]
-    classes = as_array(labels.drop_null(), labels.type)
+    classes, _, _ = class_sizes(corpus.rows(engine))
     if not len(classes):
         raise InputError("The index has no labelled document to vote. Index rows that have a label, or give --model.")
     if len(classes) > MOST_CLASSES:
         raise InputError(f"The index has more than {MOST_CLASSES:,} labels, which is the limit. Use `swmd neighbors`.")
-    if labels.null_count:
+    if len(corpus.rows(engine).select("id", "label").where("label", None).first(1, ["id"])):
         corpus = Corpus.measure(corpus.rows(engine).where("label", None, equal=False).keep(), labelled=True)
     return Model((VotePart.of(index.distance, index.extra.get("voting", {}), classes, corpus),)).measured(engine)

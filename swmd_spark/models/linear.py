@@ -1,7 +1,7 @@
 """The part of a model that has a weight for each word and class."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from typing import Any, Self
 
@@ -16,6 +16,8 @@ from swmd_spark.files.output import Draft, read_summary
 from swmd_spark.files.saved import Saved
 from swmd_spark.learning.sparse.attribution import sentence_ratios, word_contributions
 from swmd_spark.learning.sparse.model import SparseModel
+from swmd_spark.learning.targets import exploded
+from swmd_spark.learning.trust import Trust
 from swmd_spark.models.part import LeadingPart
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.steps.bags import bags_of, reject_unknown
@@ -36,6 +38,7 @@ class LinearPart(LeadingPart):
     classes: pa.Array  # those of `weights`, in the labels' own type
     class_shares: F64  # in training
     language: str = SparseSettings.language  # in which texts are split into sentences
+    trust: Trust = field(default_factory=Trust)
 
     @property
     def rules(self) -> TextRules:
@@ -69,28 +72,31 @@ class LinearPart(LeadingPart):
         """Return how much each word of a text speaks for the class of that number, and against which."""
         found = word_contributions(self.weights, self.rules, content, chosen)
         columns = {"word": found.words, "count": found.counts.tolist(), "contribution": found.values.tolist()}
-        return {**columns, "against": [self.weights.classes[found.against]] * len(found.words)}
+        against = None if found.against is None else self.weights.classes[found.against]
+        return {**columns, "against": [against] * len(found.words)}
 
     def explain(self, engine: Engine, rows: Rows, count: int) -> Iterator[tuple[str, Rows]]:
         shared, tasks = (
             engine.share(self),
             engine.tasks_for(count * _SECONDS_A_DOCUMENT, count, count // _DOCUMENTS_A_TASK),
         )
-        rows = rows.select("id", "content", "prediction").sorted(["id"], tasks).keep()
+        keys = {"id": rows.types["id"]} | ({"label": self.classes.type} if self.weights.several else {})
+        rows = rows.map(
+            _by_predicted_label, {name: rows.types[name] for name in ("id", "content")} | {"label": self.classes.type}
+        )
+        rows = rows.where("label", None, equal=False).sorted(list(keys), tasks).keep()
 
         def table(rows_of: Callable[[LinearPart, Content, int], dict[str, Sequence]], types: Types) -> Rows:
             def work(whole: Batch) -> Iterator[Columns]:
                 part = shared.get()
                 for batch in (whole[at : at + _DOCUMENTS_A_BATCH] for at in range(0, len(whole), _DOCUMENTS_A_BATCH)):
-                    cases = zip(
-                        contents_of(batch["content"]), positions(batch["prediction"], part.classes), strict=True
-                    )
+                    cases = zip(contents_of(batch["content"]), positions(batch["label"], part.classes), strict=True)
                     found = [rows_of(part, *case) for case in cases]
                     owners = np.repeat(np.arange(len(found)), [len(next(iter(each.values()))) for each in found])
                     columns = {name: list(chain.from_iterable(each[name] for each in found)) for name in types}
-                    yield {"id": batch["id"].take(owners), **columns}
+                    yield {name: batch[name].take(owners) for name in keys} | columns
 
-            return rows.map(work, {"id": rows.types["id"]} | types)
+            return rows.map(work, keys | types)
 
         yield "sentences", table(LinearPart.sentences, {"position": INT, "sentence": TEXT, "ratio": DOUBLE})
         by_word = {"word": TEXT, "count": INT, "contribution": DOUBLE, "against": self.classes.type}
@@ -109,6 +115,7 @@ class LinearPart(LeadingPart):
         draft.write_table("intercepts", pa.table({"label": favoured, "intercept": model.intercepts}))
         draft.write_table("vocabulary", pa.table({"word": words, "idf": model.idf}))
         details = {"features": model.features, "text": self.rules.stored(), "language": self.language}
+        details |= {"several_labels": True, "trust": asdict(self.trust)} if model.several else {}
         return details | {"prior": self.class_shares.tolist()}
 
     @classmethod
@@ -121,8 +128,15 @@ class LinearPart(LeadingPart):
             np.array(vocabulary["idf"]),
             np.array(saved.table("word_weights")["weight"]).reshape(len(vocabulary), -1),
             np.array(saved.table("intercepts")["intercept"]),
+            details.get("several_labels", False),
         )
         if "prior" not in details:  # format 1 has no class sizes, and answers with the intercepts alone
             language = read_summary(saved.place).get("settings", {}).get("language", SparseSettings.language)
             details = details | {"prior": model.probabilities(model.count([([], [])]))[0], "language": language}
-        return cls(model, TextRules.read(details["text"]), classes, np.array(details["prior"]), details["language"])
+        rules, trust = TextRules.read(details["text"]), Trust.read(details.get("trust"))
+        return cls(model, rules, classes, np.array(details["prior"]), details["language"], trust)
+
+
+def _by_predicted_label(batch: Batch) -> Iterator[Columns]:
+    owners, labels, _ = exploded(batch["prediction"])
+    yield {"id": batch["id"].take(owners), "content": batch["content"].take(owners), "label": labels}

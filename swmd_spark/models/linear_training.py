@@ -11,6 +11,7 @@ from swmd_spark.learning.sparse.brown import read_paths
 from swmd_spark.learning.sparse.parser import load_parser
 from swmd_spark.learning.sparse.topics import load_sampler
 from swmd_spark.learning.sparse.training import Supplied, train
+from swmd_spark.learning.trust import SeveralLabelsTrust, Trust
 from swmd_spark.models.linear import LinearPart
 from swmd_spark.models.part import Run, Trained
 from swmd_spark.settings.sparse import SparseSettings, SparseTraining
@@ -89,7 +90,8 @@ class LinearRecipe:
         progress.in_force |= self.rules.in_force()
         progress.facts |= {"group_kinds": sorted(settings.group_kinds), "shards": shards}
         progress.facts |= training.summary() | {"resumed": checkpoint.resumed}
-        return Trained(LinearPart(training.model, self.rules, classes, shares, settings.language), bags.tally)
+        trust = SeveralLabelsTrust.at(training.tuning.cutoff) if training.model.several else Trust()
+        return Trained(LinearPart(training.model, self.rules, classes, shares, settings.language, trust), bags.tally)
 
 
 def _read_groups(engine: Engine, location: str) -> list[list[str]]:

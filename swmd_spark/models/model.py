@@ -26,9 +26,11 @@ from swmd_spark.files.output import Draft
 from swmd_spark.files.saved import Saved, write_manifest
 from swmd_spark.learning.blend import Blend
 from swmd_spark.learning.scores import among
+from swmd_spark.learning.targets import chance_of, labels_of
 from swmd_spark.learning.trust import Trust
 from swmd_spark.learning.voting import HeldOut
 from swmd_spark.models.classified import Classified
+from swmd_spark.models.matching import require_classes
 from swmd_spark.models.part import LeadingPart, Part, Recipe, Run, Trained
 from swmd_spark.steps.bags import report_truncated
 from swmd_spark.steps.inputs import Input
@@ -63,7 +65,7 @@ class Model:
 
     @property
     def trust(self) -> Trust:
-        return self.vote.trust if self.vote and not self.blend else self.pooled_trust
+        return self.pooled_trust if self.blend else self.first.trust
 
     @property
     def classes(self) -> pa.Array:
@@ -75,9 +77,13 @@ class Model:
         return next(kind for kind, names in _KINDS.items() if names == tuple(part.name for part in self.parts[:2]))
 
     @property
+    def label_type(self) -> pa.DataType:
+        return pa.list_(self.classes.type) if self.trust.several else self.classes.type
+
+    @property
     def answer_types(self) -> Types:
         return {
-            "prediction": self.classes.type,
+            "prediction": self.label_type,
             "probabilities": DOUBLES,
             "reason": TEXT,
             "confidence": DOUBLE,
@@ -104,7 +110,7 @@ class Model:
         """Return the model in which so many neighbours vote. What was measured under another k no longer holds."""
         if not k or not self.vote or k == self.vote.vote.k:
             return self
-        return self.with_vote(vote=replace(self.vote.vote, k=k), trust=Trust(self.vote.trust.ordinary))
+        return self.with_vote(vote=replace(self.vote.vote, k=k), trust=self.vote.trust.without_record())
 
     def with_search(self, *, exact: bool) -> "Model":
         return self.with_vote(shortlist=None) if exact and self.vote and self.vote.shortlist else self
@@ -127,7 +133,7 @@ class Model:
             model, tally = cls.blended(engine, source, trained)
         else:
             model, tally = cls((trained.part,))._judged(trained.held_out), trained.tally
-        engine.progress.facts["classes"] = model.classes.to_pylist()
+        engine.progress.facts |= {"classes": model.classes.to_pylist(), **model.trust.facts()}
         return model, tally
 
     @classmethod
@@ -136,21 +142,29 @@ class Model:
         from swmd_spark.models.blend_training import fit_to_blend
 
         parts, blend, held_out, tally = fit_to_blend(engine, source, vote)
-        trust = Trust.measure(held_out.shares, held_out.truth, held_out.remoteness) if held_out else Trust()
+        trust = (
+            Trust.measure(held_out.shares, held_out.truth, held_out.remoteness)
+            if held_out
+            else Trust().suited(vote.part.trust.several)
+        )
         held_out = held_out and held_out._replace(shares=trust.calibrated(held_out.shares, held_out.remoteness))
         return cls((vote.part, *parts), blend, trust)._judged(held_out), tally
 
     def _judged(self, held_out: HeldOut | None) -> "Model":
         if held_out is None:
             return self
-        shares, truth = held_out.shares, held_out.truth
-        columns = {"id": held_out.ids, "label": self.classes.take(truth)}
-        columns |= {"prediction": self.classes.take(shares.argmax(axis=1)), "confidence": shares.max(axis=1)}
-        return replace(self, held_out=pa.table(columns | {"label_probability": shares[np.arange(len(truth)), truth]}))
+        shares, truth, classes = held_out.shares, held_out.truth, self.classes
+        chosen, confidence = self.trust.decide(shares, held_out.remoteness)
+        own = chance_of(truth, shares) * (confidence / chance_of(chosen, shares).clip(1e-300))  # calibrated alike
+        columns = {"id": held_out.ids, "label": labels_of(truth, classes), "prediction": labels_of(chosen, classes)}
+        return replace(
+            self, held_out=pa.table(columns | {"confidence": confidence, "label_probability": own.clip(0, 1)})
+        )
 
     @classmethod
     def read(cls, engine: Engine, saved: Saved, moved_vectors: str | None = None) -> "Model":
         """Open a saved model. `moved_vectors` says where its word vectors are now, if they have moved."""
+        require_classes(saved)
         if saved.kind not in _KINDS:
             raise InputError(f"{saved.place} is not a model; its kind is {saved.kind}. Give --model a trained model.")
         (first, *others), labels, details = _KINDS[saved.kind], saved.table("classes")["label"], saved.details
@@ -158,7 +172,7 @@ class Model:
         folders |= {name: saved for name in _PARTS if name in details}
         classes = as_array(labels, labels.type)
         parts = (pkgutil.resolve_name(_PARTS[name]).read(engine, own, classes) for name, own in folders.items())
-        blend, trust = Blend(**details["blend"]) if others else None, Trust.read(details.get("pooled_trust"))
+        blend, trust = Blend.read(details["blend"]) if others else None, Trust.read(details.get("pooled_trust"))
         held_out = saved.table("held_out") if saved.parts("held_out") else None
         return cls(tuple(parts), blend, trust, held_out).reopened(engine, moved_vectors)
 
@@ -189,7 +203,7 @@ class Model:
             part, source = part.score(engine, replace(source, rows=rows))
             parts.append(part)
         kinds = {
-            "prediction": self.classes.type,
+            "prediction": self.label_type,
             "confidence": DOUBLE,
             "novelty": DOUBLE,
             "probabilities": pa.map_(self.classes.type, DOUBLE),
@@ -205,7 +219,7 @@ class Model:
         return Classified(replace(self, parts=tuple(parts)), rows, tally)
 
     def _pool(self) -> Callable[[Batch], Columns]:
-        classes, blend, trust = self.classes, self.blend, self.pooled_trust
+        classes, blend, trust = self.classes, self.blend, self.trust
         numbers = {part.name: positions(part.classes, classes) for part in self.parts}
 
         def work(batch: Batch) -> Columns:
@@ -214,9 +228,10 @@ class Model:
             pooled = trust.calibrated(blend.probabilities(*scores), remote) if blend else scores[0]
             (rows, count), unanswered = pooled.shape, ~pooled.any(axis=1)
             offsets, keys = np.arange(rows + 1, dtype=np.int32) * count, classes.take(np.tile(np.arange(count), rows))
+            chosen, confidence = trust.decide(pooled, remote)
             return {
-                "prediction": classes.take(pa.array(pooled.argmax(axis=1), mask=unanswered)),
-                "confidence": pooled.max(axis=1),
+                "prediction": labels_of(chosen, classes, unanswered),
+                "confidence": np.where(unanswered, 0, confidence),
                 "probabilities": pa.MapArray.from_arrays(offsets, keys, pa.array(pooled.ravel())),
                 **{name: pc.if_else(unanswered, batch[name], None) for name in ("reason", "detail")},
             }

@@ -12,6 +12,7 @@ from swmd_spark.engine.rows import Rows
 from swmd_spark.files.output import Draft
 from swmd_spark.files.saved import Saved
 from swmd_spark.learning.checkpoint import NO_CHECKPOINT, Checkpoint
+from swmd_spark.learning.trust import Trust
 from swmd_spark.learning.voting import HeldOut
 from swmd_spark.settings.budget import Budget
 from swmd_spark.steps.inputs import Input
@@ -60,6 +61,8 @@ class Part(ABC):
 
 class LeadingPart(Part):
     """A part that can be a model by itself."""
+
+    trust: Trust  # which also turns its probabilities into labels
 
     @property
     @abstractmethod

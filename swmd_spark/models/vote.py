@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F64, I64
+from swmd_spark.arrays import F64
 from swmd_spark.columns import DOUBLE, DOUBLES, Batch, Columns, columns_of, matrix_to_lists, positions
 from swmd_spark.engine.base import Engine, Held
 from swmd_spark.engine.rows import Rows
@@ -15,6 +15,7 @@ from swmd_spark.files.output import Draft
 from swmd_spark.files.saved import Saved
 from swmd_spark.kernels import warming
 from swmd_spark.learning.scores import among
+from swmd_spark.learning.targets import Targets, are_lists
 from swmd_spark.learning.trust import NEAREST, Trust, remoteness
 from swmd_spark.learning.voting import Vote
 from swmd_spark.models.context import lengths_under
@@ -24,9 +25,10 @@ from swmd_spark.settings.distance import CentroidSearch, SearchSettings
 from swmd_spark.steps.corpus import Corpus
 from swmd_spark.steps.inputs import Input
 from swmd_spark.steps.kept import kept_column
+from swmd_spark.steps.labels import class_sizes, voters
 from swmd_spark.steps.pairs import Pairs, side_of
 from swmd_spark.steps.sampling import at_random
-from swmd_spark.steps.search import neighbor_columns, neighbor_types, search, voters, with_kept
+from swmd_spark.steps.search import neighbor_columns, neighbor_types, search, with_kept
 from swmd_spark.text.lexicon import TextRules
 from swmd_spark.text.vectors.source import Placing
 
@@ -51,7 +53,10 @@ class VotePart(LeadingPart):
     @classmethod
     def of(cls, distance: Distance, stored: Mapping[str, Any], classes: pa.Array, corpus: Corpus) -> Self:
         """Take the `stored` settings of a model, of which an older one lacks some."""
-        vote, trust = Vote(**stored.get("vote", {})), Trust.read(stored.get("trust"))
+        vote, trust = (
+            Vote(**stored.get("vote", {})),
+            Trust.read(stored.get("trust")).suited(are_lists(corpus.types["label"])),
+        )
         return cls(distance, vote, classes, corpus, stored.get("shortlist"), trust)
 
     @property
@@ -96,9 +101,8 @@ class VotePart(LeadingPart):
         return replace(self, distance=distance), replace(prepared.source, rows=rows)
 
     def prior(self, engine: Engine) -> F64:
-        sizes = self.corpus.rows(engine).totals(["label"])
-        shares = np.asarray(sizes["rows"])[None] / self.corpus.count
-        return among(shares, positions(sizes["label"], self.classes), len(self.classes))[0]
+        classes, sizes, rows = class_sizes(self.corpus.rows(engine))
+        return among(sizes[None] / rows, positions(classes, self.classes), len(self.classes))[0]
 
     def explain(self, engine: Engine, rows: Rows, count: int) -> Iterator[tuple[str, Rows]]:
         """Yield `neighbors`, with each one's share of the `vote`, and the `flows` to them."""
@@ -139,18 +143,20 @@ class VotePart(LeadingPart):
 
 
 class Ballots(NamedTuple):
-    """Counts rows of ascending distances and their label numbers. It is small enough to go into a task."""
+    """Counts rows of ascending distances and the targets of each. It is small enough to go into a task."""
 
     vote: Vote
     trust: Trust
     classes: pa.Array
 
-    def probabilities(self, distances: F64, labels: I64) -> F64:
+    def probabilities(self, distances: F64, labels: Targets) -> F64:
         shares = self.vote.probabilities(distances, labels, len(self.classes))
         return self.trust.calibrated(shares, remoteness(distances))
 
-    def votes(self, distances: F64, labels: I64) -> F64:
-        """Return each neighbour's part in the probability of its class."""
+    def votes(self, distances: F64, labels: Targets) -> F64:
+        """Return each neighbour's part in the probability of its class, or of each of its classes."""
+        if self.trust.several:
+            return self.vote.shares(distances)
         shares = self.vote.probabilities(distances, labels, len(self.classes))
         factors = self.probabilities(distances, labels) / np.where(shares > 0, shares, 1)
         return self.vote.shares(distances) * np.take_along_axis(factors, labels, axis=1)

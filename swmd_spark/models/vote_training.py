@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F64, I64
-from swmd_spark.columns import as_array, in_order, positions
+from swmd_spark.arrays import F64
+from swmd_spark.columns import as_array, in_order
 from swmd_spark.engine.base import Engine
 from swmd_spark.kernels import warming
 from swmd_spark.learning.checkpoint import Checkpoint
 from swmd_spark.learning.distance import trials
 from swmd_spark.learning.distance.trainer import Fit
-from swmd_spark.learning.scores import brier_score
+from swmd_spark.learning.scores import brier_score, error_rate
+from swmd_spark.learning.targets import Targets, are_lists, targets_of
 from swmd_spark.learning.trust import NEAREST, Trust, remoteness
 from swmd_spark.learning.voting import MOST_VOTERS, HeldOut, Vote, choose_vote
 from swmd_spark.models.context import lengths_under
@@ -26,7 +27,8 @@ from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.steps.bags import count_classes
 from swmd_spark.steps.checkpoints import run_key
 from swmd_spark.steps.inputs import Input
-from swmd_spark.steps.search import search, voters
+from swmd_spark.steps.labels import voters
+from swmd_spark.steps.search import search
 from swmd_spark.steps.training import TrainingSet
 
 CONTEXT_WEIGHTS = (0.0, 0.06, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
@@ -48,7 +50,7 @@ class _Found(NamedTuple):
 
     rows: pa.Table
     distances: F64
-    labels: I64
+    labels: Targets
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,8 @@ class VoteRecipe:
     ) -> tuple[tuple[VotePart, dict[str, Any]], HeldOut | None]:
         distance, folds, report = self.learn(engine, plain, rows, checkpoint)
         corpus = distance.recoded(engine, replace(rows.prepared.corpus, documents=rows.documents))
-        part = VotePart(distance, Vote(self.settings.k or Vote.k), rows.classes, corpus)
+        trust = Trust().suited(are_lists(corpus.types["label"]))
+        part = VotePart(distance, Vote(self.settings.k or Vote.k), rows.classes, corpus, trust=trust)
         report = {"held_out_rows": len(rows.judged), "folds": rows.folds.number} | report
         with engine.stage("Choosing the vote"):
             if not rows.folds.number:
@@ -130,12 +133,12 @@ class VoteRecipe:
         """Choose the vote under exact search, and then the shortest shortlist under which it is as good."""
         classes, corpus, k = len(rows.classes), part.corpus, self.settings.k
         found = _search_folds(engine, folds, rows, max(k or MOST_VOTERS, NEAREST), None)
-        truth = positions(found.rows["label"], rows.classes)
+        truth = targets_of(found.rows["label"], rows.classes)
         vote, shortlist = choose_vote(found.distances, found.labels, truth, classes, k), None
 
         def losses(own: _Found) -> F64:
             shares = vote.probabilities(own.distances, own.labels, classes)
-            return np.array([brier_score(shares, truth), np.mean(shares.argmax(axis=1) != truth)])
+            return np.array([brier_score(shares, truth), error_rate(shares, truth)])
 
         slow, exact = not self.settings.exact and corpus.words**2 / corpus.count >= SLOW_SEARCH, losses(found)
         for size in (size for size in SHORTLISTS if slow and 4 * vote.k <= size <= corpus.count / 4):

@@ -1,6 +1,7 @@
 """The part of a report that is about a distance: neighbours and their flows, maps, words and doubtful labels."""
 
 import functools
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from swmd_spark.files.output import read_summary
 from swmd_spark.files.saved import Saved
 from swmd_spark.learning.label_errors import CANDIDATES
 from swmd_spark.learning.scores import as_class
+from swmd_spark.learning.targets import listed
 from swmd_spark.models.model import Model
 from swmd_spark.models.vote import VotePart
 from swmd_spark.models.vote_training import SLOW_SEARCH
@@ -134,6 +136,8 @@ class DistanceSurvey:
             ]
             layouts = [job.result() for job in jobs]
         predicted, classes = table["label"].null_count == len(table), self._vote.classes.to_pylist()
-        labels = [as_class(each, classes) for each in table["prediction" if predicted else "label"].to_pylist()]
+        given = [listed(as_class(each, classes)) for each in table["prediction" if predicted else "label"].to_pylist()]
+        sizes = Counter(label for own in given for label in own)
+        labels = [min(own, key=sizes.__getitem__, default=None) for own in given]
         texts = [as_text(content)[:_HOVER_CHARACTERS] for content in table["content"].to_pylist()]
         return Atlas(table["id"].to_pylist(), labels, texts, predicted, layouts)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from swmd_spark.columns import as_batch, positions, types_of
 from swmd_spark.engine.base import Engine
+from swmd_spark.learning.targets import targets_of
 from swmd_spark.models.classified import Classified
 from swmd_spark.models.distance import Distance
 from swmd_spark.models.vote import VotePart
@@ -56,7 +57,8 @@ class DocumentExplanation:
     """Why a document was given its label.
 
     A distance model gives `neighbors`. A sparse model gives `sentences` (`position`, `sentence`, `ratio`) and
-    `contributions` (`word`, `count`, `contribution`, `against`), as `swmd explain` does.
+    `contributions` (`word`, `count`, `contribution`, `against`), as `swmd explain` does. Both are for the
+    `likeliest` class, which is the prediction unless that is a list.
     """
 
     text: str = field(repr=False)
@@ -65,6 +67,7 @@ class DocumentExplanation:
     neighbors: Sequence[Neighbor] = field(default=(), repr=False)
     sentences: pd.DataFrame | None = field(default=None, repr=False)
     contributions: pd.DataFrame | None = field(default=None, repr=False)
+    likeliest: Any = field(default=None, repr=False)
 
     def _repr_html_(self) -> str:
         return str(render("notebook.html", pair=None, document=self, diagrams=diagrams))
@@ -105,7 +108,7 @@ def _explain_neighbors(vote: VotePart, query: Documents, stored: pa.Table) -> li
     """Explain one query's nearest training documents, given in order as rows of `documents/`, with any `text`."""
     documents = Documents.from_table(stored)
     pairs = explain_pairs(vote.distance, query.take(np.zeros(len(stored), np.int64)), documents)
-    distances, labels = np.array([[pair.distance for pair in pairs]]), positions(stored["label"], vote.classes)
+    distances, labels = np.array([[pair.distance for pair in pairs]]), targets_of(stored["label"], vote.classes)
     shares = vote.ballots().votes(distances, labels[None])[0].tolist()
     found = zip(stored.to_pylist(), shares, pairs, heaviest_words(vote.distance, documents), strict=True)
     return [Neighbor(row["id"], row["label"], share, pair, own, row.get("text")) for row, share, pair, own in found]
@@ -128,12 +131,13 @@ def explain_rows(
             if own:
                 query = Documents.from_table(table[at : at + 1])
                 reasons[at]["neighbors"] = _explain_neighbors(vote, query, stored[stop - len(own) : stop])
-    if linear:
-        for found, content, answer in zip(reasons, contents, answers, strict=True):
-            chosen = linear.weights.classes.index(answer["prediction"])
+    for found, content, answer in zip(reasons, contents, answers, strict=True):
+        chosen = int(np.argmax(answer["probabilities"]))
+        found["likeliest"] = result.model.classes[chosen].as_py()
+        if linear:
             found["sentences"] = pd.DataFrame(linear.sentences(content, chosen))
             found["contributions"] = pd.DataFrame(linear.contributions(content, chosen))
     return [
-        DocumentExplanation(as_text(content), answer["prediction"], max(answer["probabilities"]), **own)
+        DocumentExplanation(as_text(content), answer["prediction"], answer["confidence"], **own)
         for content, answer, own in zip(contents, answers, reasons, strict=True)
     ]

@@ -144,6 +144,7 @@ class Findings:
     input: str
     where: str | None
     classes: Sequence[Any]
+    cutoff: float | None  # with several labels a row, the probability from which one applies
     scored: Sample  # of the input's rows
     evaluated: bool  # whether `metrics` are those of --scores, and so of every row
     summary: Mapping[str, Any]  # the report's own: `metrics`, `coverage`, `truncated_documents` and `warnings`

@@ -48,7 +48,7 @@ def lay_out(documents: Documents, seed: int, title: str, metric: Metric) -> Layo
 def agreement(layout: Layout, labels: Sequence[Any]) -> float:
     """Return the share of the labelled documents whose nearest other one has the same label."""
     pairs = zip(labels, layout.nearest, strict=True)
-    return float(np.mean([label == labels[other] for label, other in pairs if label is not None]))
+    return float(np.mean([label == labels[other] for label, other in pairs if label is not None] or [0]))
 
 
 def one_map(layout: Layout, labels: Sequence[Any], palette: Palette) -> Figure:

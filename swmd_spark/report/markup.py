@@ -8,6 +8,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from swmd_spark.learning.targets import listed
+
 
 def _one_line(text: str) -> str:
     return "".join(each if each.isprintable() else " " for each in " ".join(text.split()))
@@ -21,6 +23,8 @@ def shorten(value: object, width: int) -> str:
 
 def abridge(name: object, width: int = 26) -> str:
     """Shorten a label or an id in the middle, since long ones often differ only at the end."""
+    if isinstance(name, list):
+        return ", ".join(abridge(each, width) for each in name) or "no label"
     text, head = _one_line(str(name)), (width - 1) // 2
     return text if len(text) <= width else f"{text[:head]}…{text[head + 1 - width :]}"
 
@@ -50,6 +54,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "shorten": shorten,
         "abridge": abridge,
+        "listed": listed,
         "breakable": _breakable,
         "whole": "{:,}".format,
         "figure": "{:.3g}".format,

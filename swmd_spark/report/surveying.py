@@ -8,13 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F64, I64
-from swmd_spark.columns import DOUBLE, INT, LONG, Batch, Columns, in_order, lengths_of, positions
+from swmd_spark.columns import DOUBLE, INT, LONG, Batch, Columns, as_array, in_order, lengths_of, positions
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.learning.label_errors import NEIGHBORS, UNJUDGED, audit
+from swmd_spark.learning.targets import class_type, distinct, exploded
 from swmd_spark.models.model import Model
 from swmd_spark.steps.corpus import Block
 
+_SUMS = ("own", "uses", "documents")
 SUREST_FIRST = ("order", "distance", "id")
 _SUSPECT_ODDS = 4  # another answer must be so many times as likely as the label
 _AUDITED_TOGETHER = 12_000  # documents; the time grows with the square
@@ -24,23 +26,30 @@ def word_uses(documents: Rows) -> pa.Table:
     """Return each `word_id`, its `uses` and `documents`, and the same for the `label` that uses it most."""
 
     def entries(batch: Batch) -> Iterator[Columns]:
-        labels = batch["label"].take(np.repeat(np.arange(len(batch)), lengths_of(batch["word_ids"])))
-        yield {"word_id": batch["word_ids"].flatten(), "label": labels, "uses": batch["counts"].flatten()}
+        rows, labels, firsts = exploded(batch["label"])
+        words, counts = (batch[name].take(rows) for name in ("word_ids", "counts"))
+        owners, uses = np.repeat(np.arange(len(rows)), lengths_of(words)), np.asarray(counts.flatten(), np.int64)
+        once = firsts[owners].astype(np.int64)  # however many labels a document has
+        yield {
+            "word_id": words.flatten(),
+            "label": labels.take(owners),
+            "own": uses,
+            "uses": uses * once,
+            "documents": once,
+        }
 
-    types = {"word_id": INT, "label": documents.types["label"], "uses": LONG}
+    types = {"word_id": INT, "label": class_type(documents.types["label"])} | dict.fromkeys(_SUMS, LONG)
     table = in_order(
-        documents.map(entries, types).totals(["word_id", "label"], ["uses"]), ["word_id", "uses", "rows", "label"]
+        documents.map(entries, types).totals(["word_id", "label"], _SUMS), ["word_id", "own", "rows", "label"]
     )
     starts = np.unique(table["word_id"], return_index=True)[1]
     top = table.take(np.append(starts[1:], len(table)) - 1)
-    sums = {
-        name: np.add.reduceat(np.asarray(table[own]), starts) for name, own in (("uses", "uses"), ("documents", "rows"))
-    }
+    sums = {name: np.add.reduceat(np.asarray(table[name]), starts) for name in ("uses", "documents")}
     return pa.table(
         {
             "word_id": top["word_id"],
             **sums,
-            "own_uses": top["uses"],
+            "own_uses": top["own"],
             "own_documents": top["rows"],
             "label": top["label"],
         }
@@ -65,7 +74,7 @@ def check_labels(engine: Engine, model: Model, most: int) -> LabelCheck:
     Those of a large corpus have their neighbours within random blocks.
     """
     assert model.vote is not None
-    corpus, classes, metric = model.vote.corpus, model.classes, model.vote.distance.shared_metric(engine)
+    corpus, metric = model.vote.corpus, model.vote.distance.shared_metric(engine)
     count, held_out = max(corpus.block_count(), math.ceil(corpus.count / _AUDITED_TOGETHER)), model.held_out
     most_each = math.ceil(most / count)
 
@@ -73,8 +82,7 @@ def check_labels(engine: Engine, model: Model, most: int) -> LabelCheck:
         if len(batch) <= NEIGHBORS:
             return
         table, documents = Block.of(batch)
-        labels = positions(table["label"], classes)
-        said, probabilities = _opinions(table, labels, classes, held_out)
+        classes, labels, said, probabilities = _opinions(table, held_out)
         found = audit(metric.get(), documents, labels, most_each, said)
         (rival, agreeing, distance), own = found.verdicts, probabilities[found.checked]
         screened = np.isnan(own)
@@ -89,7 +97,12 @@ def check_labels(engine: Engine, model: Model, most: int) -> LabelCheck:
         }
 
     documents = corpus.rows(engine)
-    types = {"id": documents.types["id"], "label": classes.type, "suggested_label": classes.type, "agreeing": INT}
+    types = {
+        "id": documents.types["id"],
+        "label": model.label_type,
+        "suggested_label": model.label_type,
+        "agreeing": INT,
+    }
     types |= dict.fromkeys(("distance", "label_probability", "order"), DOUBLE) | {"counts": pa.list_(LONG)}
     rows = documents.group("key", count, work, types).keep()
     counts = rows.where("counts", None, equal=False).select("counts").collect()["counts"].to_pylist()
@@ -97,11 +110,23 @@ def check_labels(engine: Engine, model: Model, most: int) -> LabelCheck:
     return LabelCheck(doubtful, checked, suspected, rows.where("counts", None).drop("counts"))
 
 
-def _opinions(table: Batch, labels: I64, classes: pa.Array, held_out: pa.Table | None) -> tuple[I64, F64]:
-    """Return the label that the model would leave or put on each document, and the probability of its own."""
+class _Opinions(NamedTuple):
+    classes: pa.Array  # that the numbers stand for; a list of labels is one
+    labels: I64
+    said: I64  # the label that the model would leave or put on each document
+    probabilities: F64  # of its own
+
+
+def _opinions(table: Batch, held_out: pa.Table | None) -> _Opinions:
     if held_out is None:
-        return np.full(len(table), UNJUDGED), np.full(len(table), np.nan)
-    places = positions(table["id"], held_out["id"].combine_chunks())
+        return _Opinions(*distinct(table["label"]), np.full(len(table), UNJUDGED), np.full(len(table), np.nan))
+    classes, numbers = distinct(
+        pa.concat_arrays([table["label"], as_array(held_out["prediction"], table["label"].type)])
+    )
+    (labels, predicted), places = (
+        np.split(numbers, [len(table)]),
+        positions(table["id"], held_out["id"].combine_chunks()),
+    )
     own, best = (np.asarray(held_out[name])[places] for name in ("label_probability", "confidence"))
-    said = np.where(best > _SUSPECT_ODDS * own, positions(held_out["prediction"], classes)[places], labels)
-    return np.where(places < 0, UNJUDGED, said), np.where(places < 0, np.nan, own)
+    said = np.where(best > _SUSPECT_ODDS * own, predicted[places], labels)
+    return _Opinions(classes, labels, np.where(places < 0, UNJUDGED, said), np.where(places < 0, np.nan, own))

@@ -41,7 +41,7 @@ def heaviest_of_distance(metric: Metric, words: Sequence[str], uses: pa.Table) -
 
 def heaviest_of_sparse(model: SparseModel) -> tuple[list[HeavyWord], dict[Any, list[HeavyWord]]]:
     """Return the words with the largest weights for any class, and for each. Of two classes, the first has −weight."""
-    weights = np.hstack([-model.weights, model.weights]) if len(model.classes) == 2 else model.weights
+    weights = np.hstack([-model.weights, model.weights]) if model.weights.shape[1] == 1 else model.weights
 
     def top(values: F64, classes: I64, count: int) -> list[HeavyWord]:
         best = np.argsort(-values, kind="stable")[:count]

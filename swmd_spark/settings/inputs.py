@@ -16,6 +16,11 @@ class ColumnSettings(Settings):
     )
     text_column: str = option("The text.", default="text", metavar="NAME")
     label_column: str | None = option("Default: label.", default=None, metavar="NAME")
+    label_separator: str | None = option(
+        "Split the label at this text, for several labels a row. An empty cell then means that none applies.",
+        default=None,
+        metavar="S",
+    )
     tokens_column: str | None = option(
         "An array of strings to use as it is, instead of the text.", default=None, metavar="NAME"
     )
@@ -59,7 +64,7 @@ class WithinOption(Settings):
 class PredictionColumns(Settings):
     """Columns that a Spark ML model adds."""
 
-    prediction_column: str = option("The most probable class.", default="prediction")
+    prediction_column: str = option("The most probable class, or a list of those that apply.", default="prediction")
     probability_column: str = option("A vector of probabilities, in the order of `classes`.", default="probability")
     reason_column: str = option(
         "Why a row's text could not be used, so that it got the prior; or NULL.", default="rejectReason"

@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from collections.abc import Iterable
 from functools import partial
 
 import pyarrow as pa
@@ -60,7 +61,8 @@ def with_constituents(documents: Rows, parser: str, rules: TextRules, tasks: int
 
 def _analyse(settings: SparseSettings, rules: TextRules, seed: int, batch: Batch) -> Corpus:
     batch = in_order(batch, ["id"])  # sums then do not depend on the order of the input
-    fields = [batch[name].to_pylist() for name in ("label", "words", "counts")]
+    fields: list[Iterable] = [batch[name].to_pylist() for name in ("label", "words", "counts")]
+    fields[0] = (tuple(label) if isinstance(label, list) else label for label in fields[0])
     fields.append(map(without_blanks, contents_of(batch["content"])))
     if "constituents" in batch.schema.names:
         fields.append(map(pickle.loads, batch["constituents"].to_pylist()))

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.columns import INT, INTS, LONG, TEXT, TEXTS, Batch, Columns, as_array
+from swmd_spark.columns import INT, INTS, LONG, TEXT, TEXTS, Batch, Columns
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
 from swmd_spark.learning.classes import check_classes
 from swmd_spark.progress import Progress
 from swmd_spark.settings.distance import TEXT_RULES, WordSettings
-from swmd_spark.settings.limits import MOST_CLASSES
 from swmd_spark.steps.inputs import Input
+from swmd_spark.steps.labels import class_sizes
 from swmd_spark.steps.tally import Tally, tally_rows, with_unique_ids
 from swmd_spark.text import stop_words
 from swmd_spark.text.contents import are_texts, as_text, contents_of, text_hash
@@ -136,7 +136,6 @@ def report_truncated(progress: Progress, truncated: int, rules: TextRules) -> No
 
 def count_classes(documents: Rows, progress: Progress | None = None) -> tuple[pa.Array, np.ndarray]:
     """Return the distinct labels in order and their shares, having checked that a classifier can learn from them."""
-    table = documents.totals(["label"], most=MOST_CLASSES + 1)
-    check_classes(dict(zip(*table.to_pydict().values(), strict=True)), progress or Progress())
-    rows = np.asarray(table["rows"])
-    return as_array(table["label"], documents.types["label"]), rows / rows.sum()
+    classes, sizes, rows = class_sizes(documents)
+    check_classes(dict(zip(classes.to_pylist(), sizes.tolist(), strict=True)), progress or Progress())
+    return classes, sizes / rows

@@ -15,9 +15,11 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import PROBLEM, Rows, Source
 from swmd_spark.errors import InputError, suggest
 from swmd_spark.files import delimited, headers
+from swmd_spark.learning.targets import are_lists, class_type
 from swmd_spark.settings.inputs import ColumnSettings, ReadSettings
 from swmd_spark.settings.limits import LONGEST_TEXT, MOST_TOKENS
 from swmd_spark.steps.kept import KEPT, RENAMED, STANDARD, as_kept
+from swmd_spark.steps.labels import as_sets
 from swmd_spark.steps.reading import open_table
 from swmd_spark.text.contents import Content, content_column, excess
 
@@ -54,6 +56,15 @@ class ColumnFinder:
         found, kind = self._find(name, remedy)
         if pa.types.is_nested(kind):
             raise InputError(f"The column {name!r} of {self._flag} is {kind}, not single values. {remedy}")
+        return found
+
+    def labels(self, name: str) -> str:
+        """Find a column of single values, or of lists of them."""
+        found, kind = self._find(name, remedy := "Name the labels' column with --label-column.")
+        if pa.types.is_nested(class_type(kind)):
+            raise InputError(
+                f"The column {name!r} of {self._flag} is {kind}, not single values or lists of them. {remedy}"
+            )
         return found
 
     def content(self, settings: ColumnSettings) -> str:
@@ -132,6 +143,21 @@ def _without_blanks(values: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_finite(values), values, None) if pa.types.is_floating(values.type) else values
 
 
+def _with_label_lists(rows: Rows, separator: str | None) -> Rows:
+    """Make each `label` a list of distinct values in order. A column of lists needs no splitting."""
+    given = rows.types["label"]
+    kind = given.value_type if are_lists(given) and not pa.types.is_null(given.value_type) else TEXT
+
+    def work(batch: Batch) -> Columns:
+        if are_lists(given):
+            return {"label": as_sets(batch["label"], _without_blanks(batch["label"].flatten()))}
+        texts = spelled(batch["label"])
+        lists = pc.split_pattern(pc.if_else(batch["problem"].is_null(), texts.fill_null(""), texts), separator)
+        return {"label": as_sets(lists, _without_blanks(pc.utf8_trim_whitespace(lists.flatten())))}
+
+    return rows.add(work, label=pa.list_(kind))
+
+
 def _in_one_text(content: Content) -> str:
     """Spell tokens as Spark does. Made ids depend on it."""
     if content is None or isinstance(content, str):
@@ -158,6 +184,8 @@ def _with_made_ids(rows: Rows, tasks: int) -> Rows:
 
     def number_repeats(_: int, batch: Batch) -> Iterator[Columns]:
         order = columns_of(batch.select(["id", "label", "problem"])) | {"kept": _kept_of_repeats(batch)}
+        if are_lists(batch["label"].type):  # which Arrow cannot sort
+            order["label"] = pa.array(map(repr, batch["label"].to_pylist()), TEXT)
         batch = batch.take(in_order(pa.table(order | {"row": np.arange(len(batch))}), list(order))["row"].to_numpy())
         firsts = np.asarray(pc.index_in(batch["id"], batch["id"]))
         repeats = zip(batch["id"].to_pylist(), (np.arange(len(batch)) - firsts).tolist(), strict=True)
@@ -213,9 +241,7 @@ def as_documents(
     if settings.id_column is not None or finder.has("id"):
         columns["id"] = finder.single(settings.id_column or "id", "Name the ids' column with --id-column.")
     if needs_labels or finder.has(settings.label_column or "label"):
-        columns["label"] = finder.single(
-            settings.label_column or "label", "Name the labels' column with --label-column."
-        )
+        columns["label"] = finder.labels(settings.label_column or "label")
     if tree_column:
         columns["tree"] = finder.single(tree_column, "Check --tree-column.")
     kept = finder.kept(needed or {}, wanted, columns)
@@ -227,6 +253,8 @@ def as_documents(
 
     types = {"content": TEXTS if are_tokens else TEXT, "label": rows.types.get("label", TEXT)}
     rows = rows.add(in_standard_types, **types, **{"tree": TEXT} if tree_column else {})
+    if "label" in columns and (settings.label_separator or are_lists(rows.types["label"])):
+        rows = _with_label_lists(rows, settings.label_separator)
     if "id" not in columns:
         small = 0 < source.size < _GROUP_BYTES // 4
         rows = _with_made_ids(rows, 1 if small else max(4 * engine.cores, source.size // _GROUP_BYTES))

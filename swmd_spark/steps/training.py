@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F32
-from swmd_spark.columns import Batch, bytes_to_matrix, lengths_of, positions
+from swmd_spark.columns import Batch, bytes_to_matrix, lengths_of
 from swmd_spark.engine.base import Engine, Held
 from swmd_spark.engine.rows import Rows
 from swmd_spark.learning.checkpoint import Checkpoint
@@ -16,6 +16,7 @@ from swmd_spark.learning.distance.fold import Goal
 from swmd_spark.learning.distance.shard import Shard
 from swmd_spark.learning.distance.splitting import NO_FOLD, Folds
 from swmd_spark.learning.distance.trainer import Learned, learn
+from swmd_spark.learning.targets import targets_of
 from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.steps.corpus import Block, Corpus, Prepared
 from swmd_spark.steps.embedding import EMBEDDING
@@ -60,7 +61,7 @@ class TrainingSet:
 
         def make(batch: Batch) -> Shard:
             table, documents = Block.of(batch)
-            labels, own = positions(table["label"], classes), folds.of_keys(np.asarray(table["key"]))
+            labels, own = targets_of(table["label"], classes), folds.of_keys(np.asarray(table["key"]))
             return Shard(documents, labels, own, shared.get(), embeddings_of(table))
 
         count = splitting.shard_count(corpus.count, corpus.words)

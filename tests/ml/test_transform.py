@@ -110,10 +110,10 @@ def test_a_model_too_large_for_a_task_gives_the_same_answers_by_a_search(spark, 
         model.transform(spark.readStream.format("rate").load().selectExpr("'sun' AS text"))
 
 
-def test_what_is_not_a_spark_dataframe_or_has_lists_for_labels_is_refused(spark, model):
+def test_what_is_not_a_spark_dataframe_or_has_nested_labels_is_refused(spark, model):
     frame = pd.DataFrame({"text": ["sun"], "label": [1]})
     for call in (model.transform, model.neighbors, model.distances, SupervisedWMD().fit):
         with pytest.raises(InputError, match=r"takes a Spark DataFrame, not pandas.DataFrame.*createDataFrame"):
             call(frame)
     with pytest.raises(InputError, match="not single values"):
-        SupervisedWMD().fit(spark.sql("SELECT 'sun' AS text, array(1, 2) AS label"))
+        SupervisedWMD().fit(spark.sql("SELECT 'sun' AS text, array(array(1, 2)) AS label"))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swmd_spark.arrays import F32, F64, I32, I64, Mask
+from swmd_spark.arrays import F32, F64, I32, I64
 from swmd_spark.kernels.entropic import Solutions
 from swmd_spark.kernels.gradient import add_plans, add_pulls
 from swmd_spark.learning.distance.loss import held_out_losses, loss_and_slopes
@@ -46,7 +46,7 @@ class _Comparison(NamedTuple):
     solutions: Solutions
     objective: F64  # D
     gaps: F64  # G
-    same: Mask
+    same: np.ndarray  # the share of their labels that they have in common
 
     def energies(self, temperature: float, context_weight: float) -> F64:
         return temperature / (1 + context_weight) * (self.objective + context_weight * self.gaps)
@@ -68,7 +68,7 @@ class Batch:
         loss, skipped, temperature = 0.0, 0, self.settings.temperature
         for query in queries:
             candidates = comparer.candidates(query)
-            if not (shard.labels[candidates] == shard.labels[query]).any():
+            if not shard.likeness([query], candidates).any():
                 skipped += 1
                 continue
             comparison = comparer.compare(query, candidates)
@@ -117,7 +117,7 @@ class _Comparer:
         solutions = self._solver.entropic(table, np.arange(len(candidates)), potentials=True)
         f = solutions.f.reshape(len(candidates), -1)[:, : len(table.mass)]
         objective = f @ table.mass + np.add.reduceat(solutions.g * table.bags.mass, table.bags.starts[:-1])
-        same = self._shard.labels[candidates] == self._shard.labels[query]
+        same = self._shard.likeness([query], candidates)[0]
         return _Comparison(table, solutions, objective, self._gaps[query][candidates].astype(np.float64), same)
 
     def add_gradient(self, query: int, comparison: _Comparison, factors: F64, by_point: F32, by_weight: F64) -> None:

@@ -11,6 +11,7 @@ from swmd_spark.arrays import F32, I64
 from swmd_spark.kernels.costs import centroids
 from swmd_spark.kernels.pair import Bags
 from swmd_spark.learning.distance.whitening import Scatter
+from swmd_spark.learning.targets import Targets, likeness
 from swmd_spark.transport.context import unit_rows
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric, Parameters
@@ -31,7 +32,7 @@ class Shard:
     """
 
     def __init__(
-        self, documents: Documents, labels: I64, folds: I64, vectors: F32, embeddings: F32 | None = None
+        self, documents: Documents, labels: Targets, folds: I64, vectors: F32, embeddings: F32 | None = None
     ) -> None:
         self.vocabulary, words = np.unique(documents.words, return_inverse=True)
         self.documents = Documents(documents.starts, words.astype(np.int32), documents.counts)
@@ -55,6 +56,10 @@ class Shard:
                 self._other[1]._hold_out(fold)
             shard = self._other[1] if fold and self._other else self
         return work(shard)
+
+    def likeness(self, queries: I64 | list[int], references: I64) -> np.ndarray:
+        """Return the share of their labels that each query has in common with each reference."""
+        return likeness(self.labels[queries], self.labels[references])
 
     def scatter(self, classes: int, *, whole: bool = False) -> Scatter:
         rows = slice(None) if whole else self.fitting

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from swmd_spark.arrays import F32, F64, I64, Mask
+from swmd_spark.arrays import F32, F64, I64
 from swmd_spark.kernels.costs import centroids
 from swmd_spark.learning.distance.descent import Adam, descend, typical_entry
 from swmd_spark.learning.distance.loss import held_out_losses, loss_and_slopes
@@ -53,12 +53,12 @@ def fit(shard: Shard, axes: F32, seed: tuple[int, ...], steps: int | None = None
     points, random = _centroids(shard), np.random.default_rng(seed)
     projection, adam = axes, Adam(_RATE * typical_entry(axes))
 
-    def compare(by: F32, queries: I64, references: I64) -> tuple[F32, F32, F32, Mask]:
+    def compare(by: F32, queries: I64, references: I64) -> tuple[F32, F32, F32, np.ndarray]:
         left, right = points[queries] @ by.T, points[references] @ by.T
         energies = np.square(right).sum(axis=1) - 2 * left @ right.T  # each row lacks a constant, which p ignores
         equal = shard.contents[queries, None] == shard.contents[references]
         energies[equal] = 1e30
-        return left, right, energies, (shard.labels[queries, None] == shard.labels[references]) & ~equal
+        return left, right, energies, shard.likeness(queries, references) * ~equal
 
     def step(_: int) -> F32:
         nonlocal projection

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import log_softmax
+from scipy.special import log_expit, log_softmax
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.learning.sparse.features import weigh
@@ -27,7 +27,7 @@ class Contributions(NamedTuple):
     words: list[str]
     counts: I64
     values: F64
-    against: int  # the likeliest other class
+    against: int | None  # the likeliest other class; with several labels a row, it is the class's absence
 
 
 class Ratios(NamedTuple):
@@ -46,8 +46,10 @@ def word_contributions(model: SparseModel, rules: TextRules, content: Content, c
     """Split the log odds of class number `chosen` over the words: each has its feature × its difference in weight."""
     counts = model.count([rules.capped_bag(content)])
     margins, weights = _by_class(model.margins(counts))[0], _by_class(model.weights[counts.indices])
-    against = int(np.where(np.arange(len(margins)) == chosen, -np.inf, margins).argmax())
-    values = weigh(counts, model.features, model.idf).data * (weights[:, chosen] - weights[:, against])
+    against = None if model.several else int(np.where(np.arange(len(margins)) == chosen, -np.inf, margins).argmax())
+    values = weigh(counts, model.features, model.idf).data * (
+        weights[:, chosen] - (0 if against is None else weights[:, against])
+    )
     order = np.argsort(-values, kind="stable")
     words = [model.words[column] for column in counts.indices[order]]
     return Contributions(words, counts.data[order].astype(np.int64), values[order], against)
@@ -89,4 +91,5 @@ def _log_probabilities(model: SparseModel, counts: I64, columns: I64) -> F64:
     spread = csr_array(
         (known.data, columns[columns >= 0][known.indices], known.indptr), shape=(len(counts), len(model.words))
     )
-    return log_softmax(_by_class(model.margins(spread)), axis=1)
+    margins = _by_class(model.margins(spread))
+    return log_expit(margins) if model.several else log_softmax(margins, axis=1)

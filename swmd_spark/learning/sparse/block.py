@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from swmd_spark.arrays import F64, I32, I64
+from swmd_spark.arrays import F64, I64
+from swmd_spark.learning.cutoffs import count_by_cutoff
 from swmd_spark.learning.sparse.groups import GroupCopies, GroupReport, Groups
 from swmd_spark.learning.sparse.loss import loss_slopes, probabilities, proximal_fit, total_loss
+from swmd_spark.learning.targets import Targets, are_flags, flags_of
 
 RELAXATION = 1.6
 # Held-out margins are scored at each of these multiples; see `tuning`.
@@ -64,11 +66,12 @@ class Assessment(NamedTuple):
     held_out: int
     held_out_errors: int
     held_out_losses: F64  # one for each of SHARPENINGS
+    held_out_cutoffs: Any = 0.0  # with several labels, `count_by_cutoff` stands in for the errors
 
 
 class Rows(NamedTuple):
     features: csr_array
-    labels: I32
+    labels: Targets
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class Block:
             np.ones(len(self.columns)),
             np.bincount(features.indices, features.data**2, len(self.columns)),
             groups.by_word(groups.counts, len(self.columns)),
-            features.T @ (labels[:, None] == np.arange(classes)).astype(np.float64),
+            features.T @ flags_of(labels, classes).astype(np.float64),
         )
         return Survey(len(labels), *(self._spread(part, size) for part in parts))
 
@@ -134,11 +137,14 @@ class Block:
         w = weights[self.columns]
         features, labels = self.held_out
         margins = features @ w
-        truth = labels[:, None] == np.arange(max(w.shape[1], 2))
-        errors = int((probabilities(margins).argmax(axis=1) != labels).sum())
-        brier = np.array([((probabilities(factor * margins) - truth) ** 2).sum() for factor in SHARPENINGS])
+        truth, several = flags_of(labels, max(w.shape[1], 2)), are_flags(labels)
+        answers = probabilities(margins, several)
+        errors, cutoffs = (
+            (0, count_by_cutoff(answers, truth)) if several else (int((answers.argmax(axis=1) != labels).sum()), 0.0)
+        )
+        brier = np.array([((probabilities(factor * margins, several) - truth) ** 2).sum() for factor in SHARPENINGS])
         loss = total_loss(self.training.features @ w, self.training.labels)
-        return Assessment(loss, *self.copies.groups.assess(w), len(labels), errors, brier)
+        return Assessment(loss, *self.copies.groups.assess(w), len(labels), errors, brier, cutoffs)
 
     def _spread(self, values: Any, size: int) -> F64:
         full = np.zeros((size, *values.shape[1:]))

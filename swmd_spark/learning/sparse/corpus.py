@@ -23,7 +23,7 @@ KEY_LIMIT = 1 << 56
 class Document(NamedTuple):
     """A training row. `words` and `counts` are its bag; `content` is the text or tokens that the bag came from."""
 
-    label: Hashable
+    label: Hashable  # a tuple, if a row may have several
     words: Sequence[str]
     counts: Sequence[int]
     content: str | Sequence[str]

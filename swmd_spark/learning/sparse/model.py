@@ -26,6 +26,7 @@ class SparseModel:
     idf: F64
     weights: F64
     intercepts: F64
+    several: bool = False  # labels a row: each class then has the sigmoid of its own output
 
     @property
     def words_kept(self) -> int:
@@ -49,7 +50,7 @@ class SparseModel:
 
     def probabilities(self, counts: csr_array) -> F64:
         """Return the probabilities, of shape (documents, classes), for the result of `count`."""
-        return probabilities(self.margins(counts))
+        return probabilities(self.margins(counts), self.several)
 
     def columns(self, words: Iterable[str]) -> I64:
         """Return each word's number, or −1 for one that is not in the vocabulary."""

@@ -3,12 +3,12 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from swmd_spark.arrays import F64, I32, I64, Mask
+from swmd_spark.arrays import F64, I64, Mask
 from swmd_spark.errors import InputError
 from swmd_spark.learning.sharding import LocalShards, Shards
 from swmd_spark.learning.sparse.admm import State
@@ -17,6 +17,7 @@ from swmd_spark.learning.sparse.corpus import Census, Corpus
 from swmd_spark.learning.sparse.features import inverse_frequencies, weigh
 from swmd_spark.learning.sparse.groups import Groups
 from swmd_spark.learning.sparse.loss import outputs_for
+from swmd_spark.learning.targets import Targets, flags_of
 from swmd_spark.settings.limits import MOST_WEIGHTS
 from swmd_spark.settings.sparse import SparseSettings
 
@@ -28,12 +29,13 @@ class Numbered(NamedTuple):
 
     corpus: Corpus
     numbers: I64
-    classes: I32
+    classes: Targets
 
 
 class FoldCounts(NamedTuple):
     words: F64  # (FOLDS, words): the documents that hold each word
     classes: F64  # (FOLDS, classes)
+    rows: F64  # (FOLDS,)
 
 
 @dataclass(frozen=True)
@@ -47,21 +49,33 @@ class Problem:
     features: str
     shared: Groups  # groups that belong to no document
     pooling: csr_array  # (words, added features)
+    several: bool = False  # labels a row
 
     @classmethod
     def number(cls, corpora: Shards[Corpus], census: Census, settings: SparseSettings) -> "Problem":
         """Number the words and the classes in sorted order. Shared groups and added features come later."""
-        classes = sorted(census.labels)  # type: ignore[type-var]
+        labels: list[Any] = list(census.labels)
+        several = isinstance(labels[0], tuple)
+        classes = sorted(set().union(*labels) if several else labels)
         words = sorted(word for word, documents in census.words.items() if documents >= settings.min_documents)
         if not words:
             raise InputError(f"No word is in {settings.min_documents} training documents. Lower --min-documents.")
-        if len(words) * outputs_for(len(classes)) > MOST_WEIGHTS:
+        if len(words) * outputs_for(len(classes), several) > MOST_WEIGHTS:
             raise InputError(
                 f"{len(words):,} words and {len(classes):,} classes need more than {MOST_WEIGHTS:,} weights, which is "
                 "the limit. Raise --min-documents, or merge classes."
             )
-        shards, counts = corpora.map(partial(_number, words, classes))
-        return cls(shards, words, classes, counts, settings.features, Groups.from_lists([]), csr_array((len(words), 0)))
+        shards, counts = corpora.map(partial(_number, words, classes, several))
+        return cls(
+            shards,
+            words,
+            classes,
+            counts,
+            settings.features,
+            Groups.from_lists([]),
+            csr_array((len(words), 0)),
+            several,
+        )
 
     def gathered(self) -> "Problem":
         """Return the same problem with its shards in this process."""
@@ -70,11 +84,11 @@ class Problem:
     def idf(self, fold: int | None = None) -> F64:
         """Return each word's idf, from the rows outside `fold`."""
         training = np.arange(FOLDS) != fold
-        return inverse_frequencies(self.counts.words[training].sum(axis=0), self.counts.classes[training].sum())
+        return inverse_frequencies(self.counts.words[training].sum(axis=0), self.counts.rows[training].sum())
 
     def start(self, fold: int | None = None) -> State:
         """Return ADMM's first state, with the rows of `fold` held out of the loss, the idf and the groups."""
-        shape = (sum(self.pooling.shape) + 1, outputs_for(len(self.classes)))
+        shape = (sum(self.pooling.shape) + 1, outputs_for(len(self.classes), self.several))
         blocks, _ = self.shards.map(partial(_block, self.features, self.idf(fold), self.pooling, fold, shape))
         return State.start(blocks, self.shared, shape)
 
@@ -83,16 +97,25 @@ class Problem:
         return weights[: len(self.words)] + self.pooling @ weights[len(self.words) : -1]
 
 
-def _number(words: list[str], classes: list[Hashable], corpus: Corpus) -> tuple[Numbered, FoldCounts]:
+def _targets(labels: list[Any], classes: list[Hashable], several: bool) -> Targets:
+    numbers = {label: number for number, label in enumerate(classes)}
+    if not several:
+        return np.array([numbers[label] for label in labels], np.int32)
+    flags = np.zeros((len(labels), len(classes)), bool)
+    for row, own in zip(flags, labels, strict=True):
+        row[[numbers[label] for label in own]] = True
+    return flags
+
+
+def _number(words: list[str], classes: list[Hashable], several: bool, corpus: Corpus) -> tuple[Numbered, FoldCounts]:
     word_numbers = {word: number for number, word in enumerate(words)}
-    class_numbers = {label: number for number, label in enumerate(classes)}
     numbers = np.array([word_numbers.get(word, -1) for word in corpus.words], np.int64)
-    labels = np.array([class_numbers[label] for label in corpus.labels], np.int32)
-    counts = FoldCounts(np.zeros((FOLDS, len(words))), np.zeros((FOLDS, len(classes))))
+    labels = _targets(corpus.labels, classes, several)
+    counts = FoldCounts(np.zeros((FOLDS, len(words))), np.zeros((FOLDS, len(classes))), np.zeros(FOLDS))
     for fold in range(FOLDS):
         rows = corpus.keys % FOLDS == fold
         counts.words[fold] = np.bincount(numbers[corpus.counts[rows].indices] + 1, minlength=len(words) + 1)[1:]
-        counts.classes[fold] = np.bincount(labels[rows], minlength=len(classes))
+        counts.classes[fold], counts.rows[fold] = flags_of(labels[rows], len(classes)).sum(axis=0), rows.sum()
     return Numbered(corpus, numbers, labels), counts
 
 

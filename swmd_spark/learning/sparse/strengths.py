@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swmd_spark.learning.checkpoint import NO_CHECKPOINT, Checkpoint
+from swmd_spark.learning.cutoffs import Cutoff, best_cutoff
 from swmd_spark.learning.sharding import add_reports
 from swmd_spark.learning.sparse.admm import Solution, State, solve
 from swmd_spark.learning.sparse.penalties import Scale, Strengths
@@ -55,6 +56,7 @@ class Tuning:
     path: tuple[PathPoint, ...] = ()
     held_out_rows: int = 0
     study: Study[None] | None = None
+    cutoff: Cutoff | None = None  # for several labels a row
 
     @property
     def chosen(self) -> PathPoint | None:
@@ -85,7 +87,7 @@ def tune(
     if not len(problem.shared.counts) and not settings.group_kinds & {"sentence", "parse"}:
         given["group_strength"] = 0.0
     open_names = tuple(name for name in given if given[name] is None)
-    if not open_names:
+    if not open_names and not problem.several:  # or else there is still a cutoff to choose
         return Tuning(Strengths(**{name: float(value) for name, value in given.items()}))
     problem = problem.gathered() if in_process else problem
     folds = _usable_folds(problem)
@@ -97,8 +99,9 @@ def tune(
     search.run()
     study = search.refine(budget, seed) if budget else None
     checkpoint.drop("search")
-    held_out = sum(solution.assessment.held_out for solution in search.best.solutions)
-    return Tuning(search.best.strengths, open_names, tuple(search.path), held_out, study)
+    scores = add_reports(solution.assessment for solution in search.best.solutions)
+    cutoff = best_cutoff(scores.held_out_cutoffs) if problem.several else None
+    return Tuning(search.best.strengths, open_names, tuple(search.path), scores.held_out, study, cutoff)
 
 
 def fit_folds(
@@ -134,11 +137,11 @@ def fit_folds(
 
 def _usable_folds(problem: Problem) -> list[int]:
     """Return enough folds, each of which has rows and leaves at least two classes to train on."""
-    counts, folds = problem.counts.classes, []
+    (_, counts, rows), folds = problem.counts, []
     for fold in range(FOLDS):
-        if counts[fold].any() and np.count_nonzero(counts.sum(axis=0) - counts[fold]) > 1:
+        if rows[fold] and np.count_nonzero(counts.sum(axis=0) - counts[fold]) > 1:
             folds.append(fold)
-        if counts[folds].sum() >= ENOUGH_HELD_OUT:
+        if rows[folds].sum() >= ENOUGH_HELD_OUT:
             break
     return folds
 
@@ -244,6 +247,7 @@ class _Search:
         trial = fit_folds(self._problem, self._folds, states, strengths, fit, self._keep_words)
         scores = add_reports(solution.assessment for solution in trial.solutions)
         loss, error = float(scores.held_out_losses.min()) / scores.held_out, scores.held_out_errors / scores.held_out
+        error = best_cutoff(scores.held_out_cutoffs).error if self._problem.several else error
         self.path.append(PathPoint(trial.strengths, loss, error, trial.words_kept, trial.iterations))
         self._update(len(self.path), max(len(self.path) + 1, USUAL_POINTS))
         return trial, loss

@@ -99,9 +99,11 @@ def train(
         trial = fit_folds(problem, [None], [problem.start()], tuning.strengths, fit, settings.keep_words)
     (solution,) = trial.solutions
     weights, intercepts = problem.word_weights(solution.weights), solution.weights[-1]
-    if len(intercepts) > 1:
+    if len(intercepts) > 1 and not problem.several:
         intercepts = intercepts - intercepts.mean()  # softmax leaves their mean open
-    model = SparseModel(problem.classes, problem.words, settings.features, problem.idf(), weights, intercepts)
+    model = SparseModel(
+        problem.classes, problem.words, settings.features, problem.idf(), weights, intercepts, problem.several
+    )
     training = Training(model, trial.strengths, tuning, solution, problem.shared)
     if budget and not tuning.study:
         progress.warn("--tune has no effect: no strength is left open, or no row can be held out.")
