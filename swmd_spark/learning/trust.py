@@ -73,11 +73,9 @@ class Trust:
     def read(cls, stored: dict[str, Any] | None) -> "Trust":
         if not stored:
             return cls()
-        cuts, tuples = (
-            list(map(Cut._make, stored["cuts"])),
-            {name: tuple(stored[name]) for name in ("calibration", "remote")},
-        )
-        return (SeveralLabelsTrust if "cutoff" in stored else Trust)(**stored | tuples | {"cuts": cuts})
+        values = stored | {name: tuple(stored[name]) for name in ("calibration", "remote")}
+        trust = SeveralLabelsTrust(**values) if "cutoff" in stored else Trust(**values)
+        return replace(trust, cuts=list(map(Cut._make, stored["cuts"])))
 
     def suited(self, several: bool) -> "Trust":
         """Return the trust for rows with one label, or several. Of the other kind's, only the novelty still holds."""

@@ -114,7 +114,7 @@ class LinearPart(LeadingPart):
         draft.write_table("word_weights", pa.table(weights))
         draft.write_table("intercepts", pa.table({"label": favoured, "intercept": model.intercepts}))
         draft.write_table("vocabulary", pa.table({"word": words, "idf": model.idf}))
-        details = {"features": model.features, "text": self.rules.stored(), "language": self.language}
+        details: dict[str, Any] = {"features": model.features, "text": self.rules.stored(), "language": self.language}
         details |= {"several_labels": True, "trust": asdict(self.trust)} if model.several else {}
         return details | {"prior": self.class_shares.tolist()}
 

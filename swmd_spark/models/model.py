@@ -226,7 +226,7 @@ class Model:
             scores = [among(lists_to_matrix(batch[name], float), own, len(classes)) for name, own in numbers.items()]
             remote = np.asarray(batch["remoteness"]) if "remoteness" in batch.schema.names else np.zeros(len(batch))
             pooled = trust.calibrated(blend.probabilities(*scores), remote) if blend else scores[0]
-            (rows, count), unanswered = pooled.shape, ~pooled.any(axis=1)
+            (rows, count), unanswered = pooled.shape, np.asarray(~pooled.any(axis=1))
             offsets, keys = np.arange(rows + 1, dtype=np.int32) * count, classes.take(np.tile(np.arange(count), rows))
             chosen, confidence = trust.decide(pooled, remote)
             return {
