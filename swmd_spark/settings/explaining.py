@@ -1,4 +1,4 @@
-"""Options of `swmd explain` and `swmd report`."""
+"""Options of `swmd report`."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,6 @@ from swmd_spark.options import option
 from swmd_spark.settings.commands import ModelOptions
 
 MOST_SHOWN = 50
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExplainOptions(ModelOptions):
-    pairs: str | None = option(
-        "A table of left_id and right_id, both in --input. Default: each document and the neighbours that vote on it.",
-        default=None,
-        metavar="PAIRS",
-    )
 
 
 @dataclass(frozen=True, kw_only=True)

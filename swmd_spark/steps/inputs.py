@@ -316,7 +316,3 @@ def as_pairs(source: Source) -> Rows:
     """Return `left_id`, `right_id` and `problem`."""
     finder, remedy = ColumnFinder(source, "pairs"), "A list of pairs needs the columns left_id and right_id."
     return finder.rows({name: finder.single(name, remedy) for name in PAIR_COLUMNS})
-
-
-def read_pairs(engine: Engine, location: str) -> Rows:
-    return as_pairs(open_table(engine, "pairs", location, PAIR_COLUMNS))

@@ -17,7 +17,8 @@ from swmd_spark.engine.spark.hadoop import HadoopPlace
 from swmd_spark.errors import InputError
 from swmd_spark.files import delimited
 from swmd_spark.settings import limits
-from swmd_spark.steps.inputs import read_pairs
+from swmd_spark.steps.inputs import PAIR_COLUMNS, as_pairs
+from swmd_spark.steps.reading import open_table
 from tests.commands import write_parquet
 from tests.tables import lay_out, local_only, refusal, spark_only
 
@@ -286,7 +287,7 @@ def test_names_written_as_words(engine, read, tmp_path):
     lay_out(tmp_path, {"csv/a.csv": "Pairs\nLeft Id,Right Id\n1,2\n", "csv/b.csv": "leftId;right-id\n3;4\n"})
     write_parquet(tmp_path / "a.parquet", **{"Left ID": ["1", "3"], "RightId": ["2", "4"]})
     for name in ("csv", "a.parquet"):
-        pairs = read_pairs(engine, str(tmp_path / name)).first(9, ["left_id"])
+        pairs = as_pairs(open_table(engine, "pairs", str(tmp_path / name), PAIR_COLUMNS)).first(9, ["left_id"])
         assert (pairs["left_id"].to_pylist(), pairs["right_id"].to_pylist()) == (["1", "3"], ["2", "4"])
     assert read(lay_out(tmp_path, {"c.csv": "_id,text\n1,a\n"}), "id") == [("ca978112ca1bbdca",)]
 
