@@ -73,7 +73,7 @@ class Trust:
     def read(cls, stored: dict[str, Any] | None) -> "Trust":
         if not stored:
             return cls()
-        values = stored | {name: tuple(stored[name]) for name in ("calibration", "remote")}
+        values: dict[str, Any] = stored | {name: tuple(stored[name]) for name in ("calibration", "remote")}
         trust = SeveralLabelsTrust(**values) if "cutoff" in stored else Trust(**values)
         return replace(trust, cuts=list(map(Cut._make, stored["cuts"])))
 
