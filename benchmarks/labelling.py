@@ -31,7 +31,7 @@ from swmd_spark.progress import Progress
 from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.distance import DEFAULT_VECTORS
 from swmd_spark.steps.inputs import of_contents
-from swmd_spark.steps.search import voters
+from swmd_spark.steps.labels import voters
 from swmd_spark.text.vectors.encoder import embed, find_files
 
 FEW = ("banking77-10", "off-topic")

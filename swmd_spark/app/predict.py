@@ -8,7 +8,6 @@ from swmd_spark.errors import InputError
 from swmd_spark.files.output import Draft, Target
 from swmd_spark.files.saved import Saved
 from swmd_spark.models.classified import Classified
-from swmd_spark.models.matching import require_classes
 from swmd_spark.models.model import Model
 from swmd_spark.settings.commands import EvaluateOptions, ModelOptions, PredictOptions
 from swmd_spark.steps.tally import account
@@ -21,7 +20,7 @@ def find_model(job: Job, options: ModelOptions | PredictOptions) -> Saved:
 
 
 def open_model(job: Job, options: ModelOptions | PredictOptions) -> tuple[Saved, Model]:
-    require_classes(saved := find_model(job, options))
+    saved = find_model(job, options)
     model = Model.read(job.engine, saved, options.moved_vectors)
     return saved, model.with_search(exact=options.exact).measured(job.engine)
 
@@ -42,6 +41,7 @@ def score(job: Job, result: Classified) -> dict[str, Any]:
 def describe_scores(metrics: dict[str, Any]) -> str:
     errors = f"{metrics['errors']:,} of {metrics['rows']:,}"
     said = f"Error: {metrics['error']:.2%} ({errors}). Macro F1: {metrics['macro_f1']:.4f}."
+    said += f" Micro F1: {metrics['micro_f1']:.4f}." if "micro_f1" in metrics else ""
     if taken := metrics.get("accepted"):
         said += f" Accepted: {taken['share']:.1%}" + (f", with {taken['error']:.2%} wrong." if taken["rows"] else ".")
     return said

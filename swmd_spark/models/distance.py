@@ -276,8 +276,8 @@ class Distance:
         """Give documents that still have their `embedding` the context of this distance instead."""
         if "embedding" not in corpus.types:
             return corpus
-        rows = corpus.rows(engine).drop("context")
-        rows = self.context.coded(engine, rows) if self.context else rows.add(lambda _: {}, context=BYTES)
+        rows = corpus.rows(engine).add(lambda batch: {"context": pa.nulls(len(batch), BYTES)}, context=BYTES)
+        rows = self.context.coded(engine, rows) if self.context else rows
         return replace(corpus, documents=rows.drop("embedding"))
 
     def neighbors(self, engine: Engine, queries: Corpus, corpus: Corpus, settings: SearchSettings) -> search.Matches:

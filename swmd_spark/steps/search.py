@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F64, I64
-from swmd_spark.columns import DOUBLE, INT, Batch, Columns, Types, as_array, columns_of, in_order, lengths_of, positions
+from swmd_spark.arrays import I64
+from swmd_spark.columns import DOUBLE, INT, Batch, Columns, Types, columns_of, in_order, lengths_of
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.settings.distance import SearchSettings
@@ -104,12 +104,3 @@ def as_neighbors(matches: Matches, labelled: bool) -> Rows:
 def with_kept(neighbors: Rows, queries: Sequence[str] | None = None, corpus: Sequence[str] | None = None) -> Rows:
     """Give `neighbors/` a column for each that a side has kept, or for those of them that are named."""
     return spread_kept(spread_kept(neighbors, "query_kept", "query_", queries), "neighbor_kept", "neighbor_", corpus)
-
-
-def voters(neighbors: pa.Array | pa.ChunkedArray, classes: pa.Array) -> tuple[F64, I64]:
-    """Return lists of neighbours as a matrix of distances, padded with infinity, and one of class numbers."""
-    lengths, entries = lengths_of(neighbors), as_array(neighbors, neighbors.type).flatten()
-    filled = np.arange(lengths.max(initial=1)) < lengths[:, None]
-    distances, labels = np.full(filled.shape, np.inf), np.zeros(filled.shape, np.int64)
-    distances[filled], labels[filled] = entries.field("distance"), positions(entries.field("neighbor_label"), classes)
-    return distances, labels

@@ -88,7 +88,7 @@ class TrainingSet:
 
 def _documents(prepared: Prepared) -> Rows:
     rows = prepared.source.rows.where("reason", None)
-    return rows.select(*(name for name in rows.types if name in prepared.corpus.types or name == "embedding"))
+    return rows.select(*prepared.corpus.types, *["embedding"] * ("embedding" in rows.types))
 
 
 def embeddings_of(batch: Batch) -> F32 | None:
