@@ -20,6 +20,7 @@ from swmd_spark.options import Option, Settings, options_of
 from swmd_spark.settings import commands
 from swmd_spark.settings.commands import JobOptions
 from swmd_spark.settings.compare import CompareOptions
+from swmd_spark.settings.dedup import DedupOptions
 from swmd_spark.settings.explaining import ReportOptions
 from swmd_spark.settings.sparse import TrainSparseOptions
 
@@ -48,6 +49,7 @@ COMMANDS = {
     "distances": Command(commands.DistancesOptions, "distances:distances", "Write distances for listed or all pairs."),
     "neighbors": Command(commands.NeighborsOptions, "neighbors:neighbors", "Find each query's nearest documents."),
     "index": Command(commands.IndexOptions, "index:index", "Store a prepared corpus for searching, or add to one."),
+    "dedup": Command(DedupOptions, "dedup:dedup", "Drop the rows that repeat others, or another set."),
     "compare": Command(CompareOptions, "compare:compare", "Train, tune and score many methods on the same rows."),
     "pack": Command(commands.PackOptions, "pack:pack", "Pack this environment for spark-submit --archives."),
 }

@@ -1,7 +1,8 @@
-"""The models as scikit-learn estimators, and an index. They need no JVM, and share the commands' folders."""
+"""The models as scikit-learn estimators, an index, and de-duplication. They need no JVM."""
 
+from swmd_spark.local.dedup import deduplicate
 from swmd_spark.local.group_lasso import GroupLassoClassifier
 from swmd_spark.local.index import Index
 from swmd_spark.local.supervised_wmd import SupervisedWMD
 
-__all__ = ["GroupLassoClassifier", "Index", "SupervisedWMD"]
+__all__ = ["GroupLassoClassifier", "Index", "SupervisedWMD", "deduplicate"]

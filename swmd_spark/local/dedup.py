@@ -1,0 +1,70 @@
+"""`swmd dedup`, for texts in this process."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import effective_n_jobs
+
+from swmd_spark.arrays import I64
+from swmd_spark.columns import in_order
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.local import LocalEngine
+from swmd_spark.errors import InputError
+from swmd_spark.local.arguments import Texts, as_contents
+from swmd_spark.local.index import Table, _kept, _settings
+from swmd_spark.models.duplicates import find_duplicates
+from swmd_spark.options import options_of
+from swmd_spark.report.thresholds import threshold_page
+from swmd_spark.settings.dedup import DuplicateSettings
+from swmd_spark.steps.clusters import CLUSTER_COLUMNS
+from swmd_spark.steps.inputs import Input, of_contents
+from swmd_spark.wording import in_callers_terms
+
+_NAMES = {f"--{each.key}": each.name for each in options_of(DuplicateSettings)}
+
+
+@dataclass(frozen=True, eq=False)
+class Deduplicated:
+    kept: I64  # the places of the texts that stay
+    clusters: pd.DataFrame = field(repr=False)  # a row for each text, with `kept_in` and the `reason` of a reject
+    max_distance: float
+    page: str = field(repr=False)  # HTML, for choosing the threshold
+
+
+def deduplicate(
+    texts: Texts,
+    *,
+    columns: Table | None = None,
+    against: Texts | None = None,
+    against_columns: Table | None = None,
+    n_jobs: int = -1,
+    **options: Any,
+) -> Deduplicated:
+    """Find the texts that repeat an earlier one, or one of those `against`. A text's id is its place.
+
+    `options` are those of `swmd dedup`, such as `model`, `max_distance`, `prefer` and `within`. The last two name
+    `columns`, which may be a DataFrame.
+    """
+    with in_callers_terms(_NAMES) as progress, LocalEngine(progress, effective_n_jobs(n_jobs)) as engine:
+        lists = {name: options.pop(name, None) or () for name in ("prefer", "within")}
+        options |= {name: (value,) if isinstance(value, str) else tuple(value) for name, value in lists.items()}
+        settings: DuplicateSettings = _settings(DuplicateSettings, options)
+        if settings.only_against and against is None:
+            raise InputError("only_against needs another set of texts. Give it as against.")
+        preferred = [each.column for each in settings.preferences if each.column]
+        source = _read(engine, texts, "texts", columns, [*settings.within_names, *preferred])
+        other = None if against is None else _read(engine, against, "against", against_columns, settings.within_names)
+        found = find_duplicates(engine, source, other, settings)
+        table = in_order(found.rows.select(*CLUSTER_COLUMNS, "kept_in", "reason", "is_kept").collect(), ["id"])
+    kept, clusters = np.flatnonzero(table["is_kept"]), table.drop_columns("is_kept").to_pandas()
+    return Deduplicated(kept, clusters, found.facts["max_distance"], threshold_page(found, "the texts"))
+
+
+def _read(engine: Engine, texts: Texts, name: str, columns: Table | None, needed: Any) -> Input:
+    what, contents = "columns" if name == "texts" else f"{name}_columns", as_contents(texts, name)
+    if lacking := [each for each in needed if columns is None or each not in columns]:
+        raise InputError(f"{what} has no column {lacking[0]!r}. Add it, with a value for each text.")
+    chosen = None if columns is None else {each: columns[each] for each in needed}
+    return of_contents(engine, contents, casual=False, **_kept(chosen, len(contents), what))

@@ -1,0 +1,87 @@
+"""The options of `swmd dedup`."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from swmd_spark.errors import InputError
+from swmd_spark.options import option
+from swmd_spark.settings.commands import DistanceOptions, InputOptions, JobOptions, SkipOption
+from swmd_spark.settings.inputs import WithinOption
+
+DEFAULT_MAX_DISTANCE = 0.75  # measured by benchmarks/dedup.py
+
+
+class Preference(NamedTuple):
+    column: str | None  # or else the length of the text
+    highest: bool
+
+    @classmethod
+    def of(cls, rule: object) -> "Preference":
+        if rule in ("longest", "shortest"):
+            return cls(None, rule == "longest")
+        end, _, column = str(rule).partition(":")
+        if end not in ("min", "max") or not column:
+            raise InputError(f"--prefer takes longest, shortest, min:COLUMN or max:COLUMN, not {rule!r}.")
+        return cls(column, end == "max")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DuplicateSettings(DistanceOptions, WithinOption):
+    """Which rows are duplicates, and which of them is kept."""
+
+    model: str | None = option(
+        "Use this model's distance. Default: one with word weights from the input's document frequencies.",
+        default=None,
+        metavar="MODEL",
+    )
+    max_distance: float | None = option(
+        "Drop a row that is at most this far from a kept one. Default: the model's threshold; or else "
+        f"{DEFAULT_MAX_DISTANCE:g} for the default distance, and 0 for any other.",
+        default=None,
+        at_least=0,
+    )
+    prefer: tuple[str, ...] = option(
+        "Which duplicate to keep: longest, shortest, min:COLUMN or max:COLUMN. Give it again to break ties. Last comes "
+        "the lowest id.",
+        default=(),
+        metavar="RULE",
+    )
+    only_against: bool = option("Compare rows with the other set alone, and not with one another.", default=False)
+    ignore_negations: bool = option(
+        "Also merge texts that differ in their number of negations, such as not and never.", default=False
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self.preferences
+
+    @property
+    def preferences(self) -> list[Preference]:
+        return list(map(Preference.of, self.prefer))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DedupOptions(InputOptions, JobOptions, DuplicateSettings, SkipOption):
+    against: str | None = option("Also drop the rows that repeat one of these documents.", default=None, metavar="DOCS")
+    index: str | None = option("The same for an index, whose distance is then used.", default=None, metavar="INDEX")
+    against_where: str | None = option(
+        "A row filter on --against, or on an index's id, label and kept columns.", default=None, metavar="SQL"
+    )
+    before_batch: str | None = option(
+        "Leave out what the index got under this --batch, or under one that sorts after it.",
+        default=None,
+        metavar="NAME",
+    )
+    keep_columns: tuple[str, ...] = option(
+        "Columns to carry into clusters/. kept/ has them all.", default=(), metavar="A,B"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.against and self.index:
+            raise InputError("Give --against or --index, not both.")
+        if (self.only_against or self.against_where) and not (self.against or self.index):
+            flag = "--only-against" if self.only_against else "--against-where"
+            raise InputError(f"{flag} needs another set of documents. Name it with --against or --index.")
+        if self.before_batch and not self.index:
+            raise InputError("--before-batch filters an index. Filter --against with --against-where.")
