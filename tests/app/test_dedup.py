@@ -3,6 +3,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from swmd_spark.files.places import LocalPlace
+from swmd_spark.files.saved import Saved
+from swmd_spark.report.thresholds import marked
 from swmd_spark.steps import corpus as corpora
 from swmd_spark.steps import preference
 from tests.commands import write_parquet
@@ -106,6 +109,24 @@ def test_a_distance_with_no_measured_threshold_merges_only_equal_words(locally, 
         assert (summary["duplicates"]["dropped"], summary["duplicates"]["max_distance_from"]) == (1, "unmeasured")
         assert "No threshold has been measured" in summary["warnings"][-1]
         assert summary["duplicates"]["thresholds"][-1]["dropped"] > 10
+
+
+def test_a_model_from_pairs_brings_its_threshold(locally, tmp_path, test_set, vectors):
+    texts = pq.read_table(test_set)["text"].to_pylist()
+    copies = [f"{text} filler0" for text in texts]
+    pairs = {"left_text": texts * 2, "right_text": copies + texts[1:] + texts[:1], "label": [1] * 30 + [0] * 30}
+    model = locally("train", pairs=write_parquet(tmp_path / "pairs.parquet", **pairs), vectors=vectors, steps=1).folder
+    result = locally("dedup", input=write_parquet(tmp_path / "in.parquet", text=texts + copies), model=model)
+    facts, threshold = result.summary["duplicates"], Saved(LocalPlace(str(model)), "model").details["threshold"]
+    assert (facts["max_distance"], facts["max_distance_from"]) == (threshold, "model")
+    assert facts["dropped"] >= 25
+
+
+def test_the_page_shows_where_a_long_text_differs():
+    assert [piece.text for piece in marked("rain " * 900 + "Thanks, Ann", "rain") if piece.differs] == [
+        "Thanks,",
+        "Ann",
+    ]
 
 
 @pytest.mark.parametrize(("content", "kept"), [("", 0), ("id,text,shop\n", 0), ("id,text,shop\n1,,a\n", 1)])
