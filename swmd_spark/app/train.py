@@ -24,6 +24,12 @@ def _fit_and_write(
     return model, account([tally])
 
 
+def _micro_f1(job: Job) -> str:
+    """Say how several labels a row did on held-out rows, if there are several."""
+    found = job.facts.get("held_out_micro_f1")
+    return "" if found is None else f" Micro F1: {found:.4f}."
+
+
 def train(job: Job, options: TrainOptions) -> str:
     if not options.pairs and options.method != "idf":
         return _train_classifier(job, options)
@@ -52,7 +58,7 @@ def _train_classifier(job: Job, options: TrainOptions) -> str:
     )
     score = "No rows were held out." if error is None else f"Held-out error: {error:.2%}."
     kind = f"{options.method}, {len(model.classes)} classes, k = {facts['vote']['k']}"
-    lines = [f"Wrote a model ({kind}) to {target.place}. {score}"]
+    lines = [f"Wrote a model ({kind}) to {target.place}. {score}{_micro_f1(job)}"]
     if study := facts.get("tuning"):
         chosen = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in study["chosen"].items())
         lines.append(f"The best of {len(study['trials'])} trials had {chosen}.")
@@ -75,4 +81,4 @@ def train_sparse(job: Job, options: TrainSparseOptions) -> str:
     kept = f"keeps {words['kept']:,} of {words['total']:,} words ({words['share_kept']:.1%})."
     score = "" if error is None else f" Held-out error: {error:.2%}."
     wrote = f"Wrote a sparse model ({len(model.classes)} classes) to {target.place}."
-    return "\n".join([wrote, f"{Strengths(**job.facts['strengths'])} {kept}{score}", rows])
+    return "\n".join([wrote, f"{Strengths(**job.facts['strengths'])} {kept}{score}{_micro_f1(job)}", rows])

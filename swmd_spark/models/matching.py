@@ -16,7 +16,7 @@ def write_matching_model(draft: Draft, distance: Distance, threshold: float | No
 def require_classes(saved: Saved) -> None:
     if saved.kind == KIND:
         raise InputError(
-            f"The model {saved.place} was trained without labels, so it has a distance and no classes. Use it with "
+            f"The model {saved.place} has a distance and no classes, as it is from idf or pairs. Use it with "
             "distances, neighbors, index, dedup or --pairs. To label rows, train on labelled documents, or index them "
             "with this model and give `swmd predict --index`."
         )

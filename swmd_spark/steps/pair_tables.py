@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from swmd_spark.columns import DOUBLE, TEXT, Batch, Columns, columns_of, spelled
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import PROBLEM, Rows
+from swmd_spark.errors import InputError
 from swmd_spark.files import discovery
 from swmd_spark.settings.commands import PairsInput
 from swmd_spark.settings.inputs import ColumnSettings
@@ -55,6 +56,10 @@ def read_pair_table(engine: Engine, options: PairsInput, *, targets: bool = Fals
     expected = [*PAIR_COLUMNS * bool(options.input), *TEXT_COLUMNS, *[label.lower(), "score"] * targets]
     finder = ColumnFinder(open_table(engine, "pairs", location, expected), "pairs")
     has_texts = any(map(finder.has, TEXT_COLUMNS))
+    if not options.input and not has_texts and any(map(finder.has, PAIR_COLUMNS)):
+        raise InputError(
+            "--pairs has ids and no texts. Name the documents with --input, or add left_text and right_text."
+        )
     by_ids = bool(options.input) and (all(map(finder.has, PAIR_COLUMNS)) or not has_texts)
     names = {name: name for name in (PAIR_COLUMNS if by_ids else TEXT_COLUMNS)}
     if not by_ids and (id_column or finder.has("id")):

@@ -189,7 +189,7 @@ def test_labels_are_read_as_people_spell_them(label, spellings):
         ("train", {}, {"label_column": "verdict"}, "no column 'verdict'"),
         ("evaluate", {}, {}, "no label or score"),
         ("distances", {"id": [1, 1]}, {}, "more than one row with the id"),
-        ("distances", {"left_text": None, "right_text": None, "left_id": [1, 2]}, {}, "with --input"),
+        ("distances", {"left_text": None, "right_text": None, "left_id": [1, 2]}, {}, "has ids and no texts"),
         ("distances", {}, {"input": "other.csv"}, "Leave out --input"),
     ],
 )
