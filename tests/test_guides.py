@@ -23,7 +23,9 @@ def write_csv(name, rows):
 
 def tickets(count, seed):
     rows = topic_documents(count, seed).to_pylist()
-    return [row | {"customer": f"customer-{at % 4}"} for at, row in enumerate(rows)]
+    return [
+        row | {"customer": f"customer-{at % 4}", "split": "train" if at % 5 else "test"} for at, row in enumerate(rows)
+    ]
 
 
 def write_files():
@@ -38,7 +40,8 @@ def write_files():
         label = "same" if one["label"] == other["label"] else "different"
         pairs.append({"left_text": one["text"], "right_text": other["text"], "label": label})
         tags = "|".join(sorted({one["label"], other["label"]}))
-        tagged.append({"id": one["id"], "text": f"{one['text']} {other['text']}", "label": tags})
+        split = "train" if at % 5 else "test"
+        tagged.append({"id": one["id"], "split": split, "text": f"{one['text']} {other['text']}", "label": tags})
     write_csv("pairs.csv", pairs)
     write_csv("tagged.csv", tagged)
 
