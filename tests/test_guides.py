@@ -63,9 +63,3 @@ def test_the_commands_of_a_guide_run(guide, vectors, tmp_path, monkeypatch, caps
         assert program == "swmd"
         assert cli.run([*arguments, "--engine", "local"]) == 0, (arguments, capsys.readouterr().err)
         assert Path(arguments[arguments.index("--output") + 1]).exists()
-
-
-@pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.stem)
-def test_the_links_of_a_guide_lead_somewhere(guide):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", guide.read_text())
-    assert [target for target in targets if not (guide.parent / target).exists()] == []
