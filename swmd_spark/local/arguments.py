@@ -1,20 +1,24 @@
-"""Check the X and y of a scikit-learn call."""
+"""Check the arguments of a call from Python: texts, labels, columns and options."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from swmd_spark.columns import as_lists
-from swmd_spark.errors import InputError
+from swmd_spark.columns import TEXT, as_array, as_lists
+from swmd_spark.errors import InputError, suggest
+from swmd_spark.files.parquet import spark_type
 from swmd_spark.files.places import scheme_of
+from swmd_spark.options import options_of
+from swmd_spark.steps.kept import KEPT, RENAMED, STANDARD, as_kept
 from swmd_spark.steps.labels import as_sets
 from swmd_spark.text.contents import Content, excess
 
 Texts = Iterable[Content]
+Table = Mapping[str, Any]  # of columns, by name; a DataFrame will do
 Location = str | os.PathLike[str]
 
 
@@ -83,3 +87,44 @@ def _in_one_type(labels: Any) -> tuple[np.dtype, pa.Array]:
     except (pa.ArrowException, OverflowError):
         kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
         raise InputError(f"y must be all texts, all numbers or all booleans, not {kinds}. Convert it.") from None
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def as_settings(group: Any, values: Mapping[str, Any]) -> Any:
+    names = [each.name for each in options_of(group)]
+    if unknown := next((name for name in values if name not in names), None):
+        raise InputError(f"There is no option {unknown}.{suggest(unknown, names)}")
+    return group(**{name: plain(value) for name, value in values.items()})
+
+
+def as_column(values: Any, rows: int | None, name: str) -> pa.Array:
+    try:
+        if isinstance(values, str | bytes):
+            raise TypeError("it is one text")
+        column = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
+        column = as_array(column, TEXT if pa.types.is_null(column.type) else spark_type(column.type))
+    except (pa.ArrowException, TypeError, OverflowError) as error:
+        raise InputError(f"{name} must be a list of values of one type, but {error}.") from None
+    if rows is not None and len(column) != rows:
+        raise InputError(f"{name} must have a value for each of the {rows:,} texts, and has {len(column):,}.")
+    return column
+
+
+def kept_columns(columns: Table | None, rows: int, what: str) -> dict[str, pa.Array]:
+    names = [] if columns is None else list(columns)
+    if len({str(name).lower() for name in names}) < len(names):
+        raise InputError(f"Two names of {what} differ only in letter case. Rename one.")
+    if columns is None or not names:
+        return {}
+    taken = STANDARD if what == "columns" else ()
+    fields = (RENAMED * (str(name).lower() in taken) + str(name) for name in names)
+    return {
+        KEPT: as_kept({f: as_column(columns[n], rows, f"{what}[{n!r}]") for f, n in zip(fields, names, strict=True)})
+    }

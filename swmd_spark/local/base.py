@@ -1,7 +1,6 @@
 """What the scikit-learn estimators share: parameters from the options, checked inputs, and model folders."""
 
 import dataclasses
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -23,7 +22,7 @@ from swmd_spark.files.saved import Saved
 from swmd_spark.learning.scores import is_wrong
 from swmd_spark.learning.targets import are_flags, targets_of
 from swmd_spark.learning.trust import threshold
-from swmd_spark.local.arguments import Location, Texts, as_contents, as_labels, on_disk
+from swmd_spark.local.arguments import Location, Texts, as_contents, as_labels, on_disk, plain
 from swmd_spark.models.classified import Classified
 from swmd_spark.models.model import Model
 from swmd_spark.models.part import Recipe
@@ -98,7 +97,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """
         check_is_fitted(self)
         with self._engine() as engine:
-            wanted = AcceptingOption(max_error=_plain(max_error)).max_error
+            wanted = AcceptingOption(max_error=plain(max_error)).max_error
             self._recorded = self._recorded.measured(engine)
         answers = self._answers(X)
         frame = answers.select(["prediction", "confidence", "novelty", "reason"]).to_pandas()
@@ -180,7 +179,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _values(self) -> dict[str, Any]:
         """Return the parameters in plain types. A grid may hold NumPy's numbers, and paths."""
-        return {name: _plain(value) for name, value in self.get_params().items()}
+        return {name: plain(value) for name, value in self.get_params().items()}
 
     def _settings(self, group: type[S], **instead: Any) -> S:
         """Stop words, which may be a list here, are left to `_stop_words`."""
@@ -188,12 +187,4 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     @property
     def _stop_words(self) -> Any:
-        return _plain(self.stop_words)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, set | frozenset):
-        return sorted(value)
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+        return plain(self.stop_words)

@@ -12,8 +12,7 @@ from swmd_spark.columns import in_order
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
-from swmd_spark.local.arguments import Texts, as_contents
-from swmd_spark.local.index import Table, _kept, _settings
+from swmd_spark.local.arguments import Table, Texts, as_contents, as_settings, kept_columns
 from swmd_spark.models.duplicates import find_duplicates
 from swmd_spark.options import options_of
 from swmd_spark.report.thresholds import threshold_page
@@ -50,7 +49,7 @@ def deduplicate(
     with in_callers_terms(_NAMES) as progress, LocalEngine(progress, effective_n_jobs(n_jobs)) as engine:
         lists = {name: options.pop(name, None) or () for name in ("prefer", "within")}
         options |= {name: (value,) if isinstance(value, str) else tuple(value) for name, value in lists.items()}
-        settings: DuplicateSettings = _settings(DuplicateSettings, options)
+        settings: DuplicateSettings = as_settings(DuplicateSettings, options)
         if settings.only_against and against is None:
             raise InputError("only_against needs another set of texts. Give it as against.")
         preferred = [each.column for each in settings.preferences if each.column]
@@ -67,4 +66,4 @@ def _read(engine: Engine, texts: Texts, name: str, columns: Table | None, needed
     if lacking := [each for each in needed if columns is None or each not in columns]:
         raise InputError(f"{what} has no column {lacking[0]!r}. Add it, with a value for each text.")
     chosen = None if columns is None else {each: columns[each] for each in needed}
-    return of_contents(engine, contents, casual=False, **_kept(chosen, len(contents), what))
+    return of_contents(engine, contents, casual=False, **kept_columns(chosen, len(contents), what))

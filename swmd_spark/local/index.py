@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
@@ -11,15 +11,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from joblib import effective_n_jobs
 
-from swmd_spark.columns import TEXT, as_array, in_order
+from swmd_spark.columns import TEXT, in_order
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
-from swmd_spark.errors import InputError, suggest
+from swmd_spark.errors import InputError
 from swmd_spark.files.output import Draft, Target
-from swmd_spark.files.parquet import spark_type
 from swmd_spark.files.places import LocalPlace, Place
 from swmd_spark.kernels import warming
-from swmd_spark.local.arguments import Location, Texts, as_contents, on_disk
+from swmd_spark.local.arguments import (
+    Location,
+    Table,
+    Texts,
+    as_column,
+    as_contents,
+    as_settings,
+    kept_columns,
+    on_disk,
+)
 from swmd_spark.models import index as stored
 from swmd_spark.models import index_changes
 from swmd_spark.models.index_changes import Changed
@@ -28,11 +36,8 @@ from swmd_spark.settings.commands import DistanceOptions
 from swmd_spark.settings.distance import SearchSettings
 from swmd_spark.steps.corpus import Corpus
 from swmd_spark.steps.inputs import Input, of_contents
-from swmd_spark.steps.kept import KEPT, RENAMED, STANDARD, as_kept
 from swmd_spark.steps.tally import Tally, summary_of, write_rejects
 from swmd_spark.wording import in_callers_terms
-
-Table = Mapping[str, Any]  # of columns, by name; a DataFrame will do
 
 _NAMES = {f"--{each.key}": each.name for each in (*options_of(DistanceOptions), *options_of(SearchSettings))} | {
     "--input": "texts",
@@ -90,7 +95,7 @@ class Index:
         """Write an index, and open it. `distance` has options of `swmd index`, such as `model` or `vectors`."""
         place = LocalPlace(on_disk(path))
         with _engine(effective_n_jobs(n_jobs)) as engine:
-            options = _settings(DistanceOptions, distance)
+            options = as_settings(DistanceOptions, distance)
             inputs = [LocalPlace(each) for each in (options.model, options.vectors) if each]
             target = Target(place, overwrite=overwrite, inputs=[each for each in inputs if each.exists()])
             source, writer = (
@@ -127,9 +132,11 @@ class Index:
         with self._engine() as engine:
             if unfit := {"exclude_self", "recall"} & settings.keys():
                 raise InputError(f"{min(unfit)} is only for `swmd neighbors`. Leave it out.")
-            wanted = _settings(SearchSettings, settings | {"k": k})
+            wanted = as_settings(SearchSettings, settings | {"k": k})
             corpus = state.corpus(where, before_batch).within(list(within) if within is not None else ())
-            source = of_contents(engine, contents, **_kept(_repeated(within, len(contents)), len(contents), "within"))
+            source = of_contents(
+                engine, contents, **kept_columns(_repeated(within, len(contents)), len(contents), "within")
+            )
             distance, (prepared,) = state.index.distance.prepare(engine, [source])
             asking = dataclasses.replace(prepared.corpus, documents=prepared.source.rows)
             rows = distance.neighbors(engine, asking, corpus, wanted).rows.select("id", "neighbors").collect()
@@ -162,7 +169,7 @@ class Index:
 
     def delete(self, ids: Sequence[Any]) -> dict[str, int]:
         """Take documents out of every later search. They stay on disk until `compact`."""
-        values = _column(ids, None, "ids").drop_null()
+        values = as_column(ids, None, "ids").drop_null()
         table = pa.table({"id": values} | dict.fromkeys(("reason", "detail"), pa.nulls(len(values), TEXT)))
         with self._engine() as engine:
             return self._change(engine, functools.partial(index_changes.delete, ids=engine.table(table)))
@@ -234,30 +241,6 @@ def _engine(threads: int) -> Iterator[Engine]:
         yield engine
 
 
-def _settings(group: Any, values: Mapping[str, Any]) -> Any:
-    names = [each.name for each in options_of(group)]
-    if unknown := next((name for name in values if name not in names), None):
-        raise InputError(f"There is no option {unknown}.{suggest(unknown, names)}")
-    return group(**{name: _plain(value) for name, value in values.items()})
-
-
-def _plain(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value.item() if hasattr(value, "item") else value
-
-
-def _column(values: Any, rows: int | None, name: str) -> pa.Array:
-    try:
-        if isinstance(values, str | bytes):
-            raise TypeError("it is one text")
-        column = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
-        column = as_array(column, TEXT if pa.types.is_null(column.type) else spark_type(column.type))
-    except (pa.ArrowException, TypeError, OverflowError) as error:
-        raise InputError(f"{name} must be a list of values of one type, but {error}.") from None
-    if rows is not None and len(column) != rows:
-        raise InputError(f"{name} must have a value for each of the {rows:,} texts, and has {len(column):,}.")
-    return column
-
-
 def _repeated(within: Table | None, rows: int) -> Table | None:
     def is_single(value: Any) -> bool:
         return isinstance(value, str | bytes) or not hasattr(value, "__len__")
@@ -267,26 +250,15 @@ def _repeated(within: Table | None, rows: int) -> Table | None:
     return {name: [within[name]] * rows if is_single(within[name]) else within[name] for name in within}
 
 
-def _kept(columns: Table | None, rows: int, what: str) -> dict[str, pa.Array]:
-    names = [] if columns is None else list(columns)
-    if len({str(name).lower() for name in names}) < len(names):
-        raise InputError(f"Two names of {what} differ only in letter case. Rename one.")
-    if columns is None or not names:
-        return {}
-    taken = STANDARD if what == "columns" else ()
-    fields = (RENAMED * (str(name).lower() in taken) + str(name) for name in names)
-    return {KEPT: as_kept({f: _column(columns[n], rows, f"{what}[{n!r}]") for f, n in zip(fields, names, strict=True)})}
-
-
 def _documents(engine: Engine, texts: Texts, ids: Any, labels: Any, columns: Table | None) -> Input:
     contents = as_contents(texts, "texts")
-    singles = {"id": _column(ids, len(contents), "ids")}
-    singles |= {} if labels is None else {"label": _column(labels, len(contents), "labels")}
+    singles = {"id": as_column(ids, len(contents), "ids")}
+    singles |= {} if labels is None else {"label": as_column(labels, len(contents), "labels")}
     if nested := [name for name, values in singles.items() if pa.types.is_nested(values.type)]:
         raise InputError(f"{nested[0]}s must be single values, not {singles[nested[0]].type}.")
     if singles["id"].null_count or pc.count_distinct(singles["id"]).as_py() < len(contents):
         raise InputError("ids must all be there, and differ from one another. Give each text its own.")
-    return of_contents(engine, contents, casual=False, **singles, **_kept(columns, len(contents), "columns"))
+    return of_contents(engine, contents, casual=False, **singles, **kept_columns(columns, len(contents), "columns"))
 
 
 def _counts(engine: Engine, done: Changed | None) -> dict[str, int]:

@@ -16,7 +16,7 @@ _ENGLISH = """
 @functools.cache
 def _negations() -> frozenset[str]:
     """Those of every language, since a table may mix them. A false alarm only keeps a row."""
-    others = (word for _, *words in stop_words._lines("negations.txt") for word in words)
+    others = (word for _, *words in stop_words.packaged_lines("negations.txt") for word in words)
     return stop_words.of_entries([*_ENGLISH.split(), *others], version=2)
 
 

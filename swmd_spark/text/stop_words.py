@@ -14,14 +14,14 @@ _KEPT_IN_ENGLISH = """
 """
 
 
-def _lines(name: str) -> list[list[str]]:
+def packaged_lines(name: str) -> list[list[str]]:
     return [line.split() for line in resources.files(__package__).joinpath(name).read_text("utf-8").splitlines()]
 
 
 @functools.cache
 def function_words() -> frozenset[str]:
     """Return the English function words, negations and question words included."""
-    return frozenset(word for line in _lines("english_stop_words.txt") for word in line)
+    return frozenset(word for line in packaged_lines("english_stop_words.txt") for word in line)
 
 
 def languages() -> dict[str, str]:
@@ -41,7 +41,7 @@ def library_words(language: str) -> list[str]:
 def of_language(language: str, version: int) -> frozenset[str]:
     if language == "english":
         return function_words().difference(_KEPT_IN_ENGLISH.split() if version > 1 else ())
-    negations = [word for name, *words in _lines("negations.txt") if name == language for word in words]
+    negations = [word for name, *words in packaged_lines("negations.txt") if name == language for word in words]
     return of_entries(library_words(language), version) - of_entries(negations, version)
 
 
