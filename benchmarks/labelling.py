@@ -78,20 +78,19 @@ def tuned(estimator: Any, strengths: Sequence[float], features: Any, rows: pd.Da
 
 
 def by_svm(train: pd.DataFrame, test: pd.DataFrame, by_characters: bool) -> Answers:
-    terms = {"analyzer": "char", "ngram_range": (1, 3)} if by_characters else {"token_pattern": r"\w+|[^\w\s]"}
-    tfidf = TfidfVectorizer(sublinear_tf=True, **terms)
-    model = tuned(LinearSVC(), (0.1, 0.3, 1, 3), tfidf.fit_transform(train.text), train, "accuracy")
+    """The folds also choose between single words, and words with their pairs."""
+    words = [{"token_pattern": r"\w+|[^\w\s]", "ngram_range": (1, most)} for most in (1, 2)]
+    choices = [{"analyzer": "char", "ngram_range": (1, most)} for most in (2, 3)] if by_characters else words
+    fits = [
+        (tfidf, tuned(LinearSVC(), (0.1, 0.3, 1, 3), tfidf.fit_transform(train.text), train, "accuracy"))
+        for tfidf in (TfidfVectorizer(sublinear_tf=True, **terms) for terms in choices)
+    ]
+    tfidf, model = max(fits, key=lambda fit: fit[1].best_score_)
     return Answers(model.predict(tfidf.transform(test.text)))
 
 
-def log_likelihood(model: LogisticRegression, features: F32, labels: pd.Series) -> float:
-    """A fold of a few rows need not have every class."""
-    own = labels.to_numpy()[:, None] == model.classes_
-    return np.log((model.predict_proba(features) * own).sum(axis=1) + 1e-9).mean()
-
-
 def by_encoder(train: pd.DataFrame, embeddings: F32, queries: F32) -> Answers:
-    model = tuned(LogisticRegression(max_iter=300), (1, 10, 100, 1000), embeddings, train, log_likelihood)
+    model = tuned(LogisticRegression(max_iter=300), (1, 3, 10, 30, 100, 300), embeddings, train, "accuracy")
     confidences = model.predict_proba(queries).max(axis=1)
     return Answers(model.predict(queries), confidences, novelty=-(queries @ embeddings.T).max(axis=1))
 

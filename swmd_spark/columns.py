@@ -124,6 +124,8 @@ def spelled(values: pa.Array | pa.ChunkedArray) -> pa.Array:
         values = values.cast(pa.timestamp(values.type.unit))
     if pa.types.is_floating(values.type) or pa.types.is_timestamp(values.type):
         return pa.array([None if value is None else str(value) for value in values.to_pylist()], TEXT)
+    if pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
+        return pa.array([value and value.decode(errors="backslashreplace") for value in values.to_pylist()], TEXT)
     return as_array(values, TEXT)
 
 

@@ -18,7 +18,7 @@ from swmd_spark.files.output import SUMMARY, Draft
 from swmd_spark.files.parquet import read_table
 from swmd_spark.files.places import Place
 from swmd_spark.report.page import PAGE
-from swmd_spark.settings.commands import DemoOptions, JobOptions, NeighborsOptions, PredictOptions, TrainOptions
+from swmd_spark.settings.commands import DemoOptions, EvaluateOptions, JobOptions, NeighborsOptions, TrainOptions
 from swmd_spark.settings.distance import TextSettings
 from swmd_spark.settings.explaining import ReportOptions
 
@@ -45,12 +45,16 @@ def _run_steps(job: Job, folder: Place, options: DemoOptions) -> None:
         return str(folder / name)
 
     documents, text = at("documents"), asdict(options.only(TextSettings))
-    for method, model, title in (("wmd", "plain", "plain WMD"), ("swmd", "learned", "the learned distance")):
+    plain = text | {"context": "none", "context_weight": None}
+    for method, model, title, own in (
+        ("wmd", "plain", "plain WMD", plain),
+        ("swmd", "learned", "the learned distance", text),
+    ):
         fit = TrainOptions(
-            input=documents, where=_TRAIN, output=at(f"{model}-model"), method=method, seed=options.seed, **text
+            input=documents, where=_TRAIN, output=at(f"{model}-model"), method=method, seed=options.seed, **own
         )
         _step(job, f"swmd train --method {method}", train, fit)
-        score = PredictOptions(input=documents, where=_TEST, model=fit.output, output=at(f"{model}-scores"))
+        score = EvaluateOptions(input=documents, where=_TEST, model=fit.output, output=at(f"{model}-scores"))
         _step(job, f"swmd evaluate, for {title}", evaluate, score)
     sides: dict[str, Any] = {"queries": documents, "queries_where": _TEST, "corpus": documents, "corpus_where": _TRAIN}
     _step(

@@ -4,6 +4,8 @@ z is held as a *code*: a byte for each component. Gaps between codes are whole n
 gives them exactly. Equal texts therefore cost 0, and a pair has the same bits in whichever product it stands.
 """
 
+import hashlib
+
 import numpy as np
 
 from swmd_spark.arrays import F32, F64, I8
@@ -13,7 +15,7 @@ _TYPICAL = 25  # a code's root mean square, which leaves room for components of 
 
 def squared_length(width: int) -> float:
     """Return that of a code, before rounding."""
-    return float(_TYPICAL**2 * max(width, 1))
+    return float(max(_TYPICAL**2 * width, 127**2))
 
 
 def unit_rows(matrix: np.ndarray) -> np.ndarray:
@@ -21,8 +23,18 @@ def unit_rows(matrix: np.ndarray) -> np.ndarray:
 
 
 def as_codes(embeddings: F32 | F64) -> I8:
-    scaled = unit_rows(embeddings.astype(np.float64)) * squared_length(embeddings.shape[1]) ** 0.5
+    scaled = _evened(unit_rows(embeddings.astype(np.float64))) * squared_length(embeddings.shape[1]) ** 0.5
     return np.rint(scaled).clip(-127, 127).astype(np.int8)
+
+
+def _evened(rows: F64) -> F64:
+    """Turn all rows by one rotation that looks random: fixed signs, and then Hartley's transform.
+
+    Gaps stay as they were. The few huge components that some encoders have, which a byte would cut, are spread out.
+    """
+    bytes_ = np.frombuffer(hashlib.shake_128().digest(rows.shape[1]), np.uint8)
+    spectra = np.fft.fft(np.where(bytes_ & 1, rows, -rows), norm="ortho")
+    return spectra.real - spectra.imag
 
 
 def squared_gaps(left: I8, right: I8) -> F32:

@@ -3,7 +3,7 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
-from swmd_spark.app import cli
+from swmd_spark.app import cli, neighbors
 from swmd_spark.app.job import Job
 from swmd_spark.engine.base import Engine
 from swmd_spark.files import scratch
@@ -217,7 +217,7 @@ def test_a_compaction_takes_in_a_change_that_beat_it(locally, tmp_path, index, m
     assert found(locally, index, tmp_path) == {1: 0}
 
 
-@pytest.mark.parametrize(("owner", "moment"), [(Saved, "parts"), (Distance, "neighbors")])
+@pytest.mark.parametrize(("owner", "moment"), [(Saved, "parts"), (neighbors, "search_with_quality")])
 @pytest.mark.slow_on_spark
 def test_a_search_outlasts_a_compaction_or_a_new_index(request, tmp_path, index, sky, monkeypatch, owner, moment):
     run = request.getfixturevalue("on_spark" if request.config.getoption("--both-engines") else "locally")

@@ -114,7 +114,8 @@ def test_a_linear_part_is_trained_saved_and_explained_under_the_rules(tmp_path, 
     sparse = GroupLassoClassifier(l1=0, l2=0.1, group_strength=0.01, **options)
     for name, model in [("sparse", sparse), ("blend", SupervisedWMD(method="blend", steps=1, **raw, **options))]:
         model.fit(texts, labels).save(tmp_path / name)
-        assert set(type(model).load(tmp_path / name).explain("Team won't. T-shirt 😍").contributions["word"]) == words
+        explained = type(model).load(tmp_path / name).explain("Team won't. T-shirt 😍").contributions["word"]
+        assert {word for pair in explained for word in pair.split()} == words
 
 
 @pytest.mark.download

@@ -3,7 +3,7 @@ import pytest
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.progress import Progress
-from swmd_spark.settings.inputs import ColumnSettings
+from swmd_spark.settings.inputs import ReadSettings
 from swmd_spark.steps.inputs import read_documents
 
 
@@ -17,7 +17,7 @@ def engine(request):
 @pytest.fixture
 def read(engine):
     def rows(location, *columns, where=None, **settings):
-        found = read_documents(engine, "input", str(location), where, ColumnSettings(**settings)).rows
+        found = read_documents(engine, "input", str(location), where, ReadSettings(**settings)).rows
         table = found.select(*columns or ("id", "label", "content")).collect()
         return sorted(zip(*table.to_pydict().values(), strict=True), key=str)
 

@@ -82,7 +82,12 @@ LAYOUTS = {
     ),
 }
 ADDED_TABLES = ("held_out", "words", "context_projection", "embedding_weights")
-ADDED_COLUMNS = {"documents": ", context binary", "flows": ", context_cost double", "predictions": ", novelty double"}
+ADDED_COLUMNS = {
+    "documents": ", context binary",
+    "flows": ", context_cost double",
+    "label_errors": ", label_probability double",
+    "predictions": ", novelty double",
+}
 
 
 def spelled(kind):

@@ -53,16 +53,16 @@ def test_the_blend_and_its_sparse_part(shop):
 def test_a_blend_with_context_and_its_record_of_held_out_rows(locally, at_home):
     found = locally("predict", model=SAMPLES / "context-model", input=at_home, max_error=0.1)
     assert found.rows("predictions", "id", "prediction", "accepted", "confidence", "novelty") == [
-        (1, "wear", False, pytest.approx(0.79339, abs=1e-3), pytest.approx(0.9538, abs=5e-3)),
-        (2, "eat", True, pytest.approx(0.90925, abs=1e-3), 0),
+        (1, "wear", True, pytest.approx(0.98676, abs=1e-3), pytest.approx(0.9217, abs=5e-3)),
+        (2, "eat", True, pytest.approx(1, abs=1e-3), pytest.approx(0.5696, abs=5e-3)),
     ]
 
 
 def test_a_mapped_index_with_context_a_kept_column_and_deleted_rows(locally, at_home):
     found = locally("neighbors", index=SAMPLES / "changed-index", queries=at_home, k=1)
     assert found.rows("neighbors", "neighbor_id", "neighbor_shop", "distance") == [
-        (63, "south", pytest.approx(0.46164, abs=1e-3)),
-        (67, "south", pytest.approx(0, abs=1e-4)),
+        (54, "north", pytest.approx(0.29237, abs=1e-3)),
+        (72, "north", pytest.approx(0.17318, abs=1e-3)),
     ]
 
 

@@ -11,7 +11,7 @@ from swmd_spark.kernels.costs import centroids
 from swmd_spark.settings.distance import CentroidSearch, SearchSettings
 from swmd_spark.transport import lists as inverted
 from swmd_spark.transport import near_words, routes, tables
-from swmd_spark.transport.context import as_codes
+from swmd_spark.transport.context import as_codes, squared_gaps, squared_length, unit_rows
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.search import nearest
 from swmd_spark.transport.searchable import Searchable
@@ -179,3 +179,13 @@ def test_an_empty_side_finds_nothing(sizes):
     for within in (None, tuple(np.zeros(size, np.int64) for size in sizes)):
         for wanted in (SearchSettings(), CentroidSearch(k=1, centroids=2)):
             assert not len(nearest(metric, *sides, wanted, within=within).query)
+
+
+@pytest.mark.parametrize("width", [7, 64, 384, 768])
+def test_codes_keep_the_gaps_of_embeddings_with_huge_components_or_a_common_offset(width):
+    random = np.random.default_rng(width)
+    plain = random.normal(size=(10, width))
+    embeddings = np.vstack([plain, plain + 3, plain + width**0.5 * np.eye(10, width), np.eye(5, width)])
+    codes, unit = as_codes(embeddings), unit_rows(embeddings)
+    found = squared_gaps(codes, codes) / squared_length(width)
+    assert found == pytest.approx(2 - 2 * unit @ unit.T, rel=0.02, abs=0.02)

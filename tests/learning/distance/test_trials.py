@@ -30,8 +30,8 @@ def test_tuning_keeps_the_best_trial_and_starts_from_the_untuned_model():
     settings = TrainingSettings(steps=2, patience=0, candidates=20, epsilon=0.2)
     study = trials.tune(fit, settings, Budget(tune_trials=4), no_update)
     losses = [trial.loss for trial in study.trials]
-    assert losses[0] == brier_score(*fit(settings)[1][1:])
-    assert brier_score(*study.result[1][1:]) == min(losses) < max(losses)
+    assert losses[0] == brier_score(*fit(settings)[1][1:3])
+    assert brier_score(*study.result[1][1:3]) == min(losses) < max(losses)
 
 
 @pytest.mark.parametrize(
