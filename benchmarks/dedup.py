@@ -24,7 +24,7 @@ from swmd_spark.arrays import F32, F64, Mask
 from swmd_spark.columns import bytes_to_matrix
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.local import deduplicate
-from swmd_spark.models.distance import Distance
+from swmd_spark.models.duplicates import plain_for_copies
 from swmd_spark.models.idf import learn_idf
 from swmd_spark.progress import Progress
 from swmd_spark.settings.distance import (
@@ -61,7 +61,7 @@ class Encoder:
 def our_distances(sample: Planted) -> tuple[F64, F32]:
     """Return distances from all texts to the originals, finite only for the pairs that count; and the embeddings."""
     engine, count = LocalEngine(Progress(), 1), len(sample.labels)
-    plain, (prepared,) = Distance.plain(engine, TextSettings(), learning=True).prepare(
+    plain, (prepared,) = plain_for_copies(engine, TextSettings()).prepare(
         engine, [of_contents(engine, sample.texts)], keep=["embedding"]
     )
     metric = learn_idf(engine, plain, prepared.corpus, context_weight=DEFAULT_CONTEXT_WEIGHT).metric

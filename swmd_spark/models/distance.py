@@ -35,6 +35,7 @@ from swmd_spark.steps.tally import with_unique_ids
 from swmd_spark.steps.vectors import look_up_on, open_vectors, reopen_vectors
 from swmd_spark.text.coverage import check_coverage, coverage_of
 from swmd_spark.text.language import check_language
+from swmd_spark.text.letters import letter_vectors
 from swmd_spark.text.lexicon import Lexicon, Numbering, TextRules
 from swmd_spark.text.vectors.source import Found, Placing, VectorSource
 from swmd_spark.transport import solving
@@ -96,7 +97,8 @@ class Distance:
             lists_to_matrix(saved.table("projection")["vector"]),
             saved.table("word_weights")["weight"],
         )
-        return cls(lexicon, Parameters(projection, np.array(weights, np.float32)), context=Context.read(saved))
+        parameters = Parameters(projection, np.array(weights, np.float32), details.get("spelling", 0.0))
+        return cls(lexicon, parameters, context=Context.read(saved))
 
     def reopened(self, engine: Engine, owner: str, moved: str | None = None) -> "Distance":
         """Open the source again, at the place where it was last found or else where it has `moved` to."""
@@ -125,6 +127,7 @@ class Distance:
             rows = np.arange(len(parameters.projection), dtype=np.int32)
             draft.write_table("projection", pa.table({"row": rows, "vector": matrix_to_lists(parameters.projection)}))
         details = {"learned": parameters is not None, "vectors": lexicon.provenance, "text": lexicon.rules.stored()}
+        details |= {"spelling": self.spelling} if self.spelling else {}
         return details | ({"context": self.context.write(draft)} if self.context else {})
 
     def write_added(self, draft: Draft) -> None:
@@ -143,6 +146,7 @@ class Distance:
         if self.parameters is not None:
             digest.update(self.parameters.projection.tobytes() + self.parameters.weights.tobytes())
             digest.update("\0".join(self.lexicon.words[: len(self.parameters.weights)]).encode())
+        digest.update(repr(self.spelling).encode() if self.spelling else b"")
         digest.update(self.context.identity() if self.context else b"")
         return digest.hexdigest()
 
@@ -171,8 +175,12 @@ class Distance:
     @functools.cached_property
     def metric(self) -> Metric:
         if self.origin is None:
-            return self._metric_of(self.lexicon.vectors, 0)
-        return self.origin.metric.joined(self._metric_of(self.added.vectors, len(self.lexicon.words)))
+            return self._metric_of(self.lexicon.words, self.lexicon.vectors, 0)
+        return self.origin.metric.joined(self._metric_of(*self.added, len(self.lexicon.words)))
+
+    @property
+    def spelling(self) -> float:
+        return self.parameters.spelling if self.parameters else 0.0
 
     @property
     def context_projection(self) -> F32 | None:
@@ -182,12 +190,14 @@ class Distance:
         """An engine that keeps all that is shared is sent the stored words once, and then only each call's new ones."""
         if self.origin is None or not engine.lasting:
             return engine.share(self.metric)
-        added = self._metric_of(self.added.vectors, len(self.lexicon.words))
+        added = self._metric_of(*self.added, len(self.lexicon.words))
         return _JoinedMetric(engine.share(self.origin.metric), engine.share(added))
 
-    def _metric_of(self, vectors: np.ndarray, first: int) -> Metric:
-        words = Metric(vectors) if self.parameters is None else Metric.learned(vectors, self.parameters, first)
-        return replace(words, context_weight=self.context.weight if self.context else 0.0)
+    def _metric_of(self, words: Sequence[str], vectors: np.ndarray, first: int) -> Metric:
+        metric = Metric(vectors) if self.parameters is None else Metric.learned(vectors, self.parameters, first)
+        if self.spelling:
+            metric = replace(metric, points=np.hstack([metric.points, self.spelling**0.5 * letter_vectors(words)]))
+        return replace(metric, context_weight=self.context.weight if self.context else 0.0)
 
     def prepare(
         self,

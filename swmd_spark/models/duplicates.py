@@ -1,7 +1,7 @@
 """Find the duplicates among an input's rows, and those that repeat another set."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from swmd_spark.models import idf
 from swmd_spark.models.chosen import chosen_distance, threshold_of_model
 from swmd_spark.models.distance import Distance
 from swmd_spark.settings.dedup import DEFAULT_MAX_DISTANCE, DuplicateSettings
-from swmd_spark.settings.distance import DEFAULT_CONTEXT_WEIGHT, DEFAULT_VECTORS
+from swmd_spark.settings.distance import DEFAULT_CONTEXT_WEIGHT, DEFAULT_VECTORS, TextSettings
 from swmd_spark.steps import thresholds
 from swmd_spark.steps.clusters import OWN, with_verdicts
 from swmd_spark.steps.corpus import BAG_COLUMNS, Corpus, Prepared
@@ -92,7 +92,7 @@ def _prepare(
     if isinstance(other, Indexed):
         start = other.distance
     else:
-        start = chosen_distance(engine, settings) if settings.model else Distance.plain(engine, settings, learning=True)
+        start = chosen_distance(engine, settings) if settings.model else plain_for_copies(engine, settings)
     warming.prepare("search", *["encoder", "context"] * bool(start.context))
     distance, prepared = start.prepare(
         engine, [source, other] if isinstance(other, Input) else [source], keep=["content"]
@@ -101,6 +101,13 @@ def _prepare(
         return distance, prepared
     weight = distance.context.weight if distance.context else None
     return idf.learn_idf(engine, distance, *(each.corpus for each in prepared), context_weight=weight), prepared
+
+
+def plain_for_copies(engine: Engine, settings: TextSettings) -> Distance:
+    """A copy has the same small words, and a paraphrase has not. So they stay, if an encoder gives them vectors."""
+    if (settings.vectors or DEFAULT_VECTORS).startswith("hf:"):
+        settings = replace(settings, stop_words=settings.stop_words or "none")
+    return Distance.plain(engine, settings, learning=True)
 
 
 def _threshold(engine: Engine, distance: Distance, settings: DuplicateSettings) -> tuple[float, str]:
@@ -118,12 +125,11 @@ def _threshold(engine: Engine, distance: Distance, settings: DuplicateSettings) 
 
 
 def _measured_for(distance: Distance) -> float | None:
-    context, parameters, lexicon = distance.context, distance.parameters, distance.lexicon
-    if context is None or parameters is None or context.projection is not None or not lexicon.rules.normalize:
+    context, lexicon = distance.context, distance.lexicon
+    if context is None or distance.spelling != idf.SPELLING or not lexicon.rules.normalize:
         return None
-    is_idf = np.array_equal(parameters.projection, np.eye(len(parameters.projection)))
     is_default = lexicon.spec == context.embedder.provenance.spec == DEFAULT_VECTORS
-    return _MEASURED.get(context.weight) if is_idf and is_default else None
+    return _MEASURED.get(context.weight) if is_default else None
 
 
 @dataclass(frozen=True, eq=False)

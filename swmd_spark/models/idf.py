@@ -1,7 +1,7 @@
 """A distance that needs no labels: rare words carry more mass, and the context counts beside the words.
 
-Nothing but the masses comes from the corpus. A word's cost is the squared gap between its own vectors, and the context
-is the encoder's own embedding, so that a distance means the same in every corpus.
+Nothing but the masses comes from the corpus. A word's cost is the squared gap between its own vectors and letters, and
+the context is the encoder's own embedding, so that a distance means the same in every corpus.
 """
 
 import functools
@@ -18,6 +18,7 @@ from swmd_spark.steps.corpus import Corpus
 from swmd_spark.transport.metric import Parameters
 
 CONTEXT_WEIGHT = 3.0
+SPELLING = 0.7  # its share of a cost. Only an encoder has it, since a file has no vector for a misspelt word.
 _ANY_WORD = -1  # stands in every document, and so counts them
 
 
@@ -25,8 +26,10 @@ def learn_idf(engine: Engine, plain: Distance, *corpora: Corpus, context_weight:
     """Take the distance that `prepare` returned with some corpora. They need no new preparation for the result."""
     plain = plain.whole()
     words, dimensions = plain.lexicon.vectors.shape
+    spelling = SPELLING if plain.source and plain.source.knows_every_word else 0.0
+    projection = (1 - spelling) ** 0.5 * np.eye(dimensions, dtype=np.float32)
     with engine.stage("Weighing words"):
-        parameters = Parameters(np.eye(dimensions, dtype=np.float32), _rarities(engine, corpora, words))
+        parameters = Parameters(projection, _rarities(engine, corpora, words), spelling)
     context = plain.context and replace(plain.context, weight=context_weight or CONTEXT_WEIGHT)
     engine.progress.facts["context_weight"] = context.weight if context else 0.0
     return Distance(plain.lexicon, parameters, plain.source, context=context)

@@ -43,7 +43,9 @@ class TextSettings(WordSettings):
         default=None,
         metavar="SPEC",
     )
-    stop_words: str | None = option(f"{STOP_WORDS_HELP} Default: english.", default=None, metavar="LIST")
+    stop_words: str | None = option(
+        f"{STOP_WORDS_HELP} Default: english, or none in dedup with an encoder.", default=None, metavar="LIST"
+    )
     max_words: int | None = option(
         f"Keep at most this many distinct words of a document, the most frequent. Default: {DEFAULT_MAX_WORDS}.",
         default=None,

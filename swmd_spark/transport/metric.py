@@ -16,6 +16,7 @@ class Parameters:
 
     projection: F32
     weights: F32
+    spelling: float = 0.0  # the weight of the squared gap between two words' letters, in the cost between them
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from swmd_spark.errors import InputError
 from swmd_spark.local import SupervisedWMD
+from swmd_spark.text.letters import letter_vectors
 from tests.commands import write_parquet
+from tests.text.vectors.test_hub import write_encoder
 from tests.toy import RAW
 
 pytestmark = pytest.mark.slow_on_spark
@@ -47,3 +49,19 @@ def test_what_cannot_be_learned_is_refused(locally, tmp_path, sky):
     assert "Leave it out" in locally.refusal("train", input=empty, method="idf", tune=True)
     with pytest.raises(InputError, match="one of swmd, swcd, wmd, blend"):
         SupervisedWMD(method="idf").fit(["sun", "moon"], [0, 1])
+
+
+def test_with_an_encoder_the_letters_count_too_for_stored_and_new_words(swmd, tmp_path):
+    states = np.random.default_rng(0).normal(size=(6, 64)).astype(np.float32)
+    encoder = write_encoder(
+        tmp_path / "encoder", states, ["[UNK]", "[CLS]", *(words := ["card", "cart", "loan", "fee"])]
+    )
+    plain = {"vectors": f"hf:{encoder}", "context": "none"}
+    texts = write_parquet(tmp_path / "texts.parquet", id=range(4), text=words)
+    model = swmd("train", input=texts, where="id = 0", method="idf", **plain).folder
+    index = swmd("index", input=texts, where="id < 3", model=model).folder
+    found = swmd("neighbors", queries=texts, index=index, k=3).rows("neighbors", "query_id", "neighbor_id", "distance")
+    gaps = swmd("distances", input=texts, **plain).rows("distances", "left_id", "right_id", "distance")
+    letters = letter_vectors(words)
+    expected = [(b, a, 0.3 * gap**2 + 0.7 * np.square(letters[a] - letters[b]).sum()) for a, b, gap in gaps]
+    assert np.array([row for row in found if row[0] > row[1]]) == pytest.approx(np.array(sorted(expected)), rel=1e-4)
