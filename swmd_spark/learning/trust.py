@@ -8,12 +8,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from swmd_spark.arrays import F64, I64
+from swmd_spark.arrays import F64, I64, Mask
 from swmd_spark.learning.cutoffs import Cutoff, best_cutoff, count_by_cutoff
 from swmd_spark.learning.targets import Targets, are_flags, chance_of, differ
 
 NEAREST = 3  # the mean distance to so many training documents is a text's remoteness
 _QUANTILES, _CUTS = 201, 200
+_LEVELS = np.append(0, 1 / (1 + np.exp(np.linspace(8, -16, 481))))  # of confidence, even in log odds
 _PULL = 2.0  # of the calibration towards no change
 _SURE = 1e-12  # less doubt than this is none
 _LEAST_CHANCE = 1e-4  # of a list being right, or wrong, even if all neighbours agree
@@ -48,6 +49,17 @@ def cuts_of(confidences: F64, errors: F64, rows: F64 | None = None) -> list[Cut]
     ends = ends[np.unique(np.searchsorted(taken[ends], np.linspace(0, taken[-1], _CUTS + 1)[1:]))]
     rates = np.cumsum(errors[order] * rows)[ends] / taken[ends]
     return list(map(Cut._make, np.column_stack([confidences[ends], taken[ends] / taken[-1], rates]).tolist()))
+
+
+def count_by_level(confidences: F64, wrong: Mask) -> F64:
+    """Count the rows and the errors at each level of confidence. Counts of several shards add up."""
+    levels = np.searchsorted(_LEVELS, confidences, side="right") - 1
+    return np.stack([np.bincount(levels, weights, len(_LEVELS)) for weights in (np.ones(len(wrong)), wrong)])
+
+
+def cuts_by_level(counts: F64) -> list[Cut]:
+    rows, errors = counts[:, used := counts[0] > 0]
+    return cuts_of(_LEVELS[used], errors / rows, rows)
 
 
 def threshold(cuts: list[Cut], max_error: float) -> float:

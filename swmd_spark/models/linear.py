@@ -115,8 +115,8 @@ class LinearPart(LeadingPart):
         draft.write_table("intercepts", pa.table({"label": favoured, "intercept": model.intercepts}))
         draft.write_table("vocabulary", pa.table({"word": words, "idf": model.idf}))
         details: dict[str, Any] = {"features": model.features, "text": self.rules.stored(), "language": self.language}
-        details |= {"several_labels": True, "trust": asdict(self.trust)} if model.several else {}
-        return details | {"prior": self.class_shares.tolist()}
+        details |= {"several_labels": True} if model.several else {}
+        return details | {"prior": self.class_shares.tolist(), "trust": asdict(self.trust)}
 
     @classmethod
     def read(cls, engine: Engine, saved: Saved, classes: pa.Array) -> Self:

@@ -11,7 +11,7 @@ from swmd_spark.learning.sparse.brown import read_paths
 from swmd_spark.learning.sparse.parser import load_parser
 from swmd_spark.learning.sparse.topics import load_sampler
 from swmd_spark.learning.sparse.training import Supplied, train
-from swmd_spark.learning.trust import SeveralLabelsTrust, Trust
+from swmd_spark.learning.trust import Trust
 from swmd_spark.models.linear import LinearPart
 from swmd_spark.models.part import Run, Trained
 from swmd_spark.settings.sparse import SparseSettings, SparseTraining
@@ -90,7 +90,7 @@ class LinearRecipe:
         progress.in_force |= self.rules.in_force()
         progress.facts |= {"group_kinds": sorted(settings.group_kinds), "shards": shards}
         progress.facts |= training.summary() | {"resumed": checkpoint.resumed}
-        trust = SeveralLabelsTrust.at(training.tuning.cutoff) if training.model.several else Trust()
+        trust = training.tuning.trust or Trust().suited(training.model.several)
         return Trained(LinearPart(training.model, self.rules, classes, shares, settings.language, trust), bags.tally)
 
 

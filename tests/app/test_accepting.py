@@ -26,10 +26,18 @@ def test_accepted_rows_keep_near_the_error_that_was_asked_for(swmd, vectors, tmp
     assert metrics["accepted"]["share"] == rows.accepted.mean() == pytest.approx(0.6, abs=0.12)
     assert metrics["accepted"]["error"] == (rows.prediction != rows.label)[rows.accepted].mean()
     assert rows.confidence[rows.accepted].min() > rows.confidence[~rows.accepted].max()
-    assert ("no record of held-out" in scored.err) == (command == "train-sparse")
+    assert "no record of held-out" not in scored.err
+    assert metrics["accepted"]["error"] < 0.16
     if command == "train":
-        assert metrics["accepted"]["error"] < 0.16
         assert rows.confidence.mean() == pytest.approx(1 - metrics["error"], abs=0.06)
+
+
+def test_a_model_that_held_no_rows_out_is_taken_at_its_word(locally, training_set):
+    model = locally("train-sparse", input=training_set, groups="none", l1=0, l2=1).folder
+    scored = locally("predict", model=model, input=training_set, max_error=0.3)
+    assert "no record of held-out" in scored.err
+    rows = scored.table("predictions").to_pandas()
+    assert rows.confidence[rows.accepted].mean() >= 0.7
 
 
 @pytest.mark.parametrize("held_out", [0.15, 0])

@@ -15,6 +15,7 @@ from swmd_spark.learning.cutoffs import count_by_cutoff
 from swmd_spark.learning.sparse.groups import GroupCopies, GroupReport, Groups
 from swmd_spark.learning.sparse.loss import loss_slopes, probabilities, proximal_fit, total_loss
 from swmd_spark.learning.targets import Targets, are_flags, flags_of
+from swmd_spark.learning.trust import count_by_level
 
 RELAXATION = 1.6
 # Held-out margins are scored at each of these multiples; see `tuning`.
@@ -66,7 +67,7 @@ class Assessment(NamedTuple):
     held_out: int
     held_out_errors: int
     held_out_losses: F64  # one for each of SHARPENINGS
-    held_out_cutoffs: Any = 0.0  # with several labels, `count_by_cutoff` stands in for the errors
+    held_out_counts: F64  # by level of confidence or, with several labels a row, by cutoff
 
 
 class Rows(NamedTuple):
@@ -139,12 +140,11 @@ class Block:
         margins = features @ w
         truth, several = flags_of(labels, max(w.shape[1], 2)), are_flags(labels)
         answers = probabilities(margins, several)
-        errors, cutoffs = (
-            (0, count_by_cutoff(answers, truth)) if several else (int((answers.argmax(axis=1) != labels).sum()), 0.0)
-        )
+        wrong = np.zeros(0, bool) if several else answers.argmax(axis=1) != labels
+        counts = count_by_cutoff(answers, truth) if several else count_by_level(answers.max(axis=1), wrong)
         brier = np.array([((probabilities(factor * margins, several) - truth) ** 2).sum() for factor in SHARPENINGS])
         loss = total_loss(self.training.features @ w, self.training.labels)
-        return Assessment(loss, *self.copies.groups.assess(w), len(labels), errors, brier, cutoffs)
+        return Assessment(loss, *self.copies.groups.assess(w), len(labels), int(wrong.sum()), brier, counts)
 
     def _spread(self, values: Any, size: int) -> F64:
         full = np.zeros((size, *values.shape[1:]))

@@ -16,11 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from swmd_spark.learning.checkpoint import NO_CHECKPOINT, Checkpoint
-from swmd_spark.learning.cutoffs import Cutoff, best_cutoff
+from swmd_spark.learning.cutoffs import best_cutoff
 from swmd_spark.learning.sharding import add_reports
 from swmd_spark.learning.sparse.admm import Solution, State, solve
 from swmd_spark.learning.sparse.penalties import Scale, Strengths
 from swmd_spark.learning.sparse.problem import FOLDS, Problem
+from swmd_spark.learning.trust import SeveralLabelsTrust, Trust, cuts_by_level
 from swmd_spark.learning.tuning import Range, Study, first_settings, minimize
 from swmd_spark.progress import Update
 from swmd_spark.settings.budget import Budget
@@ -56,7 +57,7 @@ class Tuning:
     path: tuple[PathPoint, ...] = ()
     held_out_rows: int = 0
     study: Study[None] | None = None
-    cutoff: Cutoff | None = None  # for several labels a row
+    trust: Trust | None = None  # by the held-out rows
 
     @property
     def chosen(self) -> PathPoint | None:
@@ -100,8 +101,9 @@ def tune(
     study = search.refine(budget, seed) if budget else None
     checkpoint.drop("search")
     scores = add_reports(solution.assessment for solution in search.best.solutions)
-    cutoff = best_cutoff(scores.held_out_cutoffs) if problem.several else None
-    return Tuning(search.best.strengths, open_names, tuple(search.path), scores.held_out, study, cutoff)
+    counts = scores.held_out_counts
+    trust = SeveralLabelsTrust.at(best_cutoff(counts)) if problem.several else Trust(cuts=cuts_by_level(counts))
+    return Tuning(search.best.strengths, open_names, tuple(search.path), scores.held_out, study, trust)
 
 
 def fit_folds(
@@ -247,7 +249,7 @@ class _Search:
         trial = fit_folds(self._problem, self._folds, states, strengths, fit, self._keep_words)
         scores = add_reports(solution.assessment for solution in trial.solutions)
         loss, error = float(scores.held_out_losses.min()) / scores.held_out, scores.held_out_errors / scores.held_out
-        error = best_cutoff(scores.held_out_cutoffs).error if self._problem.several else error
+        error = best_cutoff(scores.held_out_counts).error if self._problem.several else error
         self.path.append(PathPoint(trial.strengths, loss, error, trial.words_kept, trial.iterations))
         self._update(len(self.path), max(len(self.path) + 1, USUAL_POINTS))
         return trial, loss
