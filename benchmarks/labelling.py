@@ -122,7 +122,10 @@ def calibration_gap(confidences: F64, right: Mask) -> float:
 def figures(found: Answers, truth: np.ndarray, seen: Mask) -> list[str]:
     right, cells = (found.predictions == truth)[seen], ["", "", ""]
     if found.confidences is not None:
-        cells[0] = f"{100 * calibration_gap(found.confidences[seen], right):.1f}"
+        own = found.confidences[seen]
+        draws = np.random.default_rng(0).random((200, len(own))) < own  # of a model that is perfectly calibrated
+        by_chance = np.mean([calibration_gap(own, each) for each in draws])
+        cells[0] = f"{100 * calibration_gap(own, right):.1f} ({100 * by_chance:.1f})"
     if found.accepted is not None and (taken := found.accepted[seen]).any():
         cells[1] = f"{100 * taken.mean():.1f} at {100 - 100 * right[taken].mean():.1f}"
     if found.novelty is not None and not seen.all():
