@@ -158,9 +158,14 @@ class LocalEngine(Engine):
                     raise CancelledError
                 yield batch
 
+        def in_turn(number: int, part: Part) -> T:
+            if number:
+                self._update(number, len(parts))
+            return finish(number, part())
+
         with one_blas_thread():
             if min(self.cores, len(parts)) <= 1:
-                return [finish(number, part()) for number, part in enumerate(parts)]
+                return list(map(in_turn, range(len(parts)), parts))
             pool = ThreadPoolExecutor(self.cores)
             try:
                 tasks = [pool.submit(finish, number, until_cancelled(part)) for number, part in enumerate(parts)]
