@@ -78,6 +78,13 @@ def positions(values: pa.Array | pa.ChunkedArray, among: pa.Array) -> I64:
     """Return where each value first stands among others, or −1. Values of two types are compared as text."""
     if values.type != among.type:
         values, among = spelled(values), spelled(among)
+    if len(among) > 8 * len(values) + 10_000:  # a look at each is far cheaper than a hash table of them all
+        wanted = np.flatnonzero(as_mask(pc.is_in(among, as_array(values, values.type))))
+        return np.append(wanted, -1)[_first_places(values, among.take(wanted))]
+    return _first_places(values, among)
+
+
+def _first_places(values: pa.Array | pa.ChunkedArray, among: pa.Array) -> I64:
     return np.array(pc.index_in(values, among, skip_nulls=True).fill_null(-1), np.int64)
 
 

@@ -1,6 +1,7 @@
 """Embed whole texts, in tasks. They get the encoder from this process, and need no access to huggingface.co."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from swmd_spark.text.vectors.encoder import embed
 from swmd_spark.text.vectors.hub import EncoderFiles
 
 EMBEDDING = np.float16  # of the column `embedding`
+_BATCH_ROWS = 10_000
 _SECONDS_A_WORD, _WORDS_A_WINDOW = 3e-4, 100  # rough, for sizing tasks
 
 
@@ -25,12 +27,17 @@ def with_embeddings(engine: Engine, rows: Rows, files: EncoderFiles, windows: in
         words = lengths_of(batch["counts"]).clip(3, windows * _WORDS_A_WINDOW).sum()
         return [{"texts": [len(batch)], "words": [words]}]
 
-    def work(_: int, batch: Batch) -> Iterator[Columns]:
-        texts = [as_text(content) for content in contents_of(batch["content"])]
-        wanted = as_mask(pc.equal(batch["reason"].fill_null("empty"), "empty")) & [bool(t.strip()) for t in texts]
-        chosen = [text for text, own in zip(texts, wanted, strict=True) if own]
-        found = matrix_to_bytes(embed(shared(), chosen, 1, windows).astype(EMBEDDING)) if chosen else pa.nulls(0, BYTES)
-        yield columns_of(batch) | {"embedding": found.take(pa.array(np.cumsum(wanted) - 1, mask=~wanted))}
+    def work(_: int, whole: Batch) -> Iterator[Columns]:
+        """A text may have any number of copies, so the rows go on in small batches."""
+        texts = [as_text(content) for content in contents_of(whole["content"])]
+        wanted = as_mask(pc.equal(whole["reason"].fill_null("empty"), "empty")) & [bool(t.strip()) for t in texts]
+        numbers = {text: number for number, text in enumerate(dict.fromkeys(compress(texts, wanted)))}
+        found = pa.nulls(0, BYTES)
+        if numbers:
+            found = matrix_to_bytes(embed(shared(), list(numbers), 1, windows).astype(EMBEDDING))
+        places = pa.array([numbers.get(text) for text in texts], LONG, mask=~wanted)
+        for span in (slice(first, first + _BATCH_ROWS) for first in range(0, len(whole), _BATCH_ROWS)):
+            yield columns_of(whole[span]) | {"embedding": found.take(places[span])}
 
     with engine.stage("Encoding texts"):
         shared, parts = shared_files(engine, files), rows.select("counts").map(sizes, {"texts": LONG, "words": LONG})

@@ -8,7 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from swmd_spark.app import cli
-from swmd_spark.local import SupervisedWMD
+from swmd_spark.local import SupervisedWMD, deduplicate
+from swmd_spark.models import context
+from swmd_spark.steps import embedding
+from swmd_spark.text.vectors.encoder import embed
+from swmd_spark.transport.context import as_codes
 from tests.app.formulas import distance_function, texts_of
 from tests.commands import flags, write_parquet
 from tests.text.vectors.test_hub import write_encoder
@@ -119,3 +123,15 @@ def test_an_index_votes_with_the_classes_that_it_has_now(swmd, in_context, train
     swmd("index", input=training_set, where="label = 'art'", output=index, delete=True)
     assert classes() == set(TOPICS[1:])
     assert "either --model or --index" in swmd.refusal("predict", index=index, model=in_context, input=test_set)
+
+
+def test_copies_of_one_text_are_encoded_once_and_go_on_in_small_batches(monkeypatch, encoder, vectors):
+    encoded, coded = [], []
+    monkeypatch.setattr(embedding, "_BATCH_ROWS", 7)
+    monkeypatch.setattr(embedding, "embed", lambda files, texts, *how: encoded.extend(texts) or embed(files, texts))
+    monkeypatch.setattr(context, "as_codes", lambda rows: coded.append(len(rows)) or as_codes(rows))
+    first, second = topic_documents(2)["text"].to_pylist()
+    found = deduplicate([first, ""] * 20 + [second], vectors=vectors, context=encoder, max_distance=0)
+    assert list(found.clusters.kept_id[::2]) == [0] * 20 + [40]
+    assert sorted(encoded) == sorted([first, second])
+    assert max(coded) <= 7
