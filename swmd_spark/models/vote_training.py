@@ -1,6 +1,7 @@
 """Train a vote: learn its distance, and choose on held-out rows how it searches, votes and is trusted."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ from swmd_spark.steps.training import TrainingSet
 CONTEXT_WEIGHTS = (0.0, 0.06, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 SHORTLISTS = (100, 200, 400, 800)
 SLOW_SEARCH = 5e6  # a query's words × the corpus's, from which a shortlist is tried
-_BRIER_ALLOWED, _ERROR_ALLOWED = 0.002, 0.001  # that a shortlist may add
+_ALLOWED = 0.003  # that a shortlist may add to the error, and to the Brier score
 
 
 class Distances(NamedTuple):
@@ -51,6 +52,13 @@ class _Found(NamedTuple):
     rows: pa.Table
     distances: F64
     labels: Targets
+
+
+class _Choice(NamedTuple):
+    vote: Vote
+    shortlist: int | None
+    found: _Found
+    truth: Targets
 
 
 @dataclass(frozen=True)
@@ -130,28 +138,40 @@ class VoteRecipe:
     def _choose(
         self, engine: Engine, part: VotePart, folds: Sequence[Distance], rows: TrainingSet
     ) -> tuple[VotePart, HeldOut]:
-        """Choose the vote under exact search, and then the shortest shortlist under which it is as good."""
-        classes, corpus, k = len(rows.classes), part.corpus, self.settings.k
-        found = _search_folds(engine, folds, rows, max(k or MOST_VOTERS, NEAREST), None)
-        truth = targets_of(found.rows["label"], rows.classes)
-        vote, shortlist = choose_vote(found.distances, found.labels, truth, classes, k), None
-
-        def losses(own: _Found) -> F64:
-            shares = vote.probabilities(own.distances, own.labels, classes)
-            return np.array([brier_score(shares, truth), error_rate(shares, truth)])
-
-        slow, exact = not self.settings.exact and corpus.words**2 / corpus.count >= SLOW_SEARCH, losses(found)
-        for size in (size for size in SHORTLISTS if slow and 4 * vote.k <= size <= corpus.count / 4):
-            near = _search_folds(engine, folds, rows, max(vote.k, NEAREST), size)
-            if (losses(near) <= exact + np.array([_BRIER_ALLOWED, _ERROR_ALLOWED])).all():
-                found, shortlist = near, size
-                break
+        """Choose the vote, and the shortest shortlist under which it is as good."""
+        classes, corpus = len(rows.classes), part.corpus
+        slow = not self.settings.exact and corpus.words**2 / corpus.count >= SLOW_SEARCH
+        sizes = [size for size in SHORTLISTS if slow and size <= corpus.count / 4]
+        search = functools.cache(functools.partial(_search_folds, engine, folds, rows))
+        # If a much shorter list is as good as the longest, more candidates have nothing to add.
+        choice = self._against(search, SHORTLISTS[-1], sizes[:-1], rows.classes) if SHORTLISTS[-1] in sizes else None
+        if choice is None or choice.shortlist == SHORTLISTS[-1]:
+            choice = self._against(search, None, sizes, rows.classes)
+        vote, shortlist, found, truth = choice
         shares, remote = vote.probabilities(found.distances, found.labels, classes), remoteness(found.distances)
         trust, ids = Trust.measure(shares, truth, remote), as_array(found.rows["id"], found.rows["id"].type)
         trust = trust.with_ordinary(found.distances[:, 0] * np.asarray(found.rows["length"]))
         own = rows.folds.of_keys(np.asarray(found.rows["key"]))
         held_out = HeldOut(ids, trust.calibrated(shares, remote), truth, own, remote)
         return replace(part, vote=vote, shortlist=shortlist, trust=trust), held_out
+
+    def _against(
+        self, search: Callable[[int, int | None], _Found], reference: int | None, sizes: list[int], labels: pa.Array
+    ) -> _Choice:
+        """Choose the vote under one shortlist, or exact search. Then take the first of the `sizes` that is as good."""
+        classes, best = len(labels), search(max(self.settings.k or MOST_VOTERS, NEAREST), reference)
+        truth = targets_of(best.rows["label"], labels)
+        vote = choose_vote(best.distances, best.labels, truth, classes, self.settings.k)
+
+        def losses(found: _Found) -> F64:
+            shares = vote.probabilities(found.distances, found.labels, classes)
+            return np.array([brier_score(shares, truth), error_rate(shares, truth)])
+
+        allowed = losses(best) + _ALLOWED
+        for size in (size for size in sizes if size >= 4 * vote.k):
+            if (losses(found := search(max(vote.k, NEAREST), size)) <= allowed).all():
+                return _Choice(vote, size, found, truth)
+        return _Choice(vote, reference, best, truth)
 
 
 def _search_folds(

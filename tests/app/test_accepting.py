@@ -62,5 +62,5 @@ def test_a_shortlist_is_kept_only_where_it_is_as_good(swmd, monkeypatch, vectors
     assert (short.summary["exact"], short.summary["search"]["shortlist"], exact.summary["exact"]) == (False, 20, True)
     assert [row[1] for row in short.rows("predictions", "id", "prediction")] == [*TOPICS] * 10
 
-    monkeypatch.setattr(vote_training, "_BRIER_ALLOWED", -1)
+    monkeypatch.setattr(vote_training, "_ALLOWED", -1)
     assert swmd("train", **options).summary["shortlist"] is None
