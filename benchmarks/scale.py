@@ -76,6 +76,7 @@ def write(path: Path, texts: list[str]) -> Path:
 
 def write_texts(data: Path, folder: Path, documents: int) -> None:
     if not (folder / "corpus.parquet").exists():
+        folder.mkdir(parents=True, exist_ok=True)
         texts = cut(data, QUERIES + documents)
         write(folder / "queries.parquet", texts[:QUERIES])
         write(folder / "corpus.parquet", texts[QUERIES:])
