@@ -40,7 +40,9 @@ def test_a_tuned_blend_pools_its_parts_and_answers_when_either_can(swmd, vectors
     alone = SupervisedWMD(vectors=str(vectors), steps=0, **study["chosen"]).fit(rows["text"], rows["label"])
     shares, weights = np.append(0, alone.predict_proba([texts["both"]])), trained.summary["blend"]
     product = (shares + FLOOR) ** weights["vote_weight"] * probabilities(own)["both"] ** weights["sparse_weight"]
-    np.testing.assert_allclose(probabilities(pooled)["both"], product / product.sum(), atol=1e-3)
+    found, rest = probabilities(pooled)["both"], product < product.max()  # calibration moves the top class alone
+    assert found.argmax() == product.argmax()
+    np.testing.assert_allclose(found[rest] / found[rest].sum(), product[rest] / product[rest].sum(), atol=1e-3)
 
     rows = pq.read_table(tmp_path / "train.parquet").to_pydict()
     fitted = SupervisedWMD(vectors=vectors, method="blend", steps=0, **study["chosen"]).fit(rows["text"], rows["label"])

@@ -16,7 +16,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -34,19 +34,24 @@ _sending = threading.RLock()
 
 
 @dataclass(frozen=True)
-class SentFile:
+class _Sent:
+    """The sender keeps its own, since a Spark Connect client cannot read the files that it has sent."""
+
     name: str  # or the whole path of a file that tasks can reach as it is
+    own: Any = field(default=None, compare=False, repr=False)
 
+    def __reduce__(self) -> Any:
+        return type(self), (self.name,)
+
+
+class SentFile(_Sent):
     def get(self) -> Path:
-        return Path(pyspark.SparkFiles.get(self.name))
+        return self.own or Path(pyspark.SparkFiles.get(self.name))
 
 
-@dataclass(frozen=True)
-class SentValue(Generic[T]):
-    name: str
-
+class SentValue(_Sent, Generic[T]):
     def get(self) -> T:
-        return _load(pyspark.SparkFiles.get(self.name))
+        return _load(pyspark.SparkFiles.get(self.name)) if self.own is None else self.own
 
 
 def share_file(spark: SparkSession, path: Path) -> SentFile:
@@ -56,7 +61,7 @@ def share_file(spark: SparkSession, path: Path) -> SentFile:
         names, version = _sent.setdefault(spark, {}), (path, stamp_of(path))
         if version not in names:
             names[version] = _send(spark, functools.partial(shutil.copyfile, path), path.suffix)
-        return SentFile(names[version])
+        return SentFile(names[version], path)
 
 
 def share(spark: SparkSession, value: T) -> SentValue[T]:
@@ -67,7 +72,7 @@ def share(spark: SparkSession, value: T) -> SentValue[T]:
             with suppress(TypeError):  # a plain container cannot be watched, and is pickled each time
                 weakref.finalize(value, names.pop, id(value), None)
                 names[id(value)] = name
-        return SentValue(name)
+        return SentValue(name, value)
 
 
 def _send(spark: SparkSession, write: Callable[[Path], object], suffix: str = "") -> str:
