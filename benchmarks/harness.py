@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -17,6 +17,7 @@ import psutil
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
+from swmd_spark.app import cli
 from swmd_spark.arrays import F32, F64, I64
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.kernels.pair import Bags
@@ -149,6 +150,14 @@ def start_command(command: str, output: Path, code: Path | None = None, **option
     """`code` is a folder with another version of the package."""
     line = [sys.executable, "-m", "swmd_spark", *command_line(command, output, **options)]
     return psutil.Popen(line, stdout=subprocess.DEVNULL, cwd=code, env=code and os.environ | {"PYTHONPATH": str(code)})
+
+
+def run_here(command: str, output: Path, **options: object) -> dict[str, Any]:
+    """Run a command in this process, and return its summary."""
+    with redirect_stdout(sys.stderr):
+        if cli.run(command_line(command, output, **options)):
+            raise SystemExit(f"swmd {command} failed")
+    return summary_of(output)
 
 
 def summary_of(output: Path) -> dict[str, Any]:

@@ -8,8 +8,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from benchmarks.accuracy import run
-from benchmarks.harness import arguments, print_header, print_row
+from benchmarks.harness import arguments, print_header, print_row, run_here
 from swmd_spark.settings.distance import DEFAULT_VECTORS
 from swmd_spark.text.vectors.encoder import embed, find_files
 
@@ -46,8 +45,8 @@ def main() -> None:
         for name in options.corpora:
             rows = pd.read_parquet(options.data / f"{name}.parquet").query("split == 'train'")
             (rows := with_flips(rows, options.per_class, 0.05, options.seed)).to_parquet(documents)
-            run("train", model, input=documents, vectors=options.vectors, method="blend")
-            run("report", report, input=documents, model=model, sample=20)
+            run_here("train", model, input=documents, vectors=options.vectors, method="blend")
+            run_here("report", report, input=documents, model=model, sample=20)
             lists = pd.read_parquet(report / "label_errors").id, ranked_by_peer(rows, options.seed)
             flipped = rows.id[rows.flipped]
             for length in (len(flipped), len(lists[0])):

@@ -18,8 +18,7 @@ from scipy.stats import spearmanr
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.accuracy import run
-from benchmarks.harness import print_header, print_row
+from benchmarks.harness import print_header, print_row, run_here
 from swmd_spark.arrays import F64
 from swmd_spark.learning.pairs.scores import lowest_match
 from swmd_spark.settings.distance import DEFAULT_VECTORS
@@ -75,7 +74,7 @@ def main() -> None:
             return path
 
         def distances(**distance: Path) -> F64:
-            run("distances", output := Path(folder, "distances"), pairs=saved("judged", judged[SIDES]), **distance)
+            run_here("distances", output := Path(folder, "distances"), pairs=saved("judged", judged[SIDES]), **distance)
             found = pd.read_parquet(output / "distances").set_index("left_id").distance
             return found.reindex(range(len(judged)), fill_value=found.median()).to_numpy()  # for a rejected pair
 
@@ -89,7 +88,7 @@ def main() -> None:
         report("Plain WMD", distances())
         for name, given in methods.items():
             began = time.process_time()
-            run("train", model, engine="local", **given)
+            run_here("train", model, engine="local", **given)
             seconds = time.process_time() - began
             report(name, distances(model=model), f"{seconds:.0f}")
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.accuracy import run
-from benchmarks.harness import TEST, TRAIN, arguments, print_header, print_row
+from benchmarks.harness import TEST, TRAIN, arguments, print_header, print_row, run_here
 
 
 def with_lists(rows: pd.DataFrame) -> pd.DataFrame:
@@ -28,7 +27,7 @@ def main() -> None:
         given = {"methods": ",".join(options.methods), "vectors": options.vectors, "tune_trials": options.tune_trials}
         for name in options.corpora:
             with_lists(pd.read_parquet(options.data / f"{name}.parquet")).to_parquet(documents)
-            run("compare", output, label_column="labels", **inputs, **given)
+            run_here("compare", output, label_column="labels", **inputs, **given)
             scores = pd.read_parquet(output / "results").set_index("method")["micro_f1"]
             print_row(name, *(f"{100 * scores[method]:.1f}" for method in options.methods))
 

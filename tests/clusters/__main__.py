@@ -1,4 +1,4 @@
-"""The jobs on real HDFS, YARN and S3. `scripts/clusters` runs this, and docs/clusters.md has its results."""
+"""The jobs on real HDFS, YARN and S3. `scripts/clusters` runs this."""
 
 import functools
 import ipaddress
@@ -48,7 +48,7 @@ DYNAMIC = {
 def jobs(root):
     """Return the commands, each with its options, on the files of one folder."""
     labelled, day, model, index = (f"{root}/{name}" for name in ("labelled.parquet", "new day.csv", "model", "index"))
-    steps = {"vectors": f"{root}/vectors", "steps": 8, "patience": 0, "temperature": 3}
+    steps = {"vectors": f"{root}/vectors", "steps": 8, "patience": 0, "temperature": 3, "method": "blend"}
     shards = {"l1": 0.01, "l2": 1, "group_strength": 0.01, "shards": 2, "max_iterations": 9}
     return [
         ("train", {"input": labelled, "output": model, **steps}),
@@ -57,6 +57,10 @@ def jobs(root):
         ("predict", {"input": day, "model": model, "output": f"{root}/labels", "overwrite": True}),
         ("index", {"input": labelled, "model": model, "output": index, "append": True}),
         ("index", {"input": day, "output": index, "append": True}),
+        ("index", {"input": day, "output": index, "upsert": True}),
+        ("index", {"input": labelled, "where": "label = 'art'", "output": index, "delete": True}),
+        ("index", {"output": index, "compact": True}),
+        ("dedup", {"input": labelled, "model": model, "max_distance": 0.3, "output": f"{root}/clean"}),
         ("neighbors", {"queries": day, "index": index, "output": f"{root}/matches"}),
     ]
 
@@ -130,7 +134,7 @@ class Suite:
         root = f"/{name}" if store is self._hadoop else f"{store.uri}/{name}"
         commands = [[job, *flags(**options)] for job, options in jobs(root)]
         self._submit(conf, Path(__file__).with_name("application.py"), json.dumps(commands))
-        return self._compare(store, name, ["model", "sparse", "labels", "index", "matches"])
+        return self._compare(store, name, ["model", "sparse", "labels", "index", "clean", "matches"])
 
     def launcher(self):
         self._hadoop.upload(self._inputs, "launcher")
