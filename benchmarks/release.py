@@ -42,7 +42,9 @@ class Side(NamedTuple):
 
     def seconds(self, case: Case, engine: str, **more: object) -> float:
         title, command, options = case
-        options = options | more | ({"engine": engine} if self.has_engines else {})
+        options = options | more
+        if self.has_engines:  # the same method as the release's
+            options |= {"engine": engine} | ({"context": "none", "exact": True} if command == "train" else {})
         started = time.perf_counter()
         self.python("-m", "swmd_spark", *command_line(command, self.folder / title, **options))
         return time.perf_counter() - started
