@@ -42,9 +42,13 @@ def _bar(name: str) -> Iterator[Update]:
 @contextmanager
 def _lines(name: str) -> Iterator[Update]:
     started = said = time.monotonic()
+    before = 0
 
     def update(done: int, total: int) -> None:
-        nonlocal said
+        nonlocal started, said, before
+        if done < before:  # the stage has gone on to other tasks
+            started = said = time.monotonic()
+        before = done
         if time.monotonic() - said >= _SECONDS_BETWEEN_LINES:
             said = time.monotonic()
             left = f", about {duration((said - started) * (total - done) / done)} left" if done else ""
