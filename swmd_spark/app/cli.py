@@ -22,6 +22,7 @@ from swmd_spark.settings.commands import JobOptions
 from swmd_spark.settings.compare import CompareOptions
 from swmd_spark.settings.dedup import DedupOptions
 from swmd_spark.settings.explaining import ReportOptions
+from swmd_spark.settings.promote import PromoteOptions
 from swmd_spark.settings.sparse import TrainSparseOptions
 
 
@@ -45,7 +46,7 @@ COMMANDS = {
         commands.ExplainOptions, "explain:explain", "Write why documents are close, and why a label was given."
     ),
     "report": Command(ReportOptions, "report:report", "Write one web page that shows how a model does, and why."),
-    "promote": Command(commands.PromoteOptions, "promote:promote", "Put a model in service, if it is no worse."),
+    "promote": Command(PromoteOptions, "promote:promote", "Put a model in service, if it is no worse."),
     "distances": Command(commands.DistancesOptions, "distances:distances", "Write distances for listed or all pairs."),
     "neighbors": Command(commands.NeighborsOptions, "neighbors:neighbors", "Find each query's nearest documents."),
     "index": Command(commands.IndexOptions, "index:index", "Store a prepared corpus for searching, or add to one."),

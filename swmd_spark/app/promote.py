@@ -8,7 +8,7 @@ from swmd_spark.files.journal import SUCCESS
 from swmd_spark.files.output import SUMMARY, Draft, read_summary
 from swmd_spark.files.saved import Saved
 from swmd_spark.models.model import Model
-from swmd_spark.settings.commands import PromoteOptions
+from swmd_spark.settings.promote import PromoteOptions
 from swmd_spark.steps.tally import account
 
 

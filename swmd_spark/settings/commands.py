@@ -202,15 +202,6 @@ class ExplainOptions(PairsInput, ModelOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PromoteOptions(ModelOptions):
-    model: str = option("The candidate.", metavar="MODEL")
-    output: str = option("The model in service, which the candidate may replace.", metavar="MODEL")
-    margin: float = option(
-        "By how much the candidate's error may be higher, as a fraction.", default=0.0, at_least=0, at_most=1
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
 class DistancesOptions(PairsInput, JobOptions, DistanceOptions, SolverSettings, DryRunOption):
     pairs: str | None = option(f"{_PAIRS}. Default: each unordered pair once.", default=None, metavar="PAIRS")
     max_pairs: int = option("Refuse an all-pairs job with more pairs than this.", default=MOST_PAIRS, at_least=0)
