@@ -71,3 +71,16 @@ def test_a_model_of_several_labels_and_one_of_none(locally, at_home):
     assert tagged.rows("predictions", "id", "prediction") == [(1, ["lunch", "shirt"]), (2, ["lunch"])]
     found = locally("distances", model=SAMPLES / "idf-model", input=at_home)
     assert found.rows("distances", "distance") == [(pytest.approx(30.34254, rel=1e-5),)]
+
+
+def test_a_model_of_pairs_and_its_threshold(locally, at_home, tmp_path):
+    pairs = write_parquet(
+        tmp_path / "pairs.parquet",
+        left_text=["shirt lunch shirt", "shirt lunch shirt"],
+        right_text=["t-shirt lunch shirt", "lunch not 2.5"],
+        label=[True, False],
+    )
+    found = locally("evaluate", model=SAMPLES / "pairs-model", pairs=pairs)
+    distances = sorted(distance for (distance,) in found.rows("distances", "distance"))
+    assert distances == pytest.approx([0.03831835, 0.82377772], rel=1e-5)
+    assert found.summary["metrics"]["threshold"] == pytest.approx(0.67765253)
