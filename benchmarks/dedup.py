@@ -22,11 +22,14 @@ from benchmarks.planting import KINDS, NEGATION, Planted, planted
 from benchmarks.scale import cut, write
 from swmd_spark.arrays import F32, F64, Mask
 from swmd_spark.columns import bytes_to_matrix
+from swmd_spark.dedup.deduplicate import plain_for_copies
+from swmd_spark.documents.inputs import of_contents
+from swmd_spark.encoders.embedding import EMBEDDING
+from swmd_spark.encoders.encoder import embed, find_files
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.local import deduplicate
-from swmd_spark.models.duplicates import plain_for_copies
-from swmd_spark.models.idf import learn_idf
 from swmd_spark.progress import Progress
+from swmd_spark.search.idf import learn_idf
 from swmd_spark.settings.distance import (
     DEFAULT_CONTEXT_WEIGHT,
     DEFAULT_VECTORS,
@@ -34,10 +37,7 @@ from swmd_spark.settings.distance import (
     SolverSettings,
     TextSettings,
 )
-from swmd_spark.steps.embedding import EMBEDDING
-from swmd_spark.steps.inputs import of_contents
 from swmd_spark.text.negations import count_negations
-from swmd_spark.text.vectors.encoder import embed, find_files
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.search import nearest
 from swmd_spark.transport.solving import listed_pairs

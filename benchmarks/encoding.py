@@ -23,8 +23,8 @@ from sklearn.preprocessing import normalize
 from tokenizers import Tokenizer
 
 from swmd_spark.arrays import F32
-from swmd_spark.text.vectors.encoder import WORD_TOKENS, embed, encode
-from swmd_spark.text.vectors.hub import EncoderFiles, find_files
+from swmd_spark.encoders.encoder import WORD_TOKENS, embed, encode
+from swmd_spark.encoders.hub import EncoderFiles, find_files
 
 _CHARACTERS, _WORDS = 15_000, 500  # in a sample of a corpus, for each thread
 _BATCHES = (8, 32)

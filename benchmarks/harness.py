@@ -19,12 +19,12 @@ from threadpoolctl import threadpool_limits
 
 from swmd_spark.app import cli
 from swmd_spark.arrays import F32, F64, I64
+from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.kernels.pair import Bags
-from swmd_spark.models.distance import Distance
 from swmd_spark.progress import Progress
+from swmd_spark.search.distance import Distance
 from swmd_spark.settings.distance import DEFAULT_VECTORS, TextSettings
-from swmd_spark.steps.inputs import of_contents
 from swmd_spark.text.lexicon import Lexicon
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric

@@ -17,9 +17,9 @@ from benchmarks.harness import Run, arguments, print_header, print_row, run_comm
 from benchmarks.release import check_out
 from benchmarks.scale import QUERIES, size_of, write, write_texts
 from swmd_spark.arrays import F32
+from swmd_spark.encoders.encoder import embed, find_files
 from swmd_spark.local import Index
 from swmd_spark.settings.distance import DEFAULT_VECTORS
-from swmd_spark.text.vectors.encoder import embed, find_files
 
 SECTIONS = ("release-build", "build", "command", "lone")
 K = 10

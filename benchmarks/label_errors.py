@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from benchmarks.harness import arguments, print_header, print_row, run_here
+from swmd_spark.encoders.encoder import embed, find_files
 from swmd_spark.settings.distance import DEFAULT_VECTORS
-from swmd_spark.text.vectors.encoder import embed, find_files
 
 
 def with_flips(rows: pd.DataFrame, per_class: int, share: float, seed: int) -> pd.DataFrame:

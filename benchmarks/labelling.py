@@ -22,17 +22,17 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.harness import arguments, print_header, print_row
 from swmd_spark.arrays import F32, F64, Mask
+from swmd_spark.classify.knn_training import KNNTrainer
+from swmd_spark.classify.model import Model
 from swmd_spark.columns import in_order
+from swmd_spark.documents.inputs import of_contents
+from swmd_spark.documents.labels import voters
+from swmd_spark.encoders.encoder import embed, find_files
 from swmd_spark.engine.local import LocalEngine
-from swmd_spark.learning.trust import Cut, threshold
-from swmd_spark.models.model import Model
-from swmd_spark.models.vote_training import VoteRecipe
 from swmd_spark.progress import Progress
 from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.distance import DEFAULT_VECTORS
-from swmd_spark.steps.inputs import of_contents
-from swmd_spark.steps.labels import voters
-from swmd_spark.text.vectors.encoder import embed, find_files
+from swmd_spark.training.calibration import Cut, threshold
 
 FEW = ("banking77-10", "off-topic")
 CORPORA = (
@@ -146,10 +146,10 @@ def run(task: str, seed: int, train: pd.DataFrame, test: pd.DataFrame, vectors: 
     known.update(zip([*train.text, *missing], [*embeddings, *embed(files, missing, engine.cores)], strict=True))
 
     def fit() -> Model:
-        recipe = VoteRecipe.of(engine, DistanceTraining(vectors=vectors, method="blend", seed=seed))
+        recipe = KNNTrainer.of(engine, DistanceTraining(vectors=vectors, method="blend", seed=seed))
         return Model.fit(engine, of_contents(engine, list(train.text), label=pa.array(train.label)), recipe)[0]
 
-    with mock.patch("swmd_spark.steps.embedding.embed", lambda _, texts, *__: np.array([known[t] for t in texts])):
+    with mock.patch("swmd_spark.encoders.embedding.embed", lambda _, texts, *__: np.array([known[t] for t in texts])):
         training, model = timed(fit)
         results = by_blend(engine, model, list(test.text))
     seconds = {"blend": encoding + training}

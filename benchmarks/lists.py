@@ -19,13 +19,13 @@ from benchmarks.release import Side, check_out
 from benchmarks.scale import cut
 from benchmarks.search import K, time_side
 from swmd_spark.columns import as_lists
+from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.local import LocalEngine
-from swmd_spark.models.distance import Distance
 from swmd_spark.progress import Progress
+from swmd_spark.search.corpus import Corpus
+from swmd_spark.search.distance import Distance
+from swmd_spark.search.recall import Recall, Trials, neighbor_sets
 from swmd_spark.settings.distance import SearchSettings, TextSettings
-from swmd_spark.steps.corpus import Corpus
-from swmd_spark.steps.inputs import of_contents
-from swmd_spark.steps.recall import Recall, Trials, neighbor_sets
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
 

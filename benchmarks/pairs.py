@@ -20,10 +20,10 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness import print_header, print_row, run_here
 from swmd_spark.arrays import F64
-from swmd_spark.learning.pairs.scores import lowest_match
+from swmd_spark.encoders.encoder import embed
+from swmd_spark.encoders.hub import find_files
 from swmd_spark.settings.distance import DEFAULT_VECTORS
-from swmd_spark.text.vectors.encoder import embed
-from swmd_spark.text.vectors.hub import find_files
+from swmd_spark.training.pairs.scores import lowest_match
 
 SIDES = ["left_text", "right_text"]
 _MADE = 2000  # pairs of each split

@@ -19,11 +19,11 @@ import pyarrow.parquet as pq
 from benchmarks.harness import Run, arguments, print_header, print_row, run_command
 from swmd_spark.columns import BYTES, TEXT, as_lists
 from swmd_spark.engine.local import LocalEngine
-from swmd_spark.files.output import Draft
-from swmd_spark.files.places import LocalPlace
-from swmd_spark.models.index import Index
+from swmd_spark.index.index import Index
+from swmd_spark.io.places import LocalPlace
 from swmd_spark.progress import Progress
-from swmd_spark.steps.corpus import Corpus
+from swmd_spark.search.corpus import Corpus
+from swmd_spark.storage.output import Draft
 from swmd_spark.transport.documents import Documents
 
 SOURCES = ("imdb", "20news", "amazon4", "polarity2", "ohsumed10", "r8", "classic4", "bbcsport")

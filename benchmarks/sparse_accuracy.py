@@ -8,11 +8,11 @@ import numpy as np
 from benchmarks.harness import print_header, print_row
 from benchmarks.sparse_data import PAIRS, read_documents
 from swmd_spark.compare.own_models import SPARSE_METHODS
-from swmd_spark.learning.sharding import LocalShards
-from swmd_spark.learning.sparse.corpus import Corpus
-from swmd_spark.learning.sparse.training import Supplied, train
+from swmd_spark.engine.sharding import LocalShards
 from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings
+from swmd_spark.training.sparse.corpus import Corpus
+from swmd_spark.training.sparse.training import Supplied, train
 
 METHODS = {name: options for name, options in SPARSE_METHODS.items() if "add_features" not in options}
 METHODS["small"] = {"groups": "sentence", "keep_words": 0.05}

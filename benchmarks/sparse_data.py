@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from swmd_spark.learning.sparse.corpus import Document
-from swmd_spark.learning.sparse.parser import parse
-from swmd_spark.learning.sparse.phrases import constituents
 from swmd_spark.text.lexicon import EVERY_WORD
+from swmd_spark.training.sparse.corpus import Document
+from swmd_spark.training.sparse.parser import parse
+from swmd_spark.training.sparse.phrases import constituents
 
 PAIRS = {
     "science": ("sci.med", "sci.space"),

@@ -15,8 +15,8 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from swmd_spark.arrays import F64
-from swmd_spark.learning.sparse.groups import Groups
-from swmd_spark.learning.sparse.penalties import Strengths
+from swmd_spark.training.sparse.groups import Groups
+from swmd_spark.training.sparse.penalties import Strengths
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ import pyarrow.parquet as pq
 
 from benchmarks.harness import start_command, summary_of
 from benchmarks.sparse_data import read_documents
-from swmd_spark.learning.sharding import LocalShards
-from swmd_spark.learning.sparse import brown
-from swmd_spark.learning.sparse.corpus import Corpus
-from swmd_spark.learning.sparse.problem import Problem
+from swmd_spark.engine.sharding import LocalShards
 from swmd_spark.settings.sparse import SparseSettings
+from swmd_spark.training.sparse import brown
+from swmd_spark.training.sparse.corpus import Corpus
+from swmd_spark.training.sparse.problem import Problem
 
 STRENGTHS = {"l1": 0.01, "l2": 0.1, "group_strength": 1e-4}
 

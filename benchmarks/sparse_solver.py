@@ -19,15 +19,15 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.sparse_data import read_documents
 from benchmarks.sparse_peers import Task, conic, primal_dual, three_split
-from swmd_spark.learning.sharding import LocalShards
-from swmd_spark.learning.sparse.admm import State, solve
-from swmd_spark.learning.sparse.block import Block
-from swmd_spark.learning.sparse.corpus import Corpus
-from swmd_spark.learning.sparse.penalties import Strengths
-from swmd_spark.learning.sparse.problem import Problem
-from swmd_spark.learning.sparse.training import Supplied, train
+from swmd_spark.engine.sharding import LocalShards
 from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings
+from swmd_spark.training.sparse.admm import State, solve
+from swmd_spark.training.sparse.block import Block
+from swmd_spark.training.sparse.corpus import Corpus
+from swmd_spark.training.sparse.penalties import Strengths
+from swmd_spark.training.sparse.problem import Problem
+from swmd_spark.training.sparse.training import Supplied, train
 
 GAP = 1e-4
 # Sentence groups on sci.med / sci.space, at the strengths that tuning chooses.

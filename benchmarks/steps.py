@@ -10,15 +10,15 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Corpus, arguments, load_corpus, print_header, print_row
-from swmd_spark.learning.distance.shard import Shard
-from swmd_spark.learning.distance.splitting import is_held_out
-from swmd_spark.learning.distance.trainer import learn
-from swmd_spark.learning.scores import brier_score
-from swmd_spark.learning.sharding import in_process
-from swmd_spark.learning.voting import MOST_VOTERS, choose_vote
+from swmd_spark.engine.sharding import in_process
 from swmd_spark.progress import Progress
 from swmd_spark.settings.distance import SearchSettings
 from swmd_spark.settings.training import TrainingSettings
+from swmd_spark.training.distance.shard import Shard
+from swmd_spark.training.distance.splitting import is_held_out
+from swmd_spark.training.distance.trainer import learn
+from swmd_spark.training.scores import brier_score
+from swmd_spark.training.voting import MOST_VOTERS, choose_vote
 from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.search import nearest
 

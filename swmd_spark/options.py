@@ -4,7 +4,9 @@ import dataclasses
 import math
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import MISSING, dataclass
 from typing import Any, Self, TypeVar
 
@@ -12,6 +14,23 @@ from swmd_spark.errors import InputError
 
 S = TypeVar("S", bound="Settings")
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text", tuple: "a list of texts"}
+_spellings: ContextVar[Mapping[str, str]] = ContextVar("spellings", default=types.MappingProxyType({}))
+
+
+def option_name(name: str) -> str:
+    """Spell an option for a message, as the calling interface does: `--id-column`, `idCol` or `ids`."""
+    flag = f"--{name.replace('_', '-')}"
+    return _spellings.get().get(flag, flag)
+
+
+@contextmanager
+def spelled_as(names: Mapping[str, str]) -> Iterator[None]:
+    """Within the block, `option_name` gives these names in place of the flags that are their keys."""
+    token = _spellings.set(names)
+    try:
+        yield
+    finally:
+        _spellings.reset(token)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +65,7 @@ class Option:
         if value is None and self.default is None:
             return
         if wanted := self._unmet(value):
-            raise InputError(f"{self.flag} must be {wanted}, not {value!r}.")
+            raise InputError(f"{option_name(self.name)} must be {wanted}, not {value!r}.")
 
     def _unmet(self, value: Any) -> str | None:
         accepted = (int, float) if self.kind is float else self.kind

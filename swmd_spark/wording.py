@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from swmd_spark.display import Display
 from swmd_spark.errors import InputError
+from swmd_spark.options import spelled_as
 from swmd_spark.progress import Progress
 
 _FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
@@ -39,6 +40,7 @@ def in_callers_terms(names: Mapping[str, str], *, verbose: bool = False) -> Iter
     """
     progress = (_ShownWarner if verbose else _Warner)(names)
     try:
-        yield progress
+        with spelled_as(names):
+            yield progress
     except InputError as error:
         raise InputError(progress.reword(str(error))) from None

@@ -1,11 +1,15 @@
 import os
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
-from tests.toy import topic_vectors, write_vectors
+from swmd_spark.app import cli
+from swmd_spark.text.words import tokenize
+from tests.commands import OnBothEngines, OnOneEngine, flags
+from tests.toy import SKY, topic_vectors, write_topics, write_vectors
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -61,8 +65,6 @@ def spark(tmp_path_factory):
 @pytest.fixture
 def swmd(request, capsys, tmp_path, tmp_path_factory):
     """Run a command on both engines, which must agree: `swmd("train", input=path, no_normalize=True)`."""
-    from tests.commands import OnBothEngines
-
     if request.node.get_closest_marker("slow_on_spark") and not request.config.getoption("--both-engines"):
         return request.getfixturevalue("locally")
     request.getfixturevalue("spark")
@@ -72,15 +74,11 @@ def swmd(request, capsys, tmp_path, tmp_path_factory):
 @pytest.fixture
 def locally(capsys, tmp_path):
     """Run a command on the local engine alone, where no step that the engines run is at stake."""
-    from tests.commands import OnOneEngine
-
     return OnOneEngine("local", capsys, tmp_path)
 
 
 @pytest.fixture
 def on_spark(spark, capsys, tmp_path):
-    from tests.commands import OnOneEngine
-
     return OnOneEngine("spark", capsys, tmp_path)
 
 
@@ -96,3 +94,55 @@ def browser():
 
     with chromium() as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    return tmp_path_factory.mktemp("data")
+
+
+@pytest.fixture(scope="session")
+def sky(data):
+    return write_vectors(data / "sky.vec", SKY)
+
+
+@pytest.fixture(scope="session")
+def training_set(data):
+    return write_topics(data / "train.parquet", 150)
+
+
+@pytest.fixture(scope="session")
+def test_set(data):
+    return write_topics(data / "test.parquet", 30, seed=1)
+
+
+@pytest.fixture(scope="session")
+def model(data, vectors, training_set):
+    """A model whose weights and projection have both been moved by steps."""
+    options = flags(input=training_set, vectors=vectors, output=data / "model", steps=10, patience=0, temperature=3)
+    assert cli.run(["train", *options]) == 0
+    return data / "model"
+
+
+@pytest.fixture(scope="session")
+def sparse_model(data, training_set):
+    options = flags(input=training_set, output=data / "sparse-model", l1=0.05, group_strength=0.001)
+    assert cli.run(["train-sparse", *options]) == 0
+    return data / "sparse-model"
+
+
+@pytest.fixture(scope="session")
+def blend(data, vectors, training_set):
+    assert cli.run(["train", *flags(input=training_set, vectors=vectors, output=data / "blend", method="blend")]) == 0
+    return data / "blend"
+
+
+@pytest.fixture(scope="session")
+def reuters(sample_data):
+    """A word2vec file, gensim's reading of it, and the known tokens of 200 real texts."""
+    from gensim.models import KeyedVectors
+
+    path = sample_data / "corpora" / "formats" / "word2vec_pre_kv_c"
+    vectors = KeyedVectors.load_word2vec_format(path)
+    texts = pq.read_table(sample_data / "corpora" / "r8.parquet")["text"][:200].to_pylist()
+    return path, vectors, [[word for word in tokenize(text) if word in vectors] for text in texts]

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from swmd_spark import SupervisedWMDModel, local
-from swmd_spark.steps import corpus
+from swmd_spark.search import corpus
 from tests.commands import flags, in_new_process, write_parquet
 from tests.outputs import assert_same_output
 from tests.servers import ROOT, SPARK_HOME, spark_environment

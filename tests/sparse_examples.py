@@ -4,18 +4,18 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from swmd_spark.learning.checkpoint import NO_CHECKPOINT
-from swmd_spark.learning.sharding import LocalShards
-from swmd_spark.learning.sparse.admm import State
-from swmd_spark.learning.sparse.block import Block, Rows
-from swmd_spark.learning.sparse.corpus import Corpus, Document
-from swmd_spark.learning.sparse.groups import Groups
-from swmd_spark.learning.sparse.loss import outputs_for
-from swmd_spark.learning.sparse.phrases import constituents
-from swmd_spark.learning.sparse.training import Supplied, train
+from swmd_spark.engine.sharding import LocalShards
 from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.text.lexicon import EVERY_WORD
+from swmd_spark.training.checkpoint import NO_CHECKPOINT
+from swmd_spark.training.sparse.admm import State
+from swmd_spark.training.sparse.block import Block, Rows
+from swmd_spark.training.sparse.corpus import Corpus, Document
+from swmd_spark.training.sparse.groups import Groups
+from swmd_spark.training.sparse.loss import outputs_for
+from swmd_spark.training.sparse.phrases import constituents
+from swmd_spark.training.sparse.training import Supplied, train
 
 
 def first_state(features, labels, groups, shards=1):

@@ -12,14 +12,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from swmd_spark.encoders.opening import open_source
 from swmd_spark.errors import InputError
-from swmd_spark.files import delimited, json_records, json_types
-from swmd_spark.files.decoding import TextFile, decode
-from swmd_spark.learning.sparse import brown
-from swmd_spark.learning.sparse.phrases import constituents
+from swmd_spark.io import delimited, json_records, json_types
+from swmd_spark.io.decoding import TextFile, decode
 from swmd_spark.progress import Progress
 from swmd_spark.settings import limits
-from swmd_spark.text.vectors.opening import open_source
+from swmd_spark.training.sparse import brown
+from swmd_spark.training.sparse.phrases import constituents
 
 MANY = settings(max_examples=settings().max_examples * 8)
 TEXT_VECTORS = b"3 2\nsun 0.5 1\nmoon 3 -4e0\nstar 6 8\n"

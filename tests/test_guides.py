@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from swmd_spark.app import cli
-from swmd_spark.models import distance
+from swmd_spark.search import distance
 from tests.toy import topic_documents
 
 GUIDES = sorted((Path(__file__).parents[1] / "docs" / "guides").glob("*.md"))

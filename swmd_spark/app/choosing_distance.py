@@ -2,9 +2,9 @@
 
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
-from swmd_spark.files.places import Place
-from swmd_spark.models.chosen import chosen_distance, distance_of_model
-from swmd_spark.models.index import Index
+from swmd_spark.index.index import Index
+from swmd_spark.io.places import Place
+from swmd_spark.search.choosing import chosen_distance, distance_of_model
 from swmd_spark.settings.commands import DistanceOptions
 
 __all__ = ["chosen_distance", "open_index"]

@@ -12,15 +12,15 @@ from swmd_spark.compare.examples import Split, random_split
 from swmd_spark.compare.gathering import Gathered, gather
 from swmd_spark.compare.methods import METHODS, run_all
 from swmd_spark.compare.standings import judge
+from swmd_spark.documents.row_counts import account
+from swmd_spark.documents.targets import are_flags
+from swmd_spark.encoders.encoder import find_files
 from swmd_spark.errors import InputError
-from swmd_spark.learning.sparse.parser import load_parser
-from swmd_spark.learning.sparse.topics import load_sampler
-from swmd_spark.learning.targets import are_flags
-from swmd_spark.learning.tuning import load_optuna
 from swmd_spark.settings.compare import CompareOptions
-from swmd_spark.steps.checkpoints import SavedCheckpoint, remove_checkpoints
-from swmd_spark.steps.tally import account
-from swmd_spark.text.vectors.encoder import find_files
+from swmd_spark.training.checkpoint_folder import SavedCheckpoint, remove_checkpoints
+from swmd_spark.training.sparse.parser import load_parser
+from swmd_spark.training.sparse.topics import load_sampler
+from swmd_spark.training.tuning import load_optuna
 
 
 def compare(job: Job, options: CompareOptions) -> str:
@@ -34,13 +34,13 @@ def compare(job: Job, options: CompareOptions) -> str:
     standings, scores = judge(outcomes, splits, gathered.material.rows.labels, gathered.rejected_labels)
 
     job.facts |= {"best": standings[0].method, "methods": names, "splits": len(splits), "resumed": checkpoint.resumed}
-    with job.writing(target, gathered.tallies) as draft, job.engine.progress.stage("Writing results"):
+    with job.writing(target, gathered.input_counts) as draft, job.engine.progress.stage("Writing results"):
         prepared = {name: gathered.seconds.get(METHODS[name].needs or "", 0.0) for name in names}
         results.write(draft, standings, scores, prepared)
         draft.write_table("predictions", results.predictions(gathered, splits, outcomes))
     remove_checkpoints(target.place)
     wrote = f"Wrote results/, predictions/ and {results.CHART} to {target.place}."
-    return "\n".join([results.table(standings, len(splits)), wrote, account(gathered.tallies)])
+    return "\n".join([results.table(standings, len(splits)), wrote, account(gathered.input_counts)])
 
 
 def _available(job: Job, options: CompareOptions) -> list[str]:
@@ -79,7 +79,7 @@ def _taking_several(job: Job, names: list[str]) -> list[str]:
 def _splits(gathered: Gathered, options: CompareOptions) -> list[Split]:
     rows = gathered.material.rows
     if not options.random_splits:
-        return [Split(*np.split(np.arange(len(rows)), [gathered.tallies[0].used]))]
+        return [Split(*np.split(np.arange(len(rows)), [gathered.input_counts[0].used]))]
     splits = [random_split(rows, options.test_share, (options.seed, 1 + n)) for n in range(options.random_splits)]
     if any(not len(test) or len(np.unique(rows.labels[train])) < 2 for train, test in splits):
         raise InputError(

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from swmd_spark.errors import InputError, suggest
-from swmd_spark.files.decoding import read_text
-from swmd_spark.files.places import LocalPlace
+from swmd_spark.io.decoding import read_text
+from swmd_spark.io.places import LocalPlace
 from swmd_spark.options import Option
 
 

@@ -6,20 +6,20 @@ from dataclasses import replace
 from swmd_spark.app.choosing_distance import open_index
 from swmd_spark.app.job import Job
 from swmd_spark.columns import Batch, Columns
+from swmd_spark.dedup.clusters import CLUSTER_COLUMNS
+from swmd_spark.dedup.deduplicate import Duplicates, Indexed, find_duplicates
+from swmd_spark.documents.inputs import ColumnFinder, Input, as_documents
+from swmd_spark.documents.metadata import KEPT, fields_of, kept_types, output_names
+from swmd_spark.documents.reading import open_table
+from swmd_spark.documents.row_counts import account, with_ids
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import PROBLEM, Rows, Source
 from swmd_spark.errors import InputError
-from swmd_spark.files import headers
-from swmd_spark.files.output import Draft, Target
-from swmd_spark.models.duplicates import Duplicates, Indexed, find_duplicates
-from swmd_spark.models.index import Index, steadily
+from swmd_spark.index.index import Index, steadily
+from swmd_spark.io import headers
 from swmd_spark.report.thresholds import PAGE, threshold_page
 from swmd_spark.settings.dedup import DedupOptions
-from swmd_spark.steps.clusters import CLUSTER_COLUMNS
-from swmd_spark.steps.inputs import ColumnFinder, Input, as_documents
-from swmd_spark.steps.kept import KEPT, fields_of, kept_types, output_names
-from swmd_spark.steps.reading import open_table
-from swmd_spark.steps.tally import account, with_ids
+from swmd_spark.storage.output import Draft, Target
 
 _NO_LABEL = "_swmd_no_label"  # a label is a column like any other here, whatever its type
 _ROW_BYTES = 1000  # a guess, for the number of files
@@ -38,7 +38,7 @@ def _dedup(job: Job, options: DedupOptions, target: Target, index: Index | None)
     source, fields = _read_whole(engine, options)
     found = find_duplicates(engine, source, _other_set(engine, options, index), options, options.seed)
     job.facts["duplicates"] = facts = found.facts
-    with job.writing(target, found.tallies) as draft, engine.stage("Writing rows"):
+    with job.writing(target, found.input_counts) as draft, engine.stage("Writing rows"):
         _write(draft, found, fields, options)
         if index:
             index.require_standing()
@@ -48,7 +48,7 @@ def _dedup(job: Job, options: DedupOptions, target: Target, index: Index | None)
     return (
         f"Kept {facts['kept']:,} rows in {target.place / 'kept'}, and dropped {facts['dropped']:,}{repeats}, at a "
         f"distance of up to {facts['max_distance']:.3g}. To choose another, see {target.place / PAGE}.\n"
-        f"{account(found.tallies)}"
+        f"{account(found.input_counts)}"
     )
 
 

@@ -14,13 +14,13 @@ from swmd_spark.app.predict import evaluate
 from swmd_spark.app.report import report
 from swmd_spark.app.running import run_job
 from swmd_spark.app.train import train
-from swmd_spark.files.output import SUMMARY, Draft
-from swmd_spark.files.parquet import read_table
-from swmd_spark.files.places import Place
+from swmd_spark.io.parquet import read_table
+from swmd_spark.io.places import Place
 from swmd_spark.report.page import PAGE
 from swmd_spark.settings.commands import DemoOptions, EvaluateOptions, JobOptions, NeighborsOptions, TrainOptions
 from swmd_spark.settings.distance import TextSettings
 from swmd_spark.settings.explaining import ReportOptions
+from swmd_spark.storage.output import SUMMARY, Draft
 
 _TRAIN, _TEST = "split = 'train'", "split = 'test'"
 _EXAMPLES = ("linalg", "signal", "optimize", "stats")

@@ -6,13 +6,13 @@ from swmd_spark.app.choosing_distance import chosen_distance
 from swmd_spark.app.dry_run import describe_estimate
 from swmd_spark.app.job import Job
 from swmd_spark.app.listed_pairs import prepare_listed
+from swmd_spark.documents.row_counts import account
 from swmd_spark.kernels import warming
+from swmd_spark.search import estimates
+from swmd_spark.search.corpus import Corpus
+from swmd_spark.search.pairs import SINKHORN_COLUMNS, Pairs, refuse_too_many
 from swmd_spark.settings.commands import DistancesOptions
 from swmd_spark.settings.distance import SolverSettings
-from swmd_spark.steps import estimates
-from swmd_spark.steps.corpus import Corpus
-from swmd_spark.steps.pairs import SINKHORN_COLUMNS, Pairs, refuse_too_many
-from swmd_spark.steps.tally import account
 
 
 def distances(job: Job, options: DistancesOptions) -> str:
@@ -20,7 +20,7 @@ def distances(job: Job, options: DistancesOptions) -> str:
     engine, target, solving = job.engine, None if options.dry_run else job.target(), options.only(SolverSettings)
     which: Pairs | Corpus
     if options.pairs:
-        distance, which, _, tallies = prepare_listed(job, options, chosen_distance(engine, options))
+        distance, which, _, input_counts = prepare_listed(job, options, chosen_distance(engine, options))
         count = which.count
     else:
         source, check = (
@@ -28,7 +28,7 @@ def distances(job: Job, options: DistancesOptions) -> str:
             None if options.dry_run else partial(refuse_too_many, options.max_pairs),
         )
         distance, (prepared,) = chosen_distance(engine, options).prepare(engine, [source], check=check)
-        which, tallies = prepared.corpus, [prepared.tally]
+        which, input_counts = prepared.corpus, [prepared.row_counts]
         count = which.count * (which.count - 1) // 2
 
     if target is None:
@@ -40,7 +40,7 @@ def distances(job: Job, options: DistancesOptions) -> str:
 
     exact = solving.solver == "exact"
     job.facts |= {"pairs": count, "exact": exact}
-    with job.writing(target, tallies) as draft, engine.stage("Solving pairs"):
+    with job.writing(target, input_counts) as draft, engine.stage("Solving pairs"):
         result = distance.distances(engine, which, solving)
         seen = result.write(draft.place / "distances", () if exact else SINKHORN_COLUMNS)
         if count and not exact:
@@ -51,4 +51,4 @@ def distances(job: Job, options: DistancesOptions) -> str:
                 "most_iterations": most,
                 "log_domain_pairs": in_log_domain,
             }
-    return f"Wrote {count:,} distances to {target.place / 'distances'}.\n{account(tallies)}"
+    return f"Wrote {count:,} distances to {target.place / 'distances'}.\n{account(input_counts)}"

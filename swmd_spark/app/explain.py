@@ -3,31 +3,32 @@
 from swmd_spark.app.job import Job
 from swmd_spark.app.listed_pairs import distance_for_pairs, prepare_listed
 from swmd_spark.app.predict import find_model, open_model, write_predictions
-from swmd_spark.files.output import Target
+from swmd_spark.classify.model import Model
+from swmd_spark.documents.row_counts import account
 from swmd_spark.kernels import warming
-from swmd_spark.models.model import Model
 from swmd_spark.settings.commands import ExplainOptions
-from swmd_spark.steps.tally import account
+from swmd_spark.storage.output import Target
 
 
 def _explain_pairs(job: Job, options: ExplainOptions, target: Target) -> str:
     warming.prepare("flows")
     engine, distance = job.engine, distance_for_pairs(job, find_model(job, options), options.moved_vectors)
-    distance, pairs, _, tallies = prepare_listed(job, options, distance)
+    distance, pairs, _, input_counts = prepare_listed(job, options, distance)
     job.facts["exact"] = True
-    with job.writing(target, tallies) as draft, engine.stage("Writing flows"):
+    with job.writing(target, input_counts) as draft, engine.stage("Writing flows"):
         distance.flows(engine, pairs).write(draft.place / "flows")
-    return f"Wrote the flows of {pairs.count:,} pairs to {target.place / 'flows'}.\n{account(tallies)}"
+    return f"Wrote the flows of {pairs.count:,} pairs to {target.place / 'flows'}.\n{account(input_counts)}"
 
 
 def _explain_labels(job: Job, options: ExplainOptions, model: Model, target: Target) -> str:
     result = model.classify(job.engine, source := job.read_input(options))
-    with job.writing(target, [result.tally]) as draft:
+    with job.writing(target, [result.row_counts]) as draft:
         write_predictions(job, draft, result, source.labelled)
         for name, table in result.explanations(job.engine):
             with job.engine.stage(f"Writing {name}"):
                 table.write(draft.place / name)
-    return f"Wrote {result.tally.used:,} predictions, and their reasons, to {target.place}.\n{account([result.tally])}"
+    counts = result.row_counts
+    return f"Wrote {counts.used:,} predictions, and their reasons, to {target.place}.\n{account([counts])}"
 
 
 def explain(job: Job, options: ExplainOptions) -> str:

@@ -2,14 +2,14 @@
 
 from swmd_spark.app.choosing_distance import open_index
 from swmd_spark.app.job import Job
-from swmd_spark.files.places import Place
-from swmd_spark.models import index_changes
-from swmd_spark.models.index import Index
-from swmd_spark.models.index_changes import Changed
+from swmd_spark.documents.inputs import read_ids
+from swmd_spark.documents.metadata import kept_types
+from swmd_spark.documents.row_counts import account
+from swmd_spark.index import changes as index_changes
+from swmd_spark.index.changes import Changed
+from swmd_spark.index.index import Index
+from swmd_spark.io.places import Place
 from swmd_spark.settings.commands import IndexOptions
-from swmd_spark.steps.inputs import read_ids
-from swmd_spark.steps.kept import kept_types
-from swmd_spark.steps.tally import account
 
 
 def _build(job: Job, options: IndexOptions, _: Place) -> str | None:
@@ -17,7 +17,7 @@ def _build(job: Job, options: IndexOptions, _: Place) -> str | None:
     racing = options.append or options.upsert
     if not (done := index_changes.build(job, target, options, source, options.batch, racing=racing)):
         return None
-    return f"Wrote an index of {done.documents['total']:,} documents to {target.place}.\n{account(done.tallies)}"
+    return f"Wrote an index of {done.documents['total']:,} documents to {target.place}.\n{account(done.input_counts)}"
 
 
 def _add(job: Job, options: IndexOptions, place: Place) -> str | None:
@@ -51,7 +51,7 @@ def _compact(job: Job, _: IndexOptions, place: Place) -> str | None:
 
 def _with_account(said: str, done: Changed) -> str:
     said += f" This run's summary and rejects are in {done.folder}." if done.folder else ""
-    return f"{said}\n{account(done.tallies)}"
+    return f"{said}\n{account(done.input_counts)}"
 
 
 def index(job: Job, options: IndexOptions) -> str:

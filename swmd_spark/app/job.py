@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from swmd_spark.documents.inputs import Input, read_documents
+from swmd_spark.documents.reading import is_vacant
+from swmd_spark.documents.row_counts import RowCounts, summary_of, write_rejects
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError, Skipped
-from swmd_spark.files.output import Draft, Target, standing
-from swmd_spark.files.places import Place
+from swmd_spark.io.places import Place
 from swmd_spark.options import options_of
 from swmd_spark.settings.commands import InputOptions, JobOptions, SkipOption
-from swmd_spark.steps.inputs import Input, read_documents
-from swmd_spark.steps.reading import is_vacant
-from swmd_spark.steps.tally import Tally, summary_of, write_rejects
+from swmd_spark.storage.output import Draft, Target, standing
 
 # What stands for an option's value in help, if that value is a path. A table's folder is read with all that is in it.
 _TABLES = {"DOCS", "PAIRS"}
@@ -80,16 +80,16 @@ class Job:
                 raise
 
     @contextmanager
-    def writing(self, target: Target, tallies: Sequence[Tally]) -> Iterator[Draft]:
+    def writing(self, target: Target, input_counts: Sequence[RowCounts]) -> Iterator[Draft]:
         """Yield a draft for the job's tables. Then add the rejects and the summary, and publish it."""
         with self.draft(target.place) as draft:
             yield draft
-            self.complete(draft, tallies)
+            self.complete(draft, input_counts)
             target.publish(draft)
 
-    def complete(self, draft: Draft, tallies: Sequence[Tally]) -> None:
-        write_rejects(draft, tallies)
+    def complete(self, draft: Draft, input_counts: Sequence[RowCounts]) -> None:
+        write_rejects(draft, input_counts)
         properties = sorted(self.options.spark_properties())  # values may be secrets
         draft.finish(
-            summary_of(self.engine, self.name, tallies, dataclasses.asdict(self.options) | {"conf": properties})
+            summary_of(self.engine, self.name, input_counts, dataclasses.asdict(self.options) | {"conf": properties})
         )

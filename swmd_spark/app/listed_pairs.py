@@ -3,19 +3,19 @@
 import numpy as np
 
 from swmd_spark.app.job import Job
+from swmd_spark.documents.row_counts import account
 from swmd_spark.errors import InputError
-from swmd_spark.files.saved import Saved
 from swmd_spark.kernels import warming
-from swmd_spark.models.chosen import has_distance
-from swmd_spark.models.distance import Distance
-from swmd_spark.models.pairing import PreparedPairs, prepare_pairs
+from swmd_spark.search.choosing import has_distance
+from swmd_spark.search.distance import Distance
+from swmd_spark.search.pair_tables import PairTable, read_pair_table
+from swmd_spark.search.pairing import PreparedPairs, prepare_pairs
 from swmd_spark.settings.commands import EvaluateOptions, PairsInput
 from swmd_spark.settings.distance import SolverSettings
-from swmd_spark.steps.pair_tables import PairTable, read_pair_table
-from swmd_spark.steps.tally import account
+from swmd_spark.storage.manifest import SavedFolder
 
 
-def distance_for_pairs(job: Job, saved: Saved, moved_vectors: str | None) -> Distance:
+def distance_for_pairs(job: Job, saved: SavedFolder, moved_vectors: str | None) -> Distance:
     if not has_distance(saved):
         raise InputError(
             f"--pairs asks how close documents are, and the {saved.kind.replace('_', ' ')} {saved.place} has no "
@@ -38,17 +38,17 @@ def describe_metrics(metrics: dict[str, float | None]) -> str:
     return " ".join(f"{name}: {'undefined' if value is None else f'{value:.4f}'}." for name, value in shown.items())
 
 
-def evaluate_pairs(job: Job, options: EvaluateOptions, saved: Saved) -> str:
-    from swmd_spark.learning.pairs import scores  # SciPy's statistics are slow to import
+def evaluate_pairs(job: Job, options: EvaluateOptions, saved: SavedFolder) -> str:
+    from swmd_spark.training.pairs import scores
 
     warming.prepare("exact")
     engine, target, distance = job.engine, job.target(), distance_for_pairs(job, saved, options.moved_vectors)
     if not (table := read_pair_table(engine, options, targets=True)).has_targets:
         raise InputError("--pairs has no label or score to evaluate by. Add one, or use `swmd distances`.")
-    distance, pairs, _, tallies = prepare_listed(job, options, distance, table)
+    distance, pairs, _, input_counts = prepare_listed(job, options, distance, table)
     if not pairs.count:
-        raise InputError(f"No pair is left to score. {account(tallies[-1:])} Check --pairs.")
-    with job.writing(target, tallies) as draft, engine.stage("Solving pairs"):
+        raise InputError(f"No pair is left to score. {account(input_counts[-1:])} Check --pairs.")
+    with job.writing(target, input_counts) as draft, engine.stage("Solving pairs"):
         rows = distance.distances(engine, pairs, SolverSettings()).keep()
         distances, targets = map(np.asarray, rows.select("distance", "target").collect().columns)
         metrics = scores.metrics(distances, targets, table.scored, saved.details.get("threshold"))
@@ -56,4 +56,4 @@ def evaluate_pairs(job: Job, options: EvaluateOptions, saved: Saved) -> str:
         named = {"score" if table.scored else "label": "target"}
         rows.select("left_id", "right_id", "distance", **named).write(draft.place / "distances")
     wrote = f"Wrote {pairs.count:,} distances to {target.place / 'distances'}."
-    return "\n".join([describe_metrics(metrics), wrote, account(tallies)])
+    return "\n".join([describe_metrics(metrics), wrote, account(input_counts)])

@@ -9,30 +9,30 @@ from swmd_spark.app.choosing_distance import chosen_distance, open_index
 from swmd_spark.app.dry_run import describe_estimate
 from swmd_spark.app.job import Job
 from swmd_spark.columns import Types
+from swmd_spark.documents.inputs import read_documents
+from swmd_spark.documents.metadata import field_for, kept_types
+from swmd_spark.documents.row_counts import RowCounts, account
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError, Skipped
-from swmd_spark.files.output import Target
-from swmd_spark.files.places import Place
+from swmd_spark.index.index import Index, steadily
+from swmd_spark.io.places import Place
 from swmd_spark.kernels import warming
-from swmd_spark.models.distance import Distance
-from swmd_spark.models.index import Index, steadily
+from swmd_spark.search import estimates
+from swmd_spark.search.corpus import Corpus
+from swmd_spark.search.distance import Distance
+from swmd_spark.search.neighbors import as_neighbors, with_kept
+from swmd_spark.search.recall import search_with_quality
+from swmd_spark.search.within import Grouping
 from swmd_spark.settings.commands import NeighborsOptions
 from swmd_spark.settings.distance import SearchSettings
-from swmd_spark.steps import estimates
-from swmd_spark.steps.corpus import Corpus
-from swmd_spark.steps.inputs import read_documents
-from swmd_spark.steps.kept import field_for, kept_types
-from swmd_spark.steps.recall import search_with_quality
-from swmd_spark.steps.search import as_neighbors, with_kept
-from swmd_spark.steps.tally import Tally, account
-from swmd_spark.steps.within import Grouping
+from swmd_spark.storage.output import Target
 
 
 class _Read(NamedTuple):
     distance: Distance
     queries: Corpus
     corpus: Corpus
-    tallies: list[Tally]
+    input_counts: list[RowCounts]
 
 
 def _open(engine: Engine, options: NeighborsOptions, place: Place) -> Index:
@@ -63,15 +63,15 @@ def _read(engine: Engine, options: NeighborsOptions, index: Index | None) -> _Re
         _check_kept(options, [sources[0].rows.types, corpus.types])
         Grouping.of_sides(corpus.groups, sources[0].rows.types, corpus.types)  # to refuse a column before any work
         distance, (queries,) = index.distance.prepare(engine, sources)
-        return _Read(distance, queries.corpus, corpus, [queries.tally])
+        return _Read(distance, queries.corpus, corpus, [queries.row_counts])
     if (options.corpus, options.corpus_where) != (options.queries, options.queries_where):  # else prepared only once
         sources.append(read("corpus", str(options.corpus), options.corpus_where))
     _check_kept(options, [source.rows.types for source in sources])
     distance, prepared = chosen_distance(engine, options).prepare(engine, sources)
-    tallies = [prepared[0].tally, replace(prepared[-1].tally, source="corpus")]
+    input_counts = [prepared[0].row_counts, replace(prepared[-1].row_counts, source="corpus")]
     if not prepared[-1].corpus.count:
-        raise InputError(f"There is nothing to search. {account(tallies[1:])} Check --corpus and --corpus-where.")
-    return _Read(distance, prepared[0].corpus, prepared[-1].corpus.within(options.within_names), tallies)
+        raise InputError(f"There is nothing to search. {account(input_counts[1:])} Check --corpus and --corpus-where.")
+    return _Read(distance, prepared[0].corpus, prepared[-1].corpus.within(options.within_names), input_counts)
 
 
 def neighbors(job: Job, options: NeighborsOptions) -> str:
@@ -85,7 +85,7 @@ def neighbors(job: Job, options: NeighborsOptions) -> str:
 
 def _search(job: Job, options: NeighborsOptions, target: Target | None, index: Index | None) -> str:
     engine, wanted = job.engine, options.only(SearchSettings)
-    distance, queries, corpus, tallies = _read(engine, options, index)
+    distance, queries, corpus, input_counts = _read(engine, options, index)
     warming.prepare(*["lists"] * corpus.has_lists)
     if target is None:
         if not queries.count * corpus.count:
@@ -100,12 +100,12 @@ def _search(job: Job, options: NeighborsOptions, target: Target | None, index: I
 
     solved = 1 + matches.fates["solved"] + matches.fates["duplicate"]
     rows = min(solved, queries.count * (wanted.count or corpus.count))  # a bound, for the number of files
-    with job.writing(target, tallies) as draft, engine.stage("Writing neighbours"):
+    with job.writing(target, input_counts) as draft, engine.stage("Writing neighbours"):
         table, names = as_neighbors(matches, corpus.labelled).in_files(rows, ["query_id", "rank"]), options.kept_names
         with_kept(table, names, None if index and not names else names).write(draft.place / "neighbors")
         if index:
             index.require_standing()
     return (
         f"Wrote the neighbours of {queries.count:,} queries among {corpus.count:,} documents to "
-        f"{target.place / 'neighbors'}.{quality.sentence}\n{account(tallies)}"
+        f"{target.place / 'neighbors'}.{quality.sentence}\n{account(input_counts)}"
     )

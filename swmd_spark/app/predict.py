@@ -4,22 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 from swmd_spark.app.job import Job
+from swmd_spark.classify.model import Model
+from swmd_spark.classify.predictions import Classified
+from swmd_spark.documents.row_counts import account
 from swmd_spark.errors import InputError
-from swmd_spark.files.output import Draft, Target
-from swmd_spark.files.saved import Saved
-from swmd_spark.models.classified import Classified
-from swmd_spark.models.model import Model
 from swmd_spark.settings.commands import EvaluateOptions, ModelOptions, PredictOptions
-from swmd_spark.steps.tally import account
+from swmd_spark.storage.manifest import SavedFolder
+from swmd_spark.storage.output import Draft, Target
 
 
-def find_model(job: Job, options: ModelOptions | PredictOptions) -> Saved:
-    saved = Saved(job.engine.locate(str(options.model)), "model")
+def find_model(job: Job, options: ModelOptions | PredictOptions) -> SavedFolder:
+    saved = SavedFolder(job.engine.locate(str(options.model)), "model")
     job.facts["model"] = {"kind": saved.kind, "fingerprint": saved.fingerprint}
     return saved
 
 
-def open_model(job: Job, options: ModelOptions | PredictOptions) -> tuple[Saved, Model]:
+def open_model(job: Job, options: ModelOptions | PredictOptions) -> tuple[SavedFolder, Model]:
     saved = find_model(job, options)
     model = Model.read(job.engine, saved, options.moved_vectors)
     return saved, model.with_search(exact=options.exact).measured(job.engine)
@@ -51,8 +51,8 @@ def predict(job: Job, options: PredictOptions, *, scored: bool = False) -> str:
     target = job.target()
     if not options.index:
         return _label(job, options, target, open_model(job, options)[1], scored)
-    from swmd_spark.models.index import Index, steadily
-    from swmd_spark.models.index_vote import vote_among
+    from swmd_spark.index.classifier import vote_among
+    from swmd_spark.index.index import Index, steadily
 
     def attempt() -> str:
         index = Index.open(place).reopened(job.engine, options.moved_vectors)
@@ -74,14 +74,17 @@ def _label(
 
     result = model.classify(job.engine, source).accepting(job.engine, options.max_error)
 
-    lines = [f"Wrote {result.tally.used:,} predictions to {target.place / 'predictions'}.", account([result.tally])]
+    lines = [
+        f"Wrote {result.row_counts.used:,} predictions to {target.place / 'predictions'}.",
+        account([result.row_counts]),
+    ]
     if options.max_error is not None:
         job.facts["accepted"] = taken = result.acceptance()
         lines[0] += "" if scored else f" {taken['rows']:,} are accepted."
     if scored:
         job.facts["metrics"] = score(job, result)
         lines.insert(0, describe_scores(job.facts["metrics"]))
-    with job.writing(target, [result.tally]) as draft:
+    with job.writing(target, [result.row_counts]) as draft:
         write_predictions(job, draft, result, source.labelled)
         check()
     return "\n".join(lines)

@@ -9,18 +9,20 @@ import pyarrow as pa
 from swmd_spark import __version__
 from swmd_spark.app.job import Job
 from swmd_spark.app.predict import describe_scores, open_model
+from swmd_spark.classify.linear import LinearClassifier
+from swmd_spark.classify.model import Model
+from swmd_spark.classify.predictions import Classified
 from swmd_spark.columns import DOUBLE, LONG, Batch, Columns, in_order, spelled
+from swmd_spark.documents.bags import read_bags
+from swmd_spark.documents.classes import as_class
+from swmd_spark.documents.inputs import Input, read_documents
+from swmd_spark.documents.row_counts import RowCounts, account
+from swmd_spark.documents.sampling import at_random, draws, has_id
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
-from swmd_spark.files.output import read_summary
-from swmd_spark.files.places import Place
-from swmd_spark.files.saved import Saved
+from swmd_spark.io.places import Place
 from swmd_spark.kernels import warming
-from swmd_spark.learning.scores import as_class
-from swmd_spark.models.classified import Classified
-from swmd_spark.models.linear import LinearPart
-from swmd_spark.models.model import Model
 from swmd_spark.options import options_of
 from swmd_spark.report import words
 from swmd_spark.report.distance_survey import DistanceSurvey, affordable_rows
@@ -30,10 +32,8 @@ from swmd_spark.report.page import PAGE, report_files
 from swmd_spark.report.trust_survey import survey_trust
 from swmd_spark.settings.commands import InputOptions
 from swmd_spark.settings.explaining import ReportOptions
-from swmd_spark.steps.bags import read_bags
-from swmd_spark.steps.inputs import Input, read_documents
-from swmd_spark.steps.sampling import at_random, draws, has_id
-from swmd_spark.steps.tally import Tally, account
+from swmd_spark.storage.manifest import SavedFolder
+from swmd_spark.storage.output import read_summary
 from swmd_spark.text.contents import as_text
 
 _MISTAKES, _RANDOM_EXAMPLES, _REJECTS = 6, 2, 10
@@ -45,7 +45,7 @@ class _Scored(NamedTuple):
 
     result: Classified
     sample: Sample
-    tally: Tally  # of the whole input
+    row_counts: RowCounts  # of the whole input
 
 
 def _label_sample(engine: Engine, options: ReportOptions, model: Model, source: Input) -> _Scored:
@@ -61,18 +61,20 @@ def _label_sample(engine: Engine, options: ReportOptions, model: Model, source: 
         firsts = rows.select("draw").first(size + len(shown) + 1, ["draw"])["draw"].to_pylist() if size else []
     if not size or len(firsts) <= size + len(shown):
         result = model.classify(engine, replace(source, rows=rows.drop("draw")))
-        return _Scored(result, Sample(*[result.tally.used + result.tally.rejected] * 2), result.tally)
+        return _Scored(result, Sample(*[result.row_counts.used + result.row_counts.rejected] * 2), result.row_counts)
 
     last = [draw for draw in firsts if draw >= 0][size - 1]
     taken = rows.filter(lambda batch: np.asarray(batch["draw"]) <= last).drop("draw")
     rest = rows.filter(lambda batch: np.asarray(batch["draw"]) > last).drop("draw")
     result = model.classify(engine, replace(source, rows=taken))
     rules = (model.linear or model.first).rules
-    tally = result.tally + read_bags(engine, replace(source, rows=rest), rules, "Checking the other rows").tally
-    return _Scored(result, Sample(size, tally.used + tally.rejected), tally)
+    row_counts = (
+        result.row_counts + read_bags(engine, replace(source, rows=rest), rules, "Checking the other rows").row_counts
+    )
+    return _Scored(result, Sample(size, row_counts.used + row_counts.rejected), row_counts)
 
 
-def _earlier_metrics(folder: Place, options: ReportOptions, saved: Saved) -> dict[str, Any]:
+def _earlier_metrics(folder: Place, options: ReportOptions, saved: SavedFolder) -> dict[str, Any]:
     """Return the metrics of --scores, having checked that they are of this model and input."""
     summary, remedy = read_summary(folder), "Run `swmd evaluate` with the same options."
     if summary.get("command") != "evaluate":
@@ -131,7 +133,7 @@ def _examples(
     return {kind: [examples[each] for each in own] for kind, own in featured.items()}
 
 
-def _of_sparse(part: LinearPart, saved: Saved, rows: Rows, seed: int) -> SparseFindings:
+def _of_sparse(part: LinearClassifier, saved: SavedFolder, rows: Rows, seed: int) -> SparseFindings:
     model, training, sentences = part.weights, read_summary(saved.place), None
     if {"sentence", "parse"} & set(training.get("group_kinds", ())):
         short = rows.select("id", "content").filter(
@@ -144,9 +146,9 @@ def _of_sparse(part: LinearPart, saved: Saved, rows: Rows, seed: int) -> SparseF
 
 
 def _findings(
-    job: Job, options: ReportOptions, saved: Saved, scored: _Scored, survey: DistanceSurvey | None
+    job: Job, options: ReportOptions, saved: SavedFolder, scored: _Scored, survey: DistanceSurvey | None
 ) -> Findings:
-    engine, (result, sample, tally) = job.engine, scored
+    engine, (result, sample, row_counts) = job.engine, scored
     shown = list(map(str, options.show)) if sample.partial else []
     drawn = (
         result.rows.filter(lambda batch: ~has_id(batch, shown)) if shown else result.rows
@@ -156,7 +158,7 @@ def _findings(
             job.facts["metrics"] = metrics
         examples = _examples(engine, options, result, survey)
         trust = survey_trust(result._replace(rows=drawn))
-        rejects = tally.rejects.first(_REJECTS, ["id", "detail"]).to_pylist() if tally.rejected else []
+        rejects = row_counts.rejects.first(_REJECTS, ["id", "detail"]).to_pylist() if row_counts.rejected else []
     return Findings(
         version=__version__,
         model=saved.place.name,
@@ -166,7 +168,7 @@ def _findings(
         cutoff=result.model.trust.facts().get("cutoff"),
         scored=sample,
         evaluated=options.scores is not None,
-        reasons=tally.reasons,
+        reasons=row_counts.reasons,
         rejects=rejects,
         examples=examples,
         trust=trust,
@@ -185,19 +187,19 @@ def report(job: Job, options: ReportOptions) -> str:
     if options.training_input:
         texts = read_documents(engine, "training-input", options.training_input, None, options, spread=False)
     scored = _label_sample(engine, options, model, source)
-    result, sample, tallies = scored.result, scored.sample, [scored.tally]
-    if not result.tally.used:
-        raise InputError(f"There is nothing to report on. {account(tallies)} Check --input and --where.")
+    result, sample, input_counts = scored.result, scored.sample, [scored.row_counts]
+    if not result.row_counts.used:
+        raise InputError(f"There is nothing to report on. {account(input_counts)} Check --input and --where.")
     job.facts["sample"] = {"rows": sample.size, "of": sample.total} if sample.partial else None
 
     survey = DistanceSurvey(engine, options, result.model, texts) if result.model.vote else None
     findings = _findings(job, options, saved, scored, survey)
 
-    with job.writing(target, tallies) as draft, engine.progress.stage("Drawing"):
+    with job.writing(target, input_counts) as draft, engine.progress.stage("Drawing"):
         if survey:
             survey.label_check.table.write(draft.place / "label_errors")
         for name, content in report_files(findings).items():
             (draft.place / name).write(content)
     sampled = f" It is of a random {sample.size:,} of the {sample.total:,} rows (--sample)." if sample.partial else ""
     scores = [describe_scores(job.facts["metrics"])] if "metrics" in job.facts else []
-    return "\n".join([*scores, f"Wrote {target.place / PAGE}.{sampled}", account(tallies)])
+    return "\n".join([*scores, f"Wrote {target.place / PAGE}.{sampled}", account(input_counts)])

@@ -46,7 +46,7 @@ def run_job(name: str, command: Callable[[Job, Any], str], options: JobOptions) 
     if not starts_on_spark(options):
         _spare_pandas()
         try:
-            return run_on(LocalEngine(progress, on_trial=options.engine == "auto"))
+            return run_on(LocalEngine(progress, options.threads, on_trial=options.engine == "auto"))
         except NeedsSpark as reason:
             print(f"{reason} needs Spark, so the job runs there.", file=sys.stderr)
     from swmd_spark.engine.spark.command import CommandEngine

@@ -1,27 +1,28 @@
 """`swmd train` and `swmd train-sparse`"""
 
 from swmd_spark.app.job import Job
-from swmd_spark.files.output import Target
-from swmd_spark.learning.tuning import load_optuna
-from swmd_spark.models.model import Model
-from swmd_spark.models.part import Recipe, Run
+from swmd_spark.classify.classifier import Trainer
+from swmd_spark.classify.model import Model
+from swmd_spark.documents.inputs import Input
+from swmd_spark.documents.row_counts import account
 from swmd_spark.settings.commands import TrainOptions
 from swmd_spark.settings.sparse import TrainSparseOptions
-from swmd_spark.steps.checkpoints import SavedCheckpoint, remove_checkpoints
-from swmd_spark.steps.inputs import Input
-from swmd_spark.steps.tally import account
+from swmd_spark.storage.output import Target
+from swmd_spark.training.checkpoint_folder import SavedCheckpoint, remove_checkpoints
+from swmd_spark.training.run import Run
+from swmd_spark.training.tuning import load_optuna
 
 
 def _fit_and_write(
-    job: Job, options: TrainOptions | TrainSparseOptions, target: Target, source: Input, recipe: Recipe
+    job: Job, options: TrainOptions | TrainSparseOptions, target: Target, source: Input, recipe: Trainer
 ) -> tuple[Model, str]:
     """Return the model, and the account of the rows."""
     run = Run(lambda key: SavedCheckpoint(job.engine, target.place, options, key), options.budget)
-    model, tally = Model.fit(job.engine, source, recipe, run)
-    with job.writing(target, [tally]) as draft, job.engine.stage("Writing the model"):
+    model, row_counts = Model.fit(job.engine, source, recipe, run)
+    with job.writing(target, [row_counts]) as draft, job.engine.stage("Writing the model"):
         model.write(draft)
     remove_checkpoints(target.place)
-    return model, account([tally])
+    return model, account([row_counts])
 
 
 def _micro_f1(job: Job) -> str:
@@ -39,8 +40,8 @@ def train(job: Job, options: TrainOptions) -> str:
 
 
 def _train_classifier(job: Job, options: TrainOptions) -> str:
-    from swmd_spark.learning.distance.trials import open_settings
-    from swmd_spark.models.vote_training import VoteRecipe
+    from swmd_spark.classify.knn_training import KNNTrainer
+    from swmd_spark.training.distance.trials import open_settings
 
     target = job.target()
     if options.tune:  # refuse now what would fail after the documents were read
@@ -48,7 +49,7 @@ def _train_classifier(job: Job, options: TrainOptions) -> str:
         open_settings(options)
     source = job.read_input(options, needs_labels=True)
 
-    model, rows = _fit_and_write(job, options, target, source, VoteRecipe.of(job.engine, options))
+    model, rows = _fit_and_write(job, options, target, source, KNNTrainer.of(job.engine, options))
 
     facts = job.facts
     error = (
@@ -66,13 +67,13 @@ def _train_classifier(job: Job, options: TrainOptions) -> str:
 
 
 def train_sparse(job: Job, options: TrainSparseOptions) -> str:
-    from swmd_spark.learning.sparse.penalties import Strengths
-    from swmd_spark.models.linear_training import LinearRecipe
+    from swmd_spark.classify.linear_training import LinearTrainer
+    from swmd_spark.training.sparse.penalties import Strengths
 
     target = job.target()
     if options.tune:
         load_optuna()
-    recipe = LinearRecipe.of(job.engine, options, options.seed)
+    recipe = LinearTrainer.of(job.engine, options, options.seed)
     source = job.read_input(options, needs_labels=True, tree_column=options.trees)
 
     model, rows = _fit_and_write(job, options, target, source, recipe)

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from swmd_spark.app.job import Job
 from swmd_spark.app.listed_pairs import describe_metrics
+from swmd_spark.documents.row_counts import account
 from swmd_spark.errors import InputError
-from swmd_spark.models.distance import Distance
-from swmd_spark.models.idf import learn_idf
-from swmd_spark.models.matching import write_matching_model
-from swmd_spark.models.part import Run
+from swmd_spark.search.distance import Distance
+from swmd_spark.search.idf import learn_idf
+from swmd_spark.search.matching import write_matching_model
+from swmd_spark.search.pair_tables import read_pair_table
 from swmd_spark.settings.commands import TrainOptions
-from swmd_spark.steps.checkpoints import SavedCheckpoint, remove_checkpoints
-from swmd_spark.steps.pair_tables import read_pair_table
-from swmd_spark.steps.tally import account
+from swmd_spark.training.checkpoint_folder import SavedCheckpoint, remove_checkpoints
+from swmd_spark.training.run import Run
 
 
 def train_idf(job: Job, options: TrainOptions) -> str:
@@ -20,17 +20,19 @@ def train_idf(job: Job, options: TrainOptions) -> str:
     plain = Distance.plain(engine, options, learning=True)
     words, (prepared,) = replace(plain, context=None).prepare(engine, [source])  # no text needs to be encoded
     if not prepared.corpus.count:
-        raise InputError(f"No document is left to learn from. {account([prepared.tally])} Check --input and --where.")
+        raise InputError(
+            f"No document is left to learn from. {account([prepared.row_counts])} Check --input and --where."
+        )
     plain = replace(words.whole(), context=plain.context)
     distance = learn_idf(engine, plain, prepared.corpus, context_weight=options.context_weight)
     engine.progress.in_force["context"] = plain.context.embedder.provenance.spec if plain.context else "none"
-    with job.writing(target, [prepared.tally]) as draft, engine.stage("Writing the model"):
+    with job.writing(target, [prepared.row_counts]) as draft, engine.stage("Writing the model"):
         write_matching_model(draft, distance)
-    return f"Wrote a model (idf, {len(distance.words):,} words) to {target.place}.\n{account([prepared.tally])}"
+    return f"Wrote a model (idf, {len(distance.words):,} words) to {target.place}.\n{account([prepared.row_counts])}"
 
 
 def train_on_pairs(job: Job, options: TrainOptions) -> str:
-    from swmd_spark.models.pair_training import fit_to_pairs
+    from swmd_spark.training.pairs.fitting import fit_to_pairs
 
     engine, target = job.engine, job.target()
     table, documents = (
@@ -38,8 +40,8 @@ def train_on_pairs(job: Job, options: TrainOptions) -> str:
         job.read_input(options) if options.input else None,
     )
     run = Run(lambda key: SavedCheckpoint(engine, target.place, options, key))
-    distance, threshold, tallies = fit_to_pairs(engine, table, documents, options, run)
-    with job.writing(target, tallies) as draft, engine.stage("Writing the model"):
+    distance, threshold, input_counts = fit_to_pairs(engine, table, documents, options, run)
+    with job.writing(target, input_counts) as draft, engine.stage("Writing the model"):
         write_matching_model(draft, distance, threshold)
     remove_checkpoints(target.place)
 
@@ -48,4 +50,4 @@ def train_on_pairs(job: Job, options: TrainOptions) -> str:
         lines.append(f"All the pairs are matches, so {drawn:,} others were drawn from the texts.")
     if metrics := job.facts.get("metrics"):
         lines.append(f"On {metrics['rows']:,} held-out pairs: {describe_metrics(metrics)}")
-    return "\n".join([*lines, account(tallies)])
+    return "\n".join([*lines, account(input_counts)])

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from swmd_spark.arrays import Mask
+from swmd_spark.classify.knn_training import CONTEXT_WEIGHTS
 from swmd_spark.compare.examples import Examples, Split
-from swmd_spark.learning.targets import Targets
-from swmd_spark.learning.tuning import Space, Study, minimize
-from swmd_spark.models.context import Context
-from swmd_spark.models.vote_training import CONTEXT_WEIGHTS
+from swmd_spark.documents.targets import Targets
+from swmd_spark.search.context import Context
 from swmd_spark.settings.compare import ContestSettings
 from swmd_spark.text.lexicon import Lexicon, TextRules
+from swmd_spark.training.tuning import Space, Study, minimize
 
 T = TypeVar("T")
 NO_ANSWER = -1

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from swmd_spark.arrays import F32, F64, I64
-from swmd_spark.learning.targets import Targets, are_flags
+from swmd_spark.documents.targets import Targets, are_flags
 
 FOLDS = 5
 Content = str | list[str]  # a text, or its tokens

@@ -10,30 +10,29 @@ import pyarrow as pa
 from sklearn.preprocessing import normalize
 
 from swmd_spark.arrays import I64
+from swmd_spark.classify.knn_training import CONTEXT_WEIGHTS
 from swmd_spark.columns import LONG, bytes_to_matrix, in_order
 from swmd_spark.compare.contest import Material
 from swmd_spark.compare.examples import Content, Examples, count_matrix
+from swmd_spark.documents.bags import Counted, read_bags
+from swmd_spark.documents.classes import as_class, check_classes
+from swmd_spark.documents.inputs import Input, read_documents
+from swmd_spark.documents.metadata import stacked
+from swmd_spark.documents.row_counts import RowCounts
+from swmd_spark.documents.targets import Targets, are_lists, class_type, listed, targets_of
+from swmd_spark.encoders.embedding import EMBEDDING
+from swmd_spark.encoders.encoder import Encoder
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
-from swmd_spark.learning.classes import check_classes
-from swmd_spark.learning.scores import as_class
-from swmd_spark.learning.targets import Targets, are_lists, class_type, listed, targets_of
-from swmd_spark.models.context import Embedder
-from swmd_spark.models.distance import Distance, text_rules
-from swmd_spark.models.vote_training import CONTEXT_WEIGHTS
 from swmd_spark.progress import Progress
+from swmd_spark.search.context import Embedder
+from swmd_spark.search.distance import Distance, text_rules
 from swmd_spark.settings.compare import CompareOptions, ContestSettings
 from swmd_spark.settings.limits import MOST_COMPARED
-from swmd_spark.steps.analysing import with_constituents
-from swmd_spark.steps.bags import Counted, read_bags
-from swmd_spark.steps.embedding import EMBEDDING
-from swmd_spark.steps.inputs import Input, read_documents
-from swmd_spark.steps.kept import stacked
-from swmd_spark.steps.tally import Tally
 from swmd_spark.text.contents import as_text, without_blanks
 from swmd_spark.text.language import SAMPLE_CHARACTERS, SAMPLE_TEXTS, check_language
 from swmd_spark.text.lexicon import Lexicon, TextRules
-from swmd_spark.text.vectors.encoder import Encoder
+from swmd_spark.training.sparse.analysis import with_constituents
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Gathered:
     """The usable rows of --train and then of --test, each in the order of its ids."""
 
     material: Material
-    tallies: list[Tally]
+    input_counts: list[RowCounts]
     ids: pa.Array
     classes: pa.Array  # those of --train, and then any that only --test has
     text_hashes: I64
@@ -94,7 +93,7 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
     engine.progress.in_force |= rules.in_force()
     return Gathered(
         Material(rows, words, len(classes), rules, options.only(ContestSettings), lexicon, context, weights),
-        [side.bags.tally for side in sides],
+        [side.bags.row_counts for side in sides],
         _of_one_type(joined("id"), [side.table["id"].type for side in sides]),
         _of_one_type(classes, [class_type(sides[0].table["label"].type)]),
         np.array(joined("text_hash")),
@@ -106,11 +105,11 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
 
 def _read(engine: Engine, source: Input, rules: TextRules) -> _Side:
     name, bags = source.name, read_bags(engine, source, rules, f"Reading --{source.name}")
-    if not bags.tally.used:
+    if not bags.row_counts.used:
         raise InputError(f"--{name} has no row with a label and a word. Check the columns and --{name}-where.")
-    if bags.tally.used > MOST_COMPARED:
+    if bags.row_counts.used > MOST_COMPARED:
         raise InputError(
-            f"--{name} has {bags.tally.used:,} rows, and each method holds them in one process, so it may have "
+            f"--{name} has {bags.row_counts.used:,} rows, and each method holds them in one process, so it may have "
             f'{MOST_COMPARED:,}. Compare on a sample, such as --{name}-where "pmod(hash(id), 100) = 0".'
         )
     return _Side(bags, in_order(bags.used.collect(), ["id"]))
@@ -126,7 +125,7 @@ def _number_labels(
     if len(sides) > 1:
         bags, table = sides[1]
         tested = table["label"].to_pylist()
-        if bags.tally.rejected and not options.random_splits:
+        if bags.row_counts.rejected and not options.random_splits:
             left = bags.rows.where("reason", None, equal=False).select("label").collect()
             rejected = left["label"].drop_null().to_pylist()
     known = sorted(sizes)

@@ -20,11 +20,11 @@ from swmd_spark.arrays import F64, I64
 from swmd_spark.compare.baselines.features import Vocabulary
 from swmd_spark.compare.contest import Contest, Predictor
 from swmd_spark.compare.examples import Content, Examples, folds
-from swmd_spark.learning.cutoffs import best_cutoff, count_by_cutoff
-from swmd_spark.learning.scores import brier_score
-from swmd_spark.learning.targets import are_flags
-from swmd_spark.learning.tuning import Range, Space
+from swmd_spark.documents.targets import are_flags
 from swmd_spark.text.lexicon import TextRules
+from swmd_spark.training.cutoffs import best_cutoff, count_by_cutoff
+from swmd_spark.training.scores import brier_score
+from swmd_spark.training.tuning import Range, Space
 
 HELD_OUT_ROWS = 3000  # folds are added until they hold this many
 _SVM: Space = {"C": Range(1.0, 0.03, 30.0), "log_counts": [True, False]}

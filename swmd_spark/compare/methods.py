@@ -10,8 +10,8 @@ from swmd_spark.compare import linear, neighbors, own_models
 from swmd_spark.compare.contest import Contest, Material, Outcome, Predictor
 from swmd_spark.compare.examples import Split
 from swmd_spark.engine.base import Engine, Shared
-from swmd_spark.learning.checkpoint import Checkpoint
 from swmd_spark.settings.compare import METRIC_LEARNERS
+from swmd_spark.training.checkpoint import Checkpoint
 
 
 class Method(NamedTuple):

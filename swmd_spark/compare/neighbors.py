@@ -24,12 +24,12 @@ from swmd_spark.compare.baselines.lmnn import LMNN
 from swmd_spark.compare.baselines.neighbors import Features, nearest
 from swmd_spark.compare.contest import Contest, Predictor
 from swmd_spark.compare.examples import Examples, folds
-from swmd_spark.learning.cutoffs import best_cutoff, count_by_cutoff
-from swmd_spark.learning.scores import brier_score
-from swmd_spark.learning.targets import Targets, are_flags
-from swmd_spark.learning.trust import SeveralLabelsTrust, Trust
-from swmd_spark.learning.tuning import Range, Space, Study
-from swmd_spark.learning.voting import MOST_VOTERS, Vote, choose_vote
+from swmd_spark.documents.targets import Targets, are_flags
+from swmd_spark.training.calibration import SeveralLabelsTrust, Trust
+from swmd_spark.training.cutoffs import best_cutoff, count_by_cutoff
+from swmd_spark.training.scores import brier_score
+from swmd_spark.training.tuning import Range, Space, Study
+from swmd_spark.training.voting import MOST_VOTERS, Vote, choose_vote
 
 HELD_OUT_ROWS = 1000  # folds are added until they hold this many
 METRIC_DIMENSIONS = 200  # the most that a metric is learned in

@@ -8,25 +8,26 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F32
+from swmd_spark.classify.classifier import Trained
+from swmd_spark.classify.knn import KNNClassifier
+from swmd_spark.classify.knn_training import KNNTrainer
+from swmd_spark.classify.linear_training import LinearTrainer
+from swmd_spark.classify.model import Model
 from swmd_spark.columns import in_order, matrix_to_bytes
 from swmd_spark.compare import neighbors
 from swmd_spark.compare.contest import NO_ANSWER, Contest, Predictor, T
 from swmd_spark.compare.examples import Examples
+from swmd_spark.documents.inputs import Input, of_contents
+from swmd_spark.documents.targets import Targets, are_flags, labels_of, targets_of
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.kernels.costs import centroids
-from swmd_spark.learning.checkpoint import Checkpoint
-from swmd_spark.learning.targets import Targets, are_flags, labels_of, targets_of
-from swmd_spark.models.distance import Distance
-from swmd_spark.models.linear_training import LinearRecipe
-from swmd_spark.models.model import Model
-from swmd_spark.models.part import Run, Trained
-from swmd_spark.models.vote import VotePart
-from swmd_spark.models.vote_training import VoteRecipe
 from swmd_spark.progress import Progress
+from swmd_spark.search.distance import Distance
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.settings.training import TrainingSettings
-from swmd_spark.steps.inputs import Input, of_contents
+from swmd_spark.training.checkpoint import Checkpoint
+from swmd_spark.training.run import Run
 from swmd_spark.transport.documents import Documents
 
 # The options of `swmd train-sparse` that each method stands for.
@@ -50,13 +51,13 @@ class _SharedWork(Checkpoint):
 
 
 @dataclass(frozen=True, eq=False)
-class _VoteScoredOnce(VotePart):
+class _VoteScoredOnce(KNNClassifier):
     """Lets the blend take the test rows' vote from S-WMD, whose search is most of their time."""
 
     contest: Any = None
 
     def score(self, engine: Engine, source: Input) -> tuple[Self, Input]:
-        return self.contest.once(("test", id(self.distance)), lambda: VotePart.score(self, engine, source))
+        return self.contest.once(("test", id(self.distance)), lambda: KNNClassifier.score(self, engine, source))
 
 
 def _engine() -> Engine:
@@ -91,11 +92,11 @@ def _as_method(contest: Contest, model: Model, settings: dict[str, Any]) -> Pred
     return Predictor(predict, settings)
 
 
-def _recipe(contest: Contest, method: str, *, in_context: bool) -> VoteRecipe:
+def _recipe(contest: Contest, method: str, *, in_context: bool) -> KNNTrainer:
     material, settings = contest.material, TrainingSettings(method=method, seed=contest.seed)
     assert material.lexicon is not None
     plain = Distance(material.lexicon, context=material.context if in_context else None)
-    return VoteRecipe(plain, settings, context_weights=material.context_weights)
+    return KNNTrainer(plain, settings, context_weights=material.context_weights)
 
 
 def _vote(contest: Contest, method: str) -> tuple[Trained, dict[str, Any]]:
@@ -105,7 +106,7 @@ def _vote(contest: Contest, method: str) -> tuple[Trained, dict[str, Any]]:
         source = _training_input(engine, contest.train, embedded=in_context)
         trained = _recipe(contest, method, in_context=in_context).fit(engine, source, run)
         part = _VoteScoredOnce(
-            **{each.name: getattr(trained.part, each.name) for each in fields(VotePart)}, contest=contest
+            **{each.name: getattr(trained.part, each.name) for each in fields(KNNClassifier)}, contest=contest
         )
         steps = {"steps": engine.progress.facts["convergence"]["kept_step"]} if method == "swmd" else {}
         weight = {"context_weight": part.distance.metric.context_weight} if in_context else {}
@@ -153,7 +154,7 @@ def by_centroids(contest: Contest, *, learned: bool) -> Predictor:
 def by_word_weights(contest: Contest, name: str) -> Predictor:
     engine, settings = _engine(), SparseSettings.of(vars(contest.material.settings) | SPARSE_METHODS[name])
     source = _training_input(engine, contest.train, parsed="parse" in settings.group_kinds)
-    recipe = LinearRecipe(settings, contest.seed, contest.material.rules.every_word(), shards=1)
+    recipe = LinearTrainer(settings, contest.seed, contest.material.rules.every_word(), shards=1)
     model, _ = Model.fit(engine, source, recipe, Run(lambda _: _SharedWork(contest)))
     chosen = {key: float(f"{value:.3g}") for key, value in engine.progress.facts["strengths"].items()}
     return _as_method(contest, model, chosen | {"words_kept": round(engine.progress.facts["words"]["share_kept"], 4)})

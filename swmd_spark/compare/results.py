@@ -14,9 +14,9 @@ from swmd_spark.compare.examples import Split
 from swmd_spark.compare.gathering import Gathered
 from swmd_spark.compare.standings import SplitScore, Standing
 from swmd_spark.compare.statistics import CONFIDENCE
-from swmd_spark.files.output import Draft
-from swmd_spark.learning.targets import labels_of
-from swmd_spark.steps.kept import output_names
+from swmd_spark.documents.metadata import output_names
+from swmd_spark.documents.targets import labels_of
+from swmd_spark.storage.output import Draft
 
 CHART = "errors.png"
 _LEVEL = round(1 - CONFIDENCE, 6)
@@ -37,7 +37,7 @@ def predictions(gathered: Gathered, splits: Sequence[Split], outcomes: Mapping[s
             columns = {
                 "method": pa.repeat(method, len(rows)),
                 "split": np.full(len(rows), number),
-                "source": np.where(rows < gathered.tallies[0].used, "train", "test"),
+                "source": np.where(rows < gathered.input_counts[0].used, "train", "test"),
                 "id": gathered.ids.take(rows),
                 "prediction": labels_of(outcome.predictions, gathered.classes, unanswered(outcome.predictions)),
                 "label": labels_of(labels[rows], gathered.classes),

@@ -12,8 +12,8 @@ from swmd_spark.arrays import F64
 from swmd_spark.compare import statistics
 from swmd_spark.compare.contest import NO_ANSWER, Outcome, unanswered
 from swmd_spark.compare.examples import Split
-from swmd_spark.learning.scores import RowCounts, classification_scores, paired, several_label_scores
-from swmd_spark.learning.targets import Targets, are_flags, differ, labels_of
+from swmd_spark.documents.targets import Targets, are_flags, differ, labels_of
+from swmd_spark.training.scores import ErrorCounts, classification_scores, paired, several_label_scores
 
 
 class SplitScore(NamedTuple):
@@ -89,7 +89,7 @@ def _metrics(predictions: Targets, truth: Targets) -> dict[str, Any]:
     )
     if not are_flags(truth):
         return classification_scores([(*pair, rows) for pair, rows in Counter(answers).items()], classes)
-    rows = RowCounts(len(truth), int(differ(predictions, truth).sum()), int(missing.sum()))
+    rows = ErrorCounts(len(truth), int(differ(predictions, truth).sum()), int(missing.sum()))
     return several_label_scores([(*pair, 1) for answer in answers for pair in paired(*answer, classes)], classes, rows)
 
 

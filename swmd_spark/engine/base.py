@@ -17,10 +17,10 @@ from threadpoolctl import ThreadpoolController
 
 from swmd_spark.columns import LONG, Batch, Columns, Types, as_batch
 from swmd_spark.engine.rows import Blocks, Rows, Source, by_remainder
-from swmd_spark.files.decoding import TextFile, read_text
-from swmd_spark.files.discovery import DataFile, Found
-from swmd_spark.files.places import LocalPlace, Place
-from swmd_spark.learning.sharding import LocalShards, Runner, Shards, in_process
+from swmd_spark.engine.sharding import LocalShards, Runner, Shards, in_process
+from swmd_spark.io.decoding import TextFile, read_text
+from swmd_spark.io.discovery import DataFile, Found
+from swmd_spark.io.places import LocalPlace, Place
 from swmd_spark.progress import Progress
 
 T = TypeVar("T")

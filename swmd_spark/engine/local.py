@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -20,12 +21,12 @@ from swmd_spark.engine.base import Engine, Held, MeetingWork, Parse, Shared, one
 from swmd_spark.engine.local_rows import BATCH_ROWS, LocalRows, Part, cut
 from swmd_spark.engine.rows import PROBLEM, Blocks, Rows, Source, conformed
 from swmd_spark.errors import InputError, NeedsSpark
-from swmd_spark.files import parquet
-from swmd_spark.files.decoding import parse_file
-from swmd_spark.files.delta import NoConnector
-from swmd_spark.files.discovery import DataFile, Found
-from swmd_spark.files.parquet_input import ParquetInput
-from swmd_spark.files.places import LocalPlace, Place, scheme_of
+from swmd_spark.io import parquet
+from swmd_spark.io.decoding import parse_file
+from swmd_spark.io.delta import NoConnector
+from swmd_spark.io.discovery import DataFile, Found
+from swmd_spark.io.parquet_input import ParquetInput
+from swmd_spark.io.places import LocalPlace, Place, scheme_of
 from swmd_spark.progress import Progress, Update, no_update
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES
 
@@ -168,7 +169,10 @@ class LocalEngine(Engine):
                 return list(map(in_turn, range(len(parts)), parts))
             pool = ThreadPoolExecutor(self.cores)
             try:
-                tasks = [pool.submit(finish, number, until_cancelled(part)) for number, part in enumerate(parts)]
+                tasks = [
+                    pool.submit(copy_context().run, finish, number, until_cancelled(part))
+                    for number, part in enumerate(parts)
+                ]
                 for done, task in enumerate(as_completed(tasks), 1):
                     task.result()
                     self._update(done, len(tasks))

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from swmd_spark.arrays import I64
 from swmd_spark.columns import Batch, Types, as_array, as_batch, columns_of, in_order, joined, positions
 from swmd_spark.engine.rows import GroupWork, Measure, Pipe, Rows, by_remainder, conformed
-from swmd_spark.files import parquet
-from swmd_spark.files.places import Place
+from swmd_spark.io import parquet
+from swmd_spark.io.places import Place
 
 Part = Callable[[], Iterator[Batch]]
 # Runs a function on the number and the batches of each part, and returns the results in order.

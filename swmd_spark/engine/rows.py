@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swmd_spark.columns import Batch, Columns, Types, as_batch, as_mask, columns_of
-from swmd_spark.files import parquet
-from swmd_spark.files.places import Place
+from swmd_spark.io import parquet
+from swmd_spark.io.places import Place
 
 PROBLEM = "_swmd_problem"  # the column in which a parser says why a row could not be read
 

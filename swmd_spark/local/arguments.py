@@ -9,12 +9,12 @@ import pandas as pd
 import pyarrow as pa
 
 from swmd_spark.columns import TEXT, as_array, as_lists
+from swmd_spark.documents.labels import as_sets
+from swmd_spark.documents.metadata import KEPT, RENAMED, STANDARD, as_kept
 from swmd_spark.errors import InputError, suggest
-from swmd_spark.files.parquet import spark_type
-from swmd_spark.files.places import scheme_of
+from swmd_spark.io.parquet import spark_type
+from swmd_spark.io.places import scheme_of
 from swmd_spark.options import options_of
-from swmd_spark.steps.kept import KEPT, RENAMED, STANDARD, as_kept
-from swmd_spark.steps.labels import as_sets
 from swmd_spark.text.contents import Content, excess
 
 Texts = Iterable[Content]

@@ -14,24 +14,24 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from swmd_spark.arrays import F64
+from swmd_spark.classify.classifier import Trainer
+from swmd_spark.classify.model import Model
+from swmd_spark.classify.predictions import Classified
+from swmd_spark.classify.record import Recorded
 from swmd_spark.columns import in_order, lists_to_matrix
+from swmd_spark.documents.inputs import of_contents
+from swmd_spark.documents.targets import are_flags, targets_of
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
-from swmd_spark.files.saved import Saved
-from swmd_spark.learning.scores import is_wrong
-from swmd_spark.learning.targets import are_flags, targets_of
-from swmd_spark.learning.trust import threshold
 from swmd_spark.local.arguments import Location, Texts, as_contents, as_labels, on_disk, plain
-from swmd_spark.models.classified import Classified
-from swmd_spark.models.model import Model
-from swmd_spark.models.part import Recipe
-from swmd_spark.models.record import Recorded
 from swmd_spark.options import Option, Settings
 from swmd_spark.report.explanations import DocumentExplanation, explain_rows
 from swmd_spark.settings.training import AcceptingOption
-from swmd_spark.steps.inputs import of_contents
+from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.text.contents import Content
+from swmd_spark.training.calibration import threshold
+from swmd_spark.training.scores import is_wrong
 from swmd_spark.wording import in_callers_terms
 
 S = TypeVar("S", bound=Settings)
@@ -116,7 +116,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """
         with self._engine() as engine:
             result = self._classify(engine, [text])
-            if result.tally.rejected and not result.model.linear:
+            if result.row_counts.rejected and not result.model.linear:
                 raise InputError("X[0] has no known word, and so no distance. Leave it out.")
             return explain_rows(engine, result, result.rows.collect())[0]
 
@@ -127,7 +127,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             self._recorded.save(engine, on_disk(path), overwrite=overwrite)
 
     @abstractmethod
-    def _recipe(self, engine: Engine, has_trees: bool) -> Recipe: ...
+    def _recipe(self, engine: Engine, has_trees: bool) -> Trainer: ...
 
     def _fit(self, X: Texts, y: Any, **more: pa.Array) -> Self:
         """Nothing changes until training has succeeded."""
@@ -142,7 +142,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def _load(cls, path: Location, moved_vectors: str | None = None) -> Self:
         estimator = cls()
         with estimator._engine() as engine:
-            saved = Saved(engine.locate(on_disk(path)), "model")
+            saved = SavedFolder(engine.locate(on_disk(path)), "model")
             estimator._hold(Recorded.read(engine, saved, moved_vectors, with_distance=cls._has_distance))
         stored = estimator._recorded.settings | {"verbose": False}  # a command's flag of that name means another thing
         return estimator.set_params(**{name: stored[name] for name in estimator.get_params() if name in stored})
@@ -163,8 +163,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def _classify(self, engine: Engine, X: Texts) -> Classified:
         model = self._model.with_search(exact=getattr(self, "exact", False))
         result = model.classify(engine, of_contents(engine, as_contents(X)))
-        if count := result.tally.rejected:
-            first = result.tally.rejected_rows.first(1, ["id"])["id"][0]
+        if count := result.row_counts.rejected:
+            first = result.row_counts.rejected_rows.first(1, ["id"])["id"][0]
             engine.progress.warn(f"{count:,} texts, such as X[{first}], have no known word and get the classes' prior.")
         return result
 

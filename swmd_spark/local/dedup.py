@@ -9,16 +9,16 @@ from joblib import effective_n_jobs
 
 from swmd_spark.arrays import I64
 from swmd_spark.columns import in_order
+from swmd_spark.dedup.clusters import CLUSTER_COLUMNS
+from swmd_spark.dedup.deduplicate import find_duplicates
+from swmd_spark.documents.inputs import Input, of_contents
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
 from swmd_spark.local.arguments import Table, Texts, as_contents, as_settings, kept_columns
-from swmd_spark.models.duplicates import find_duplicates
 from swmd_spark.options import options_of
 from swmd_spark.report.thresholds import threshold_page
 from swmd_spark.settings.dedup import DuplicateSettings
-from swmd_spark.steps.clusters import CLUSTER_COLUMNS
-from swmd_spark.steps.inputs import Input, of_contents
 from swmd_spark.wording import in_callers_terms
 
 _NAMES = {f"--{each.key}": each.name for each in options_of(DuplicateSettings)}

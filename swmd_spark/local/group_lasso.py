@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from swmd_spark.arrays import F64
+from swmd_spark.classify.linear_training import LinearTrainer
 from swmd_spark.columns import TEXT, as_array
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
-from swmd_spark.learning.sparse.model import SparseModel
 from swmd_spark.local.arguments import Texts, as_contents
 from swmd_spark.local.base import Classifier, Location, parameters
-from swmd_spark.models.linear_training import LinearRecipe
 from swmd_spark.options import options_of
 from swmd_spark.settings.sparse import SparseTraining
 from swmd_spark.settings.training import TrainingSettings
+from swmd_spark.training.sparse.model import SparseModel
 
 _ON_SPARK = ("tree_column", "groups_table", "shards")
 _Parameters: Any = parameters(
@@ -66,10 +66,10 @@ class GroupLassoClassifier(_Parameters, Classifier):
         assert self._model.linear is not None
         return self._model.linear.weights
 
-    def _recipe(self, engine: Engine, has_trees: bool) -> LinearRecipe:
+    def _recipe(self, engine: Engine, has_trees: bool) -> LinearTrainer:
         groups = list(self.word_groups or ())
         if any(isinstance(group, str) for group in groups):
             raise InputError("word_groups must be a list of lists of words.")
         given = {"tree_column": "trees" if has_trees else None, "groups_table": "word_groups" if groups else None}
         options, seed = self._settings(SparseTraining, shards=1, **given), self._settings(TrainingSettings).seed
-        return LinearRecipe.of(engine, options, seed, stop_words=self._stop_words, groups=groups)
+        return LinearTrainer.of(engine, options, seed, stop_words=self._stop_words, groups=groups)

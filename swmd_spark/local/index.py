@@ -12,11 +12,15 @@ import pyarrow.compute as pc
 from joblib import effective_n_jobs
 
 from swmd_spark.columns import TEXT, in_order
+from swmd_spark.documents.inputs import Input, of_contents
+from swmd_spark.documents.row_counts import RowCounts, summary_of, write_rejects
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
-from swmd_spark.files.output import Draft, Target
-from swmd_spark.files.places import LocalPlace, Place
+from swmd_spark.index import changes as index_changes
+from swmd_spark.index import index as stored
+from swmd_spark.index.changes import Changed
+from swmd_spark.io.places import LocalPlace, Place
 from swmd_spark.kernels import warming
 from swmd_spark.local.arguments import (
     Location,
@@ -28,15 +32,11 @@ from swmd_spark.local.arguments import (
     kept_columns,
     on_disk,
 )
-from swmd_spark.models import index as stored
-from swmd_spark.models import index_changes
-from swmd_spark.models.index_changes import Changed
 from swmd_spark.options import options_of
+from swmd_spark.search.corpus import Corpus
 from swmd_spark.settings.commands import DistanceOptions
 from swmd_spark.settings.distance import SearchSettings
-from swmd_spark.steps.corpus import Corpus
-from swmd_spark.steps.inputs import Input, of_contents
-from swmd_spark.steps.tally import Tally, summary_of, write_rejects
+from swmd_spark.storage.output import Draft, Target
 from swmd_spark.wording import in_callers_terms
 
 _NAMES = {f"--{each.key}": each.name for each in (*options_of(DistanceOptions), *options_of(SearchSettings))} | {
@@ -230,9 +230,9 @@ class _Writer:
     def draft(self, beside: Place) -> Draft:
         return Draft(beside)
 
-    def complete(self, draft: Draft, tallies: Sequence[Tally]) -> None:
-        write_rejects(draft, tallies)
-        draft.finish(summary_of(self.engine, "index", tallies, self.settings))
+    def complete(self, draft: Draft, input_counts: Sequence[RowCounts]) -> None:
+        write_rejects(draft, input_counts)
+        draft.finish(summary_of(self.engine, "index", input_counts, self.settings))
 
 
 @contextmanager
@@ -263,11 +263,11 @@ def _documents(engine: Engine, texts: Texts, ids: Any, labels: Any, columns: Tab
 
 def _counts(engine: Engine, done: Changed | None) -> dict[str, int]:
     assert done is not None
-    rejected = sum(tally.rejected for tally in done.tallies)
+    rejected = sum(row_counts.rejected for row_counts in done.input_counts)
     if rejected:
-        first = done.tallies[0].rejected_rows.first(1, ["id"])["id"][0].as_py()
+        first = done.input_counts[0].rejected_rows.first(1, ["id"])["id"][0].as_py()
         engine.progress.warn(
-            f"{rejected:,} rows were left out ({done.tallies[0].by_reason()}), such as the id {first!r}."
+            f"{rejected:,} rows were left out ({done.input_counts[0].by_reason()}), such as the id {first!r}."
         )
     return done.documents | {"rejected": rejected}
 

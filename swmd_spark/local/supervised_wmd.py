@@ -7,22 +7,22 @@ from typing import Any, Self
 import numpy as np
 
 from swmd_spark.arrays import F64
+from swmd_spark.classify.knn import KNNClassifier
+from swmd_spark.classify.knn_training import KNNTrainer
 from swmd_spark.columns import Batch, in_order
+from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
 from swmd_spark.local.arguments import Texts, as_contents
 from swmd_spark.local.base import Classifier, Location, parameters
-from swmd_spark.models.distance import Distance
-from swmd_spark.models.vote import VotePart
-from swmd_spark.models.vote_training import VoteRecipe
 from swmd_spark.options import options_of
 from swmd_spark.report.explanations import PairExplanation, explain_pairs
+from swmd_spark.search.corpus import Corpus
+from swmd_spark.search.distance import Distance
+from swmd_spark.search.neighbors import as_neighbors
 from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.distance import SearchSettings, SolverSettings, TextSettings
 from swmd_spark.settings.training import TrainingSettings
-from swmd_spark.steps.corpus import Corpus
-from swmd_spark.steps.inputs import of_contents
-from swmd_spark.steps.search import as_neighbors
 from swmd_spark.text.contents import Content
 from swmd_spark.transport.documents import Documents
 
@@ -102,12 +102,12 @@ class SupervisedWMD(_Parameters, Classifier):
             self._recorded = replace(self._recorded, model=model)
 
     @property
-    def _vote(self) -> VotePart:
+    def _vote(self) -> KNNClassifier:
         assert self._model.vote is not None
         return self._model.vote
 
-    def _recipe(self, engine: Engine, has_trees: bool) -> VoteRecipe:
-        return VoteRecipe.of(engine, self._settings(DistanceTraining), self._stop_words)
+    def _recipe(self, engine: Engine, has_trees: bool) -> KNNTrainer:
+        return KNNTrainer.of(engine, self._settings(DistanceTraining), self._stop_words)
 
     def _prepare(self, engine: Engine, **sides: Texts) -> tuple[Distance, list[Corpus]]:
         """Refuse texts of which one is not usable, because no number would be right for it."""
@@ -117,7 +117,7 @@ class SupervisedWMD(_Parameters, Classifier):
         )
         distance, prepared = stored.prepare(engine, sources)
         for name, each in zip(sides, prepared, strict=True):
-            if each.tally.rejected:
-                first = each.tally.rejected_rows.first(1, ["id"])["id"][0]
+            if each.row_counts.rejected:
+                first = each.row_counts.rejected_rows.first(1, ["id"])["id"][0]
                 raise InputError(f"{name}[{first}] has no known word, and so no distance. Leave it out.")
         return distance, [each.corpus for each in prepared]

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from swmd_spark.classify.model import Model
 from swmd_spark.columns import DOUBLE, TEXT, TEXTS, as_batch, in_order
+from swmd_spark.documents.inputs import of_contents
+from swmd_spark.encoders.vectors import still_open
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.engine.spark.versions import text_function
 from swmd_spark.errors import InputError
-from swmd_spark.files.parquet import spark_type
-from swmd_spark.models.distance import Distance
-from swmd_spark.models.model import Model
+from swmd_spark.io.parquet import spark_type
 from swmd_spark.progress import Progress
-from swmd_spark.steps.inputs import of_contents
-from swmd_spark.steps.vectors import still_open
+from swmd_spark.search.distance import Distance
 
 _MOST_SENT_BYTES = 1 << 30  # of the vectors' files, which every executor needs to look up new words
 

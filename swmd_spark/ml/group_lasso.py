@@ -6,10 +6,10 @@ from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
+from swmd_spark.classify.linear_training import LinearTrainer
+from swmd_spark.classify.record import Recorded
 from swmd_spark.ml.model import ClassifierModel
 from swmd_spark.ml.params import Stage, with_params
-from swmd_spark.models.linear_training import LinearRecipe
-from swmd_spark.models.record import Recorded
 from swmd_spark.options import options_of
 from swmd_spark.settings.commands import JobOptions
 from swmd_spark.settings.sparse import SparseTraining
@@ -32,7 +32,7 @@ class GroupLassoClassifier(_Params, Estimator["GroupLassoModel"], DefaultParamsW
         with self._engine(dataset) as engine:
             options = self._settings(SparseTraining)
             source = self._documents(engine, "input", dataset, needs_labels=True, tree_column=options.trees)
-            recipe = LinearRecipe.of(engine, options, self.getOrDefault("seed"))
+            recipe = LinearTrainer.of(engine, options, self.getOrDefault("seed"))
             return GroupLassoModel._fitted_by(self, Recorded.fit(engine, source, recipe, self._values()))
 
 

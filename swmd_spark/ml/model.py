@@ -13,17 +13,17 @@ from pyspark.ml.util import DefaultParamsReader, MLReadable, MLReader, MLWritabl
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
+from swmd_spark.classify.model import Model
+from swmd_spark.classify.record import Recorded
+from swmd_spark.documents.inputs import ColumnFinder, as_documents
 from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.engine.spark.rows import column
 from swmd_spark.errors import InputError
-from swmd_spark.files.saved import Saved
-from swmd_spark.learning.trust import threshold
 from swmd_spark.ml import functions
 from swmd_spark.ml.params import Stage, param_name
-from swmd_spark.models.model import Model
-from swmd_spark.models.record import Recorded
 from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns
-from swmd_spark.steps.inputs import ColumnFinder, as_documents
+from swmd_spark.storage.manifest import SavedFolder
+from swmd_spark.training.calibration import threshold
 
 _METADATA = "metadata/part-00000.txt"  # where a pipeline looks for a stage's class and Params
 _KEY, _ANSWER = "_swmd_key", "_swmd_answer"
@@ -161,7 +161,10 @@ class _Reader(MLReader[Any]):
     def load(self, path: str, movedVectors: str | None = None) -> Any:
         model = self._kind()
         with model._engine_on(self.sparkSession) as engine:
-            saved, moved = Saved(engine.locate(os.fspath(path)), "model"), movedVectors and os.fspath(movedVectors)
+            saved, moved = (
+                SavedFolder(engine.locate(os.fspath(path)), "model"),
+                movedVectors and os.fspath(movedVectors),
+            )
             model._recorded = Recorded.read(engine, saved, moved, with_distance=model._has_distance)
             if (saved.place / _METADATA).exists():
                 metadata = json.loads((saved.place / _METADATA).read())

@@ -9,13 +9,13 @@ from pyspark.errors import PySparkException
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.sql import DataFrame, SparkSession
 
+from swmd_spark.documents.inputs import Input, as_documents
 from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.errors import InputError, suggest
 from swmd_spark.failures import explain_failure
 from swmd_spark.options import Option, Settings, options_of
 from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns
 from swmd_spark.settings.training import AcceptingOption
-from swmd_spark.steps.inputs import Input, as_documents
 from swmd_spark.wording import in_callers_terms
 
 S = TypeVar("S", bound=Settings)

@@ -8,21 +8,21 @@ from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame, SparkSession
 
+from swmd_spark.classify.knn import KNNClassifier
+from swmd_spark.classify.knn_training import KNNTrainer
+from swmd_spark.classify.record import Recorded
+from swmd_spark.documents.inputs import as_pairs
+from swmd_spark.documents.row_counts import RowCounts
 from swmd_spark.engine.base import Engine
 from swmd_spark.ml.functions import distance_function
 from swmd_spark.ml.model import ClassifierModel
 from swmd_spark.ml.params import Stage, with_params
-from swmd_spark.models.record import Recorded
-from swmd_spark.models.vote import VotePart
-from swmd_spark.models.vote_training import VoteRecipe
 from swmd_spark.options import options_of
+from swmd_spark.search.neighbors import as_neighbors
+from swmd_spark.search.pairs import SINKHORN_COLUMNS, refuse_too_many, resolve_pairs
 from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.distance import SearchSettings, SolverSettings
 from swmd_spark.settings.limits import MOST_PAIRS
-from swmd_spark.steps.inputs import as_pairs
-from swmd_spark.steps.pairs import SINKHORN_COLUMNS, refuse_too_many, resolve_pairs
-from swmd_spark.steps.search import as_neighbors
-from swmd_spark.steps.tally import Tally
 
 
 @with_params(options_of(DistanceTraining))
@@ -41,7 +41,7 @@ class SupervisedWMD(_Params, Estimator["SupervisedWMDModel"], DefaultParamsWrita
     def _fit(self, dataset: DataFrame) -> "SupervisedWMDModel":
         with self._engine(dataset) as engine:
             source = self._documents(engine, "input", dataset, needs_labels=True)
-            recipe = VoteRecipe.of(engine, self._settings(DistanceTraining))
+            recipe = KNNTrainer.of(engine, self._settings(DistanceTraining))
             return SupervisedWMDModel._fitted_by(self, Recorded.fit(engine, source, recipe, self._values()))
 
 
@@ -74,7 +74,7 @@ class SupervisedWMDModel(_Params, ClassifierModel):
             wanted = SearchSettings(k=k, max_distance=maxDistance, exclude_self=excludeSelf)
             sources = [self._documents(engine, name, rows) for name, rows in given.items()]
             distance, prepared = self._vote.distance.prepare(engine, sources)
-            _warn_of_rejects(engine, (each.tally for each in prepared))
+            _warn_of_rejects(engine, (each.row_counts for each in prepared))
             others = self._vote.corpus if corpus is None else prepared[-1].corpus
             matches = distance.neighbors(engine, prepared[0].corpus, others, wanted)
             return engine.frozen(as_neighbors(matches, others.labelled))
@@ -96,10 +96,10 @@ class SupervisedWMDModel(_Params, ClassifierModel):
             )
             check = partial(refuse_too_many, maxPairs) if pairs is None else None
             distance, (prepared,) = self._vote.distance.prepare(engine, [source], check=check)
-            listed, tally = None, prepared.tally
+            listed, row_counts = None, prepared.row_counts
             if pairs is not None:
-                listed, tally = resolve_pairs(engine, as_pairs(engine.source(pairs)), prepared.source)
-            _warn_of_rejects(engine, [tally])
+                listed, row_counts = resolve_pairs(engine, as_pairs(engine.source(pairs)), prepared.source)
+            _warn_of_rejects(engine, [row_counts])
             return engine.frozen(distance.distances(engine, listed or prepared.corpus, solving).drop(*SINKHORN_COLUMNS))
 
     def register(self, name: str = "swmd_distance", spark: SparkSession | None = None) -> Any:
@@ -111,16 +111,17 @@ class SupervisedWMDModel(_Params, ClassifierModel):
             return engine.spark.udf.register(name, distance_function(engine, self._vote.distance))
 
     @property
-    def _vote(self) -> VotePart:
+    def _vote(self) -> KNNClassifier:
         assert self._recorded.model.vote is not None
         return self._recorded.model.vote
 
 
-def _warn_of_rejects(engine: Engine, tallies: Iterable[Tally]) -> None:
-    for tally in tallies:
-        if tally.rejected:
-            (first,) = tally.rejected_rows.first(1, ["id"]).to_pylist()
+def _warn_of_rejects(engine: Engine, input_counts: Iterable[RowCounts]) -> None:
+    for row_counts in input_counts:
+        if row_counts.rejected:
+            (first,) = row_counts.rejected_rows.first(1, ["id"]).to_pylist()
             engine.progress.warn(
-                f"{tally.rejected:,} rows of --{tally.source} are not in the result, such as the id {first['id']!r} "
+                f"{row_counts.rejected:,} rows of --{row_counts.source} are not in the result, "
+                f"such as the id {first['id']!r} "
                 f"({first['reason']})."
             )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from swmd_spark.learning.trust import NEAREST
+from swmd_spark.training.calibration import NEAREST
 
 NEIGHBORS_DRAWN = NEAREST  # which every search for a vote finds
 _LINKS, _SWEEPS = 12, 3

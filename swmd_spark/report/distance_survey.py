@@ -8,27 +8,27 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from swmd_spark.classify.knn import KNNClassifier
+from swmd_spark.classify.knn_training import SLOW_SEARCH
+from swmd_spark.classify.model import Model
 from swmd_spark.columns import TEXT, in_order, lengths_of, spelled
+from swmd_spark.documents.classes import as_class
+from swmd_spark.documents.inputs import Input, of_contents
+from swmd_spark.documents.sampling import at_random, has_id
+from swmd_spark.documents.targets import listed
 from swmd_spark.engine.base import Engine, one_blas_thread
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.rows import Rows
-from swmd_spark.files.output import read_summary
-from swmd_spark.files.saved import Saved
-from swmd_spark.learning.label_errors import CANDIDATES
-from swmd_spark.learning.scores import as_class
-from swmd_spark.learning.targets import listed
-from swmd_spark.models.model import Model
-from swmd_spark.models.vote import VotePart
-from swmd_spark.models.vote_training import SLOW_SEARCH
 from swmd_spark.progress import Progress
 from swmd_spark.report import maps, surveying, words
 from swmd_spark.report.explanations import heaviest_words, training_documents
 from swmd_spark.report.findings import Atlas, DistanceFindings, Sample, Suspect
+from swmd_spark.search.corpus import BAG_COLUMNS, Corpus
 from swmd_spark.settings.explaining import ReportOptions
-from swmd_spark.steps.corpus import BAG_COLUMNS, Corpus
-from swmd_spark.steps.inputs import Input, of_contents
-from swmd_spark.steps.sampling import at_random, has_id
+from swmd_spark.storage.manifest import SavedFolder
+from swmd_spark.storage.output import read_summary
 from swmd_spark.text.contents import as_text
+from swmd_spark.training.label_errors import CANDIDATES
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
 
@@ -45,7 +45,7 @@ def _affordable(references: Corpus, partners: int, cells: float) -> int:
     return int(round(cells / partners / (references.weight / references.count) ** 2, -1))
 
 
-def affordable_rows(vote: VotePart) -> int | None:
+def affordable_rows(vote: KNNClassifier) -> int | None:
     """Return how many rows a report scores by default, or None for all."""
     if vote.shortlist or vote.corpus.words**2 / vote.corpus.count < SLOW_SEARCH:
         return None
@@ -59,7 +59,7 @@ class DistanceSurvey:
         assert model.vote is not None
         self._engine, self._options, self._model, self._vote, self._texts = engine, options, model, model.vote, texts
 
-    def findings(self, saved: Saved, rows: Rows) -> DistanceFindings:
+    def findings(self, saved: SavedFolder, rows: Rows) -> DistanceFindings:
         """`rows` are those that the model has labelled."""
         vote, check, distance = self._vote, self.label_check, self._vote.distance
         with self._engine.stage("Counting words"):

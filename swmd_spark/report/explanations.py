@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from swmd_spark.classify.knn import KNNClassifier
+from swmd_spark.classify.predictions import Classified
 from swmd_spark.columns import as_batch, positions, types_of
+from swmd_spark.documents.sampling import has_id
+from swmd_spark.documents.targets import targets_of
 from swmd_spark.engine.base import Engine
-from swmd_spark.learning.targets import targets_of
-from swmd_spark.models.classified import Classified
-from swmd_spark.models.distance import Distance
-from swmd_spark.models.vote import VotePart
 from swmd_spark.report import diagrams
 from swmd_spark.report.markup import render
-from swmd_spark.steps.sampling import has_id
+from swmd_spark.search.distance import Distance
 from swmd_spark.text.contents import as_text, contents_of
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.flows import optimal_flows
@@ -96,7 +96,7 @@ def heaviest_words(distance: Distance, documents: Documents) -> list[list[str]]:
     return [[words[word] for word in own[:_WORDS_SHOWN]] for own in ranked]
 
 
-def training_documents(engine: Engine, vote: VotePart, ids: Sequence[Any]) -> pa.Table:
+def training_documents(engine: Engine, vote: KNNClassifier, ids: Sequence[Any]) -> pa.Table:
     """Return some of a model's own documents, in the order listed."""
     rows = vote.corpus.rows(engine)
     wanted = pa.array(ids, rows.types["id"])
@@ -104,7 +104,7 @@ def training_documents(engine: Engine, vote: VotePart, ids: Sequence[Any]) -> pa
     return table.take(positions(wanted, table["id"].combine_chunks()))
 
 
-def _explain_neighbors(vote: VotePart, query: Documents, stored: pa.Table) -> list[Neighbor]:
+def _explain_neighbors(vote: KNNClassifier, query: Documents, stored: pa.Table) -> list[Neighbor]:
     """Explain one query's nearest training documents, given in order as rows of `documents/`, with any `text`."""
     documents = Documents.from_table(stored)
     pairs = explain_pairs(vote.distance, query.take(np.zeros(len(stored), np.int64)), documents)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from swmd_spark.arrays import F64
-from swmd_spark.learning.trust import Cut
 from swmd_spark.report.explanations import DocumentExplanation
+from swmd_spark.training.calibration import Cut
 
 
 class Sample(NamedTuple):

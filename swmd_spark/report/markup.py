@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from swmd_spark.learning.targets import listed
+from swmd_spark.documents.targets import listed
 
 
 def _one_line(text: str) -> str:

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F64, I64
+from swmd_spark.classify.model import Model
 from swmd_spark.columns import DOUBLE, INT, LONG, Batch, Columns, as_array, in_order, lengths_of, positions
+from swmd_spark.documents.targets import class_type, distinct, exploded
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
-from swmd_spark.learning.label_errors import NEIGHBORS, UNJUDGED, audit
-from swmd_spark.learning.targets import class_type, distinct, exploded
-from swmd_spark.models.model import Model
-from swmd_spark.steps.corpus import Block
+from swmd_spark.search.corpus import Block
+from swmd_spark.training.label_errors import NEIGHBORS, UNJUDGED, audit
 
 _SUMS = ("own", "uses", "documents")
 SUREST_FIRST = ("order", "distance", "id")

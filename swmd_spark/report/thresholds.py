@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from swmd_spark.models.duplicates import Duplicates
+from swmd_spark.dedup.deduplicate import Duplicates
 from swmd_spark.report.markup import render, shorten
 from swmd_spark.text.words import tokenize
 

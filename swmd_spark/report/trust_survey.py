@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from swmd_spark.classify.predictions import Classified
 from swmd_spark.columns import DOUBLE, LONG, Batch, Columns
-from swmd_spark.learning.scores import as_class
-from swmd_spark.learning.trust import cuts_of, threshold
-from swmd_spark.models.classified import Classified
+from swmd_spark.documents.classes import as_class
 from swmd_spark.report.findings import Band, NovelRow, Offer, TrustFindings
 from swmd_spark.text.contents import as_text
+from swmd_spark.training.calibration import cuts_of, threshold
 
 _MAX_ERRORS = (0.01, 0.02, 0.05, 0.1)
 _LEVELS, _BANDS, _FEWEST_IN_A_BAND, _NOVEL = 1000, 10, 20, 6

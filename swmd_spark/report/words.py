@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F64, I64
-from swmd_spark.learning.sparse.model import SparseModel
-from swmd_spark.learning.sparse.phrases import sentence_parts
 from swmd_spark.report.findings import HeavyWord, Sentences
 from swmd_spark.text.contents import Content, as_text
 from swmd_spark.text.lexicon import TextRules
+from swmd_spark.training.sparse.model import SparseModel
+from swmd_spark.training.sparse.phrases import sentence_parts
 from swmd_spark.transport.metric import Metric
 
 _CLOUD_WORDS, _CLASS_WORDS, _GROUPS = 100, 10, 6

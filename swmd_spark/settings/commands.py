@@ -27,6 +27,11 @@ class JobOptions(Settings):
         default="auto",
         choices=("auto", "local", "spark"),
     )
+    threads: int | None = option(
+        "The most threads of the local engine. Default: the processors that the process may use.",
+        default=None,
+        at_least=1,
+    )
     master: str | None = option(
         "Spark's master, or sc://HOST:PORT for Spark Connect. Default: what spark-submit or SPARK_REMOTE says, or else "
         "local[*].",

@@ -18,7 +18,7 @@ from swmd_spark.progress import Progress
 from swmd_spark.settings.distance import TEXT_RULES
 from swmd_spark.settings.limits import MOST_DIMENSIONS, MOST_WORDS
 from swmd_spark.text import first_rules, spelling
-from swmd_spark.text.vectors.source import Found, VectorSource
+from swmd_spark.text.vector_source import Found, VectorSource
 from swmd_spark.text.words import Joined, count_words, most_frequent, tokenizer
 
 _LARGEST_VALUE = 1e9  # in a raw vector; sums of squares must stay well inside float32

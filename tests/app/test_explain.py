@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from tests.app.formulas import distance_function, texts_of
 from tests.commands import write_parquet
+from tests.formulas import distance_function, texts_of
 
 
 def plans(result):

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from swmd_spark import SupervisedWMDModel
+from swmd_spark.encoders import embedding
 from swmd_spark.local import SupervisedWMD
-from swmd_spark.steps import embedding
 from tests.commands import write_parquet
 
 pytestmark = pytest.mark.download

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from swmd_spark.app import cli
-from swmd_spark.files import parquet
+from swmd_spark.io import parquet
 from tests.commands import flags, write_parquet
 from tests.servers import ROOT
 from tests.toy import RAW, write_topics

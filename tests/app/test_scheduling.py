@@ -2,9 +2,9 @@
 
 import pytest
 
-from swmd_spark.files import scratch
-from swmd_spark.files.places import LocalPlace
-from swmd_spark.steps.checkpoints import SavedCheckpoint
+from swmd_spark.io.places import LocalPlace
+from swmd_spark.storage import scratch
+from swmd_spark.training.checkpoint_folder import SavedCheckpoint
 from tests.commands import write_parquet
 from tests.toy import RAW
 

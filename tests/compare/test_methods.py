@@ -12,9 +12,9 @@ from sklearn.svm import LinearSVC
 from swmd_spark.compare import methods
 from swmd_spark.compare.contest import NO_ANSWER, Contest, Material, Predictor
 from swmd_spark.compare.examples import Examples, Split, count_matrix, folds, random_split
-from swmd_spark.learning.sparse.phrases import Phrases
 from swmd_spark.settings.compare import METHOD_NAMES, METHOD_SETS, ContestSettings
 from swmd_spark.text.lexicon import EVERY_WORD, Lexicon, content_key
+from swmd_spark.training.sparse.phrases import Phrases
 from tests.toy import topic_documents, topic_vectors
 
 
@@ -38,7 +38,7 @@ def material():
 @pytest.fixture(autouse=True)
 def _one_fold(monkeypatch):
     monkeypatch.setattr("swmd_spark.compare.neighbors.HELD_OUT_ROWS", 1)
-    monkeypatch.setattr("swmd_spark.learning.sparse.strengths.ENOUGH_HELD_OUT", 1)
+    monkeypatch.setattr("swmd_spark.training.sparse.strengths.ENOUGH_HELD_OUT", 1)
 
 
 SPLIT = Split(np.arange(105), np.arange(105, 150))

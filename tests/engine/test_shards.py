@@ -4,7 +4,7 @@ from pyspark.sql import functions as sf
 from swmd_spark.engine.spark import shards as module
 from swmd_spark.engine.spark.rows import SparkRows
 from swmd_spark.engine.spark.shards import SparkShards, Store
-from swmd_spark.files.places import LocalPlace
+from swmd_spark.io.places import LocalPlace
 
 
 def formed(spark, store, count):

@@ -3,7 +3,7 @@
 import threading
 from contextlib import contextmanager
 
-from swmd_spark.files.places import Entry, Place
+from swmd_spark.io.places import Entry, Place
 
 REFUSED, UNANSWERED, DOWN = "refused", "done but not answered", "refused, with all after it"
 CHANGES = ("write", "copy", "delete")

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.local_rows import LocalRows
 from swmd_spark.errors import InputError, SwmdError
-from swmd_spark.files import journal, scratch, turns
-from swmd_spark.files.output import Draft, standing
-from swmd_spark.files.places import LocalPlace
-from swmd_spark.models.index import Index
+from swmd_spark.index.index import Index
+from swmd_spark.io.places import LocalPlace
+from swmd_spark.storage import journal, scratch
+from swmd_spark.storage import lock as turns
+from swmd_spark.storage.output import Draft, standing
 from tests.faults.stores import CHANGES, DOWN, REFUSED, REQUESTS, UNANSWERED, InMemory, MemoryPlace, files_of
 from tests.faults.trials import Trials, content, make_cases
 

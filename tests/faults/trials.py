@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 from swmd_spark.app import cli
 from swmd_spark.app.promote import copy_model
 from swmd_spark.engine.local import LocalEngine
-from swmd_spark.files.output import Draft, Target, standing
-from swmd_spark.files.places import LocalPlace
-from swmd_spark.files.saved import MANIFEST, Saved
-from swmd_spark.models.index import Index
+from swmd_spark.index.index import Index
+from swmd_spark.io.places import LocalPlace
 from swmd_spark.progress import Progress
+from swmd_spark.storage.manifest import MANIFEST, SavedFolder
+from swmd_spark.storage.output import Draft, Target, standing
 from tests.commands import flags, write_parquet
 from tests.faults.stores import files_of, within
 from tests.toy import RAW, SKY, write_vectors
@@ -79,7 +79,7 @@ def make_cases(folder, engine):
                 fill(draft, addition)
                 assert index.commit(draft)
 
-    run, candidate = functools.partial(command, engine=engine), Saved(LocalPlace(folder / "candidate"), "model")
+    run, candidate = functools.partial(command, engine=engine), SavedFolder(LocalPlace(folder / "candidate"), "model")
     promotion = {"model": candidate.place, "input": two, "overwrite": True}
     return {
         "A first publish": Case({}, publish),
@@ -127,7 +127,7 @@ def as_read(output):
     if not (place := standing(output)).exists():
         return {}
     folders = {"": place}
-    if (place / MANIFEST).exists() and Saved(output, "model").kind == "index":
+    if (place / MANIFEST).exists() and SavedFolder(output, "model").kind == "index":
         folders |= {f"appends/{each.number:06d}/": each.saved.place for each in Index.open(output).segments[1:]}
     return content(
         {

@@ -3,9 +3,10 @@ import ot
 import pandas as pd
 import pytest
 
+from swmd_spark.dedup import meaning as duplicates
+from swmd_spark.dedup import preference
 from swmd_spark.errors import InputError
 from swmd_spark.local import deduplicate
-from swmd_spark.steps import duplicates, preference
 from swmd_spark.text.negations import count_negations
 from swmd_spark.transport.cascade import Cascade
 from tests.toy import RAW, write_vectors
@@ -58,7 +59,7 @@ def test_copies_cliques_and_chains_take_few_distances_a_row(tmp_path, monkeypatc
     points = {f"w{n}": (1 + gap * (n // copies), 1e-4 * (n % copies)) for n in range(800)}
     texts, pairs, solve = list(points) if gap else ["w0"] * 800, [], Cascade._solve
     monkeypatch.setattr(Cascade, "_solve", lambda *given: pairs.append(len(given[2])) or solve(*given))
-    monkeypatch.setattr("swmd_spark.steps.thresholds.survey", lambda *_: [])
+    monkeypatch.setattr("swmd_spark.dedup.thresholds.survey", lambda *_: [])
     result = deduplicate(texts, vectors=write_vectors(tmp_path / "line.vec", points), max_distance=1, **RAW)
     assert len(result.kept) == kept
     assert result.clusters.distance.max() <= 1

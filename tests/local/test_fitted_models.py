@@ -12,7 +12,7 @@ import pytest
 
 from swmd_spark import InputError
 from swmd_spark.local import GroupLassoClassifier, SupervisedWMD
-from swmd_spark.text.vectors.source import Matcher
+from swmd_spark.text.vector_source import Matcher
 from tests.commands import write_parquet
 from tests.toy import RAW, SKY, write_vectors
 

@@ -7,9 +7,9 @@ import pytest
 from swmd_spark.errors import InputError
 from swmd_spark.local import Index
 from swmd_spark.local.index import Neighbor
-from swmd_spark.steps import corpus
-from tests.app.formulas import distance_function
+from swmd_spark.search import corpus
 from tests.commands import write_parquet
+from tests.formulas import distance_function
 from tests.references import assert_nearest
 from tests.toy import RAW, SKY, topic_documents, write_vectors
 

@@ -47,9 +47,9 @@ def test_no_row_depends_on_the_others_even_without_held_out_rows():
 
 
 def test_exact_acts_on_a_fitted_model(vectors, monkeypatch):
-    monkeypatch.setattr("swmd_spark.models.vote_training.SLOW_SEARCH", 0)
-    monkeypatch.setattr("swmd_spark.models.vote_training.SHORTLISTS", (4,))
-    monkeypatch.setattr("swmd_spark.models.vote_training._ALLOWED", 2)
+    monkeypatch.setattr("swmd_spark.classify.knn_training.SLOW_SEARCH", 0)
+    monkeypatch.setattr("swmd_spark.classify.knn_training.SHORTLISTS", (4,))
+    monkeypatch.setattr("swmd_spark.classify.knn_training._ALLOWED", 2)
     model, texts = SupervisedWMD(vectors=vectors, method="wmd", k=1).fit(TRAIN.text, TRAIN.label), TEST.text[1:]
     nearest = TRAIN.label[model.kneighbors(texts, k=1)[1][:, 0]].tolist()
     assert model.predict(texts).tolist() != nearest

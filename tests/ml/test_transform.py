@@ -8,7 +8,7 @@ import pytest
 from pyspark import SparkFiles
 
 from swmd_spark import InputError, SupervisedWMD, SupervisedWMDModel, local
-from swmd_spark.steps import corpus
+from swmd_spark.search import corpus
 from tests.commands import write_parquet
 from tests.toy import RAW, SKY, write_vectors
 

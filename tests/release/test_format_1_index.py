@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from swmd_spark.files.places import LocalPlace
-from swmd_spark.models.index import Index
+from swmd_spark.index.index import Index
+from swmd_spark.io.places import LocalPlace
 from tests.commands import write_parquet
 from tests.release.layouts import assert_layout
 

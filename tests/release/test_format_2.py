@@ -7,7 +7,7 @@ import pytest
 
 from swmd_spark import local
 from tests.commands import write_parquet
-from tests.text.vectors.test_hub import write_encoder
+from tests.encoders.test_hub import write_encoder
 from tests.toy import write_vectors
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "format-2"

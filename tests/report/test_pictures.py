@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from matplotlib.colors import to_rgb
 from scipy.spatial.distance import pdist
 
-from swmd_spark.learning.scores import classification_scores
 from swmd_spark.report import charts, cloud, maps
 from swmd_spark.report.findings import HeavyWord
 from swmd_spark.report.markup import abridge
 from swmd_spark.report.palette import COLOURS, Palette
 from swmd_spark.report.pictures import house_style
+from swmd_spark.training.scores import classification_scores
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
 

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.extmath import randomized_svd
 
 from swmd_spark.arrays import F32, F64, Mask
-from swmd_spark.learning.sparse.topics import load_sampler
+from swmd_spark.training.sparse.topics import load_sampler
 
 
 def _documents_with_word(counts: csr_array) -> np.ndarray:

@@ -15,7 +15,7 @@ from swmd_spark.engine.spark.kinds import is_remote
 from swmd_spark.engine.spark.rows import map_parts
 from swmd_spark.engine.spark.session import AT_LAUNCH, start_session
 from swmd_spark.engine.spark.versions import silence_query_logs
-from swmd_spark.files.places import Place
+from swmd_spark.io.places import Place
 from swmd_spark.progress import Progress
 from swmd_spark.settings.commands import JobOptions
 

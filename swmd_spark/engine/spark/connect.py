@@ -12,7 +12,7 @@ from swmd_spark.columns import Types
 from swmd_spark.engine.rows import PROBLEM, Rows, Source
 from swmd_spark.engine.spark.versions import require_supported
 from swmd_spark.errors import InputError, SwmdError
-from swmd_spark.files.discovery import DataFile
+from swmd_spark.io.discovery import DataFile
 
 MOST_SENT_BYTES = 256 << 20  # of an input's files
 BY_NAME = "Give it as table:NAME or as 'table:parquet.`URI`', which the server reads, or use spark-submit."

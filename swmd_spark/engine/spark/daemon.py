@@ -7,7 +7,7 @@ import gc
 import importlib
 import sys
 
-_PRELOADED = ("pyspark.worker", "pandas", "pyarrow.compute", "swmd_spark.engine.spark.rows", "swmd_spark.models.vote")
+_PRELOADED = ("pyspark.worker", "pandas", "pyarrow.compute", "swmd_spark.engine.spark.rows", "swmd_spark.classify.knn")
 
 if __name__ == "__main__":
     sys.path.sort(key=lambda entry: entry.endswith((".zip", ".jar")))

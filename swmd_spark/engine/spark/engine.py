@@ -18,6 +18,7 @@ from swmd_spark.columns import INT, Batch, Columns, Types
 from swmd_spark.engine.base import Engine, FileWork, MeetingWork, Parse, Shared, one_blas_thread
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.rows import Blocks, Rows, Source
+from swmd_spark.engine.sharding import Runner, Shards
 from swmd_spark.engine.spark import connect, sharing, user_files, user_parquet, whole_files
 from swmd_spark.engine.spark.capacity import awaited_cores
 from swmd_spark.engine.spark.hadoop import HadoopPlace
@@ -29,11 +30,10 @@ from swmd_spark.engine.spark.shards import SparkShards, Store
 from swmd_spark.engine.spark.tables import frozen, read_frame
 from swmd_spark.engine.spark.versions import as_frame, require_supported
 from swmd_spark.errors import InputError
-from swmd_spark.files.discovery import DataFile, Found
-from swmd_spark.files.output import Draft
-from swmd_spark.files.places import LocalPlace, Place, scheme_of
-from swmd_spark.learning.sharding import Runner, Shards
+from swmd_spark.io.discovery import DataFile, Found
+from swmd_spark.io.places import LocalPlace, Place, scheme_of
 from swmd_spark.progress import Progress, Update
+from swmd_spark.storage.output import Draft
 
 T = TypeVar("T")
 _MOST_WAITING = 256  # Spark jobs; more than there are cores, so that a cluster that can grow does

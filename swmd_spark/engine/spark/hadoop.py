@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from swmd_spark.errors import SwmdError
-from swmd_spark.files.places import PIECE_BYTES, Entry, Place
+from swmd_spark.io.places import PIECE_BYTES, Entry, Place
 
 # Where a folder is renamed in one step. Any other store is treated as S3 must be, which is safe on all of them.
 _RENAMING_WHOLE = {"file", "hdfs", "webhdfs", "swebhdfs", "sftp"}

@@ -19,8 +19,8 @@ from swmd_spark.engine.rows import PROBLEM, GroupWork, Measure, Pipe, Rows, Sour
 from swmd_spark.engine.spark.tables import frozen, write_frame
 from swmd_spark.engine.spark.versions import dealt, to_arrow
 from swmd_spark.errors import InputError
-from swmd_spark.files.parquet import spark_type
-from swmd_spark.files.places import Place
+from swmd_spark.io.parquet import spark_type
+from swmd_spark.io.places import Place
 
 BLOCK_TYPES = {"block": INT, "payload": pa.binary()}
 _MANY_OBJECTS = 30_000

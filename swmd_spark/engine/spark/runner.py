@@ -12,9 +12,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sf
 
 from swmd_spark.columns import INT, Batch, Columns
+from swmd_spark.engine.sharding import Task
 from swmd_spark.engine.spark.rows import map_parts, unpack
 from swmd_spark.engine.spark.versions import dealt
-from swmd_spark.learning.sharding import Task
 
 _WARM_SHARDS = 2  # kept decoded in each Python worker
 _warm: dict[tuple[str, int], Any] = {}

@@ -19,12 +19,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
 from swmd_spark.columns import INT, Batch, Columns
+from swmd_spark.engine.sharding import Shards, add_reports
 from swmd_spark.engine.spark.rows import SparkRows, map_parts
 from swmd_spark.engine.spark.tables import frozen, read_frame, write_frame
 from swmd_spark.engine.spark.versions import dealt, to_arrow
-from swmd_spark.files import values as plain
-from swmd_spark.files.places import Place
-from swmd_spark.learning.sharding import Shards, add_reports
+from swmd_spark.io import values as plain
+from swmd_spark.io.places import Place
 
 S = TypeVar("S")
 T = TypeVar("T")

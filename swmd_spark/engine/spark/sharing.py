@@ -24,7 +24,7 @@ import pyspark
 from pyspark.sql import SparkSession
 
 from swmd_spark.engine.spark.kinds import is_in_process, is_remote
-from swmd_spark.text.vectors.source import stamp_of
+from swmd_spark.text.vector_source import stamp_of
 
 T = TypeVar("T")
 _ALIGNMENT = 64

@@ -10,8 +10,8 @@ from pyspark.sql import functions as sf
 from swmd_spark.engine.spark.kinds import is_in_process, is_remote
 from swmd_spark.engine.spark.versions import as_frame, to_arrow
 from swmd_spark.errors import InputError
-from swmd_spark.files import parquet
-from swmd_spark.files.places import LocalPlace, Place
+from swmd_spark.io import parquet
+from swmd_spark.io.places import LocalPlace, Place
 
 _SENT_BYTES = 64 << 20  # local files up to this size go to the executors through the driver
 _CLEANS = "spark.cleaner.referenceTracking.cleanCheckpoints"

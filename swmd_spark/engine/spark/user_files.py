@@ -14,9 +14,9 @@ from swmd_spark.columns import TEXT, Batch, Columns
 from swmd_spark.engine.base import Parse
 from swmd_spark.engine.spark.tables import as_frame
 from swmd_spark.errors import InputError
-from swmd_spark.files.decoding import parse_file
-from swmd_spark.files.discovery import DataFile
-from swmd_spark.files.places import LocalPlace
+from swmd_spark.io.decoding import parse_file
+from swmd_spark.io.discovery import DataFile
+from swmd_spark.io.places import LocalPlace
 
 LARGEST_REMOTE_TEXT = 1 << 29  # bytes; such a file passes through an executor's heap whole
 

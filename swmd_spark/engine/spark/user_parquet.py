@@ -18,10 +18,10 @@ from swmd_spark.columns import INT, LONG, TEXT
 from swmd_spark.engine.spark.rows import arrow_types, column
 from swmd_spark.engine.spark.tables import as_frame
 from swmd_spark.errors import InputError
-from swmd_spark.files.delta import NULL_PARTITION, NoConnector, Selection
-from swmd_spark.files.discovery import DataFile, Found
-from swmd_spark.files.parquet_input import ParquetInput, whole_file
-from swmd_spark.files.places import LocalPlace
+from swmd_spark.io.delta import NULL_PARTITION, NoConnector, Selection
+from swmd_spark.io.discovery import DataFile, Found
+from swmd_spark.io.parquet_input import ParquetInput, whole_file
+from swmd_spark.io.places import LocalPlace
 
 _TAIL_BYTES = 1 << 16  # most footers are shorter
 _FOOTER_THREADS = 16

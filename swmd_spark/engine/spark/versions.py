@@ -16,7 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arro
 from swmd_spark.columns import TEXT, TEXTS
 from swmd_spark.engine.spark.kinds import is_remote
 from swmd_spark.errors import SwmdError
-from swmd_spark.files.parquet import spark_type
+from swmd_spark.io.parquet import spark_type
 
 _BATCH_ROWS = 10_000  # as Spark cuts a table
 _servers: weakref.WeakKeyDictionary[SparkSession, str] = weakref.WeakKeyDictionary()

@@ -13,7 +13,7 @@ from swmd_spark.engine.rows import GroupWork, Work
 from swmd_spark.engine.spark.kinds import is_remote
 from swmd_spark.engine.spark.tables import drop_checksums
 from swmd_spark.engine.spark.versions import to_arrow
-from swmd_spark.files.places import LocalPlace, Place
+from swmd_spark.io.places import LocalPlace, Place
 
 CONTENT_TYPES = {"number": LONG, "content": BYTES}
 _LARGEST_CELL = 192 << 20  # bytes; a larger file would strain an executor's heap

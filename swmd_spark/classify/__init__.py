@@ -1,0 +1,1 @@
+"""Label documents: the classifiers, their ensemble, its training and its predictions."""

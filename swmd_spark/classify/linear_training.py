@@ -1,0 +1,113 @@
+"""Train a linear part: alone, or to blend with a vote."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from swmd_spark.classify.classifier import Trained
+from swmd_spark.classify.linear import LinearClassifier
+from swmd_spark.columns import spelled
+from swmd_spark.documents.bags import count_classes, read_bags, report_truncated, rules_of
+from swmd_spark.documents.inputs import ColumnFinder, Input
+from swmd_spark.documents.reading import open_table
+from swmd_spark.engine.base import Engine, one_blas_thread
+from swmd_spark.errors import InputError
+from swmd_spark.kernels import warming
+from swmd_spark.settings.sparse import SparseSettings, SparseTraining
+from swmd_spark.text.lexicon import EVERY_WORD, TextRules
+from swmd_spark.training.calibration import Trust
+from swmd_spark.training.checkpoint_folder import run_key
+from swmd_spark.training.run import Run
+from swmd_spark.training.sparse.analysis import form_shards, shard_count
+from swmd_spark.training.sparse.brown import read_paths
+from swmd_spark.training.sparse.parser import load_parser
+from swmd_spark.training.sparse.topics import load_sampler
+from swmd_spark.training.sparse.training import Supplied, train
+
+_GROUP_COLUMNS = ("group", "word")
+
+
+@dataclass(frozen=True)
+class LinearTrainer:
+    settings: SparseSettings
+    seed: int
+    rules: TextRules = EVERY_WORD
+    supplied: Supplied = Supplied()  # noqa: RUF009 (it is frozen)
+    shards: int | None = None
+    blends = False
+
+    @classmethod
+    def of(
+        cls,
+        engine: Engine,
+        options: SparseTraining,
+        seed: int,
+        *,
+        stop_words: Iterable[str] | None = None,
+        groups: Sequence[Sequence[str]] = (),
+    ) -> "LinearTrainer":
+        """Read the files that the options name, and check that the extras are there, before any long work.
+
+        A caller's own `stop_words` and `groups` stand in for files.
+        """
+        settings, paths = options.learning(), None
+        kinds = settings.group_kinds | settings.pool_kinds
+        warming.prepare("sparse", *{"brown"} & kinds)
+        if "lda" in kinds:
+            load_sampler()
+        if "parse" in kinds and not options.tree_column:
+            load_parser(settings.parser)
+        if options.brown_paths and "brown" in kinds:
+            paths = read_paths(engine.read_text(options.brown_paths, "--brown-paths").split("\n"), options.brown_paths)
+        unused = {
+            "--brown-paths": options.brown_paths and "brown" not in kinds,
+            "--tree-column": options.tree_column and "parse" not in kinds,
+            "--group-strength": options.group_strength and not (settings.group_kinds or options.groups_table),
+        }
+        for flag in filter(unused.get, unused):
+            engine.progress.warn(f"{flag} has no effect with --groups {settings.groups}.")
+        if options.groups_table and not groups:
+            groups = _read_groups(engine, options.groups_table)
+        rules = rules_of(engine, options, options.stop_words if stop_words is None else stop_words, options.max_words)
+        return cls(settings, seed, replace(rules, joined=EVERY_WORD.joined), Supplied(paths, groups), options.shards)
+
+    def fit(self, engine: Engine, source: Input, run: Run) -> Trained:
+        bags, progress, settings = read_bags(engine, source, self.rules), engine.progress, self.settings
+        classes, shares = count_classes(bags.used, progress)
+        report_truncated(progress, bags.truncated, self.rules)
+
+        keyed = bags.used.select(
+            *(name for name in ("id", "label", "key", "text_hash", "tree") if name in bags.rows.types)
+        )
+        checkpoint = run.checkpoint_for(
+            lambda: run_key(keyed, settings, self.rules.stored(), self.supplied, self.seed, self.shards, run.budget)
+        )
+        wanted = self.shards or shard_count(engine, bags.words, len(classes))
+        shards = checkpoint.once("shards", lambda: min(wanted, bags.row_counts.used))  # a rerun may have other cores
+        with one_blas_thread():
+            with engine.stage("Forming shards"):
+                corpora = form_shards(engine, bags.used, shards, settings, self.rules, self.seed)
+            training = train(corpora, settings, self.supplied, self.seed, progress, checkpoint, run.budget)
+
+        progress.in_force |= self.rules.in_force()
+        progress.facts |= {"group_kinds": sorted(settings.group_kinds), "shards": shards}
+        progress.facts |= training.summary() | {"resumed": checkpoint.resumed}
+        trust = training.tuning.trust or Trust().suited(training.model.several)
+        return Trained(
+            LinearClassifier(training.model, self.rules, classes, shares, settings.language, trust), bags.row_counts
+        )
+
+
+def _read_groups(engine: Engine, location: str) -> list[list[str]]:
+    """Collect the words of each group of --groups-table."""
+    finder = ColumnFinder(open_table(engine, "groups-table", location, _GROUP_COLUMNS), "groups-table")
+    remedy = "It needs a group and a word on each row."
+    table = finder.rows({name: finder.single(name, remedy) for name in _GROUP_COLUMNS}, spread=False).collect()
+    groups: dict[str, list[str]] = {}
+    for group, word, problem in zip(*(spelled(column).to_pylist() for column in table.columns), strict=True):
+        if problem or group is None or word is None:
+            flaw = problem or f"the row with group {group!r} and word {word!r} is incomplete"
+            raise InputError(f"--groups-table is malformed: {flaw}. {remedy}")
+        groups.setdefault(group, []).append(word)
+    if not groups:
+        raise InputError(f"--groups-table is empty. {remedy}")
+    return [groups[name] for name in sorted(groups)]

@@ -1,0 +1,1 @@
+"""Find the rows that repeat other rows."""

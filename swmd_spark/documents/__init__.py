@@ -1,0 +1,1 @@
+"""Read a user's table as documents: columns, labels, bags of words and row counts."""

@@ -1,0 +1,118 @@
+"""Account for every input row: it was used, or it is in `rejects/` with a reason."""
+
+import functools
+import platform
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from swmd_spark import __version__
+from swmd_spark.columns import TEXT, spelled
+from swmd_spark.documents.inputs import Input
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.rows import Rows
+from swmd_spark.errors import InputError
+from swmd_spark.storage.output import Draft
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    source: str  # the input's option name
+    used: int
+    reasons: dict[str, int]
+    rejected_rows: Rows  # id, reason, detail
+
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        """Return the account of two parts of one input."""
+        reasons = dict(sorted((Counter(self.reasons) + Counter(other.reasons)).items()))
+        return RowCounts(self.source, self.used + other.used, reasons, self.rejected_rows.union(other.rejected_rows))
+
+    @property
+    def rejected(self) -> int:
+        return sum(self.reasons.values())
+
+    @property
+    def rejects(self) -> Rows:
+        """This input's rows of `rejects/`."""
+        source = self.source
+        rows = self.rejected_rows.add(lambda batch: {"source": pa.repeat(source, len(batch))}, source=TEXT)
+        return rows.select("id", "source", "reason", "detail")
+
+    def by_reason(self) -> str:
+        return ", ".join(f"{rows:,} {reason}" for reason, rows in self.reasons.items())
+
+
+def count_rows(name: str, rows: Rows, *sums: str) -> tuple[RowCounts, dict[str, Any]]:
+    """Return the account of kept rows that have `id`, `reason` and `detail`, and the sums of some columns."""
+    groups = rows.totals(["reason"], sums).to_pylist()
+    counts = {group["reason"]: group["rows"] for group in groups}
+    rejected = rows.where("reason", None, equal=False).select("id", "reason", "detail")
+    return RowCounts(name, counts.pop(None, 0), counts, rejected), {each: sum(g[each] for g in groups) for each in sums}
+
+
+def with_ids(rows: Rows) -> Rows:
+    """Return the rows whose ids count, be they rejected or not."""
+    return rows.where("reason", "malformed", equal=False).where("id", None, equal=False)
+
+
+def with_unique_ids(source: Input, rows: Rows) -> Input:
+    """Return an input with these kept rows of it, having checked that no id repeats."""
+    if not source.unique and (ids := spelled(with_ids(rows).totals(["id"], least=2, most=3)["id"]).to_pylist()):
+        raise InputError(
+            f"--{source.name} has more than one row with the id {', '.join(map(repr, ids))}. Make the ids unique, or "
+            "name another column with --id-column."
+        )
+    return replace(source, rows=rows, unique=True)
+
+
+def write_rejects(draft: Draft, input_counts: Sequence[RowCounts]) -> None:
+    """Put the inputs' rejects in one table. Its ids are text if the inputs' ids differ in type."""
+    if not input_counts:
+        return
+    parts = [row_counts.rejects for row_counts in input_counts if row_counts.rejected] or [input_counts[0].rejects]
+    if len({rows.types["id"] for rows in parts}) > 1:
+        parts = [rows.add(lambda batch: {"id": spelled(batch["id"])}, id=TEXT) for rows in parts]
+    rejects = functools.reduce(lambda one, other: one.union(other), parts)
+    if count := sum(row_counts.rejected for row_counts in input_counts):
+        rejects.in_files(count, ["id", "source", "detail"], 200).write(draft.place / "rejects")
+    else:
+        draft.write_table("rejects", pa.schema(rejects.types).empty_table())
+
+
+def account(input_counts: Sequence[RowCounts]) -> str:
+    """Say what became of each input's rows."""
+    lines = []
+    for each in input_counts:
+        rejected = f", {each.rejected:,} in rejects/ ({each.by_reason()})" if each.rejected else ""
+        lines.append(f"--{each.source}: {each.used + each.rejected:,} rows read, {each.used:,} used{rejected}.")
+    return "\n".join(lines)
+
+
+def summary_of(
+    engine: Engine, name: str, input_counts: Sequence[RowCounts], settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the content of summary.json."""
+
+    def totals(some: Sequence[RowCounts]) -> dict[str, Any]:
+        used, rejected = sum(row_counts.used for row_counts in some), sum(row_counts.rejected for row_counts in some)
+        return {"read": used + rejected, "used": used, "rejected": rejected}
+
+    progress, (spark, master) = engine.progress, engine.about()
+    inputs = {row_counts.source: totals([row_counts]) | {"reasons": row_counts.reasons} for row_counts in input_counts}
+    versions = {"swmd_spark": __version__, "python": platform.python_version(), "spark": spark}
+    return {
+        "command": name,
+        "engine": engine.name,
+        "counts": totals(input_counts) | {"inputs": inputs},
+        **progress.facts,
+        "warnings": progress.warnings,
+        "settings": {**settings, **progress.in_force, "master": master},
+        "versions": versions | {"numpy": np.__version__, "numba": metadata.version("numba"), "pyarrow": pa.__version__},
+        "timings": {"total_seconds": round(time.perf_counter() - progress.started, 3), "stages": progress.seconds},
+    }

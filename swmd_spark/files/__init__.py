@@ -1,1 +1,0 @@
-"""Places, file formats, and folders that appear whole or not at all."""

@@ -1,0 +1,1 @@
+"""Documents that are prepared once, stored, searched and changed."""

@@ -1,0 +1,1 @@
+"""A distance between texts, and its neighbours and pairs on an engine."""

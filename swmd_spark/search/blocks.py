@@ -1,0 +1,104 @@
+"""The blocks of a corpus, as a task searches them."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from swmd_spark.arrays import Mask
+from swmd_spark.columns import Batch, as_batch, in_order, types_of
+from swmd_spark.engine.rows import by_remainder
+from swmd_spark.search.within import Grouping
+from swmd_spark.storage import mapped
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.metric import Metric
+from swmd_spark.transport.searchable import Searchable
+
+BAG_COLUMNS = ("word_ids", "counts", "context")  # all that a distance depends on
+_TABLE = "table"
+
+
+@dataclass(frozen=True, eq=False)
+class SearchBlock:
+    """Documents in the order of their ids."""
+
+    table: Batch  # all their columns but the bags
+    searchable: Searchable
+    _groups: dict[Grouping, pa.DictionaryArray] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, metric: Metric, batch: Batch, *, lasting: bool = False) -> "SearchBlock":
+        """A `lasting` block takes longer to build, and less time for each query."""
+        batch = in_order(batch, ["id"])
+        names = [name for name in batch.schema.names if name not in (*BAG_COLUMNS, "key", "block")]
+        return cls(batch.select(names), Searchable.of(metric, Documents.from_table(batch), lasting=lasting))
+
+    @classmethod
+    def from_arrays(cls, arrays: mapped.Arrays) -> "SearchBlock":
+        own = {name: array for name, array in arrays.items() if name != _TABLE}
+        return cls(mapped.array_to_batch(arrays[_TABLE]), Searchable.from_arrays(own))
+
+    def arrays(self) -> mapped.Arrays:
+        return {_TABLE: mapped.batch_to_array(self.table), **self.searchable.arrays()}
+
+    def only(self, allowed: Mask | None) -> "SearchBlock":
+        return self if allowed is None or allowed.all() else replace(self, searchable=self.searchable.only(allowed))
+
+    def groups(self, grouping: Grouping) -> pa.DictionaryArray:
+        if grouping not in self._groups:
+            self._groups[grouping] = pc.dictionary_encode(grouping.names(self.table))
+        return self._groups[grouping]
+
+
+class BlockSource(Protocol):
+    """All the blocks of a corpus, for a task to hold."""
+
+    def blocks(self, metric: Metric, *, lasting: bool, threads: int) -> Sequence[SearchBlock]: ...
+
+
+class _Built(NamedTuple):
+    metric: Metric
+    lasting: bool
+    blocks: list[SearchBlock]
+
+
+class HeldBlocks:
+    """Blocks that are built in memory, once in each process. They are split by content, so equal ones stay together."""
+
+    def __init__(self, table: pa.Table, count: int) -> None:
+        self._table, self._count, self._lock = table, count, threading.Lock()
+        self._built: _Built | None = None
+
+    def __reduce__(self) -> Any:
+        return HeldBlocks, (self._table, self._count)
+
+    def blocks(self, metric: Metric, *, lasting: bool, threads: int) -> Sequence[SearchBlock]:
+        with self._lock:
+            built = self._built
+            if built is None or lasting > built.lasting or not _agree(built.metric, metric, self._words):
+                batches = by_remainder(as_batch(self._table, types_of(self._table)), "key", self._count).values()
+                with ThreadPoolExecutor(threads) as pool:
+                    blocks = list(pool.map(partial(SearchBlock.of, metric, lasting=lasting), batches))
+                built = _Built(metric, lasting, blocks)
+            self._built = built._replace(metric=metric)
+            return built.blocks
+
+    @cached_property
+    def _words(self) -> int:
+        """How many of a metric's first words include all the documents'."""
+        return 1 + (pc.max(pc.list_flatten(self._table["word_ids"])).as_py() or 0)
+
+
+def _agree(one: Metric, other: Metric, words: int) -> bool:
+    """Each call of a model has a metric of its own, with that call's new words after the same first ones."""
+    if one is other:
+        return True
+    pairs = ((one.points, other.points), (one.weights, other.weights))
+    same = (a is b if a is None or b is None else np.array_equal(a[:words], b[:words]) for a, b in pairs)
+    return one.squared == other.squared and all(same)

@@ -1,0 +1,202 @@
+"""Documents whose words have numbers, wherever they are held."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from swmd_spark.columns import (
+    BYTES,
+    DOUBLE,
+    INT,
+    INTS,
+    Batch,
+    Columns,
+    Types,
+    as_batch,
+    as_mask,
+    in_order,
+    lengths_of,
+    types_of,
+)
+from swmd_spark.documents.bags import reject_unknown
+from swmd_spark.documents.inputs import Input
+from swmd_spark.documents.metadata import kept_column
+from swmd_spark.documents.row_counts import RowCounts, count_rows
+from swmd_spark.engine.base import Engine, Shared
+from swmd_spark.engine.rows import Rows
+from swmd_spark.io.parquet import read_table
+from swmd_spark.io.places import Place
+from swmd_spark.search.blocks import BAG_COLUMNS, HeldBlocks
+from swmd_spark.search.stored import Stored
+from swmd_spark.storage.output import Draft
+from swmd_spark.text.lexicon import Numbering
+from swmd_spark.transport.documents import Documents
+from swmd_spark.transport.lists import FEWEST_DOCUMENTS, LONGEST_MEAN
+
+__all__ = ["BAG_COLUMNS", "DOCUMENT_COLUMNS", "Block", "Corpus", "Prepared", "number_words"]
+
+DOCUMENT_COLUMNS = ("id", "label", "word_ids", "counts", "key", "text_hash", "context")
+DOCUMENT_OVERHEAD = 8  # what a document costs beyond its words, in words
+BLOCK_WORDS = 3_000_000  # of a block that passes through Spark
+_LARGE_BLOCKS = 6  # times that, of one that is mapped or built where it is searched: its lists gain with size
+PORTABLE_WORDS = 8_000_000  # a corpus up to this weight, about 60 MB, is sent whole to every task
+_BYTES_A_WORD = 2  # at least, in a saved corpus
+
+
+class Block(NamedTuple):
+    """Documents in the order of their ids."""
+
+    table: Batch
+    documents: Documents
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Block":
+        table = in_order(batch, ["id"])
+        return cls(table, Documents.from_table(table))
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """Documents with DOCUMENT_COLUMNS. `key` is equal for equal bags of words, and `text_hash` for equal texts.
+
+    They may also have `kept`.
+    """
+
+    documents: Rows | pa.Table | Stored  # a table belongs to no engine, and is in the order of the ids
+    count: int
+    words: int  # the sum of the documents' distinct words
+    labelled: bool
+    groups: tuple[str, ...] = ()  # kept columns, in which a neighbour must be equal to its query
+
+    @classmethod
+    def of(cls, table: pa.Table, labelled: bool) -> "Corpus":
+        return cls(in_order(table, ["id"]), len(table), int(lengths_of(table["word_ids"]).sum()), labelled)
+
+    @classmethod
+    def measure(cls, documents: Rows, labelled: bool) -> "Corpus":
+        def sizes(batch: Batch) -> list[Columns]:
+            return [{"count": [len(batch)], "words": [lengths_of(batch["word_ids"]).sum()]}]
+
+        parts = documents.select("word_ids").map(sizes, dict.fromkeys(("count", "words"), pa.int64())).collect()
+        count, words = (sum(column.to_pylist()) for column in parts.columns)
+        return cls(documents, count, words, labelled)
+
+    @classmethod
+    def read(cls, engine: Engine, parts: Sequence[Place], labelled: bool) -> "Corpus":
+        """Open saved documents. A few are read here, which spares the engine its jobs."""
+        if sum(entry.size for part in parts if (entry := part.entry())) <= _BYTES_A_WORD * PORTABLE_WORDS:
+            table = read_table(parts)
+            return cls.of(pa.table(as_batch(table, types_of(table) | {"context": BYTES})), labelled)
+        return cls.measure(_with_context(engine.read_saved(parts)), labelled)
+
+    @property
+    def weight(self) -> int:
+        return self.words + DOCUMENT_OVERHEAD * self.count
+
+    @property
+    def portable(self) -> bool:
+        return self.weight <= PORTABLE_WORDS
+
+    def block_count(self, words: int | None = None) -> int:
+        return max(1, math.ceil(self.weight / (words or BLOCK_WORDS)))
+
+    @property
+    def large_block_count(self) -> int:
+        return self.block_count(_LARGE_BLOCKS * BLOCK_WORDS)
+
+    @property
+    def has_lists(self) -> bool:
+        """Whether its blocks are likely to have inverted lists."""
+        return self.count >= FEWEST_DOCUMENTS and self.words <= LONGEST_MEAN * self.count
+
+    @property
+    def types(self) -> Types:
+        return types_of(self.documents) if isinstance(self.documents, pa.Table) else self.documents.types
+
+    def within(self, columns: Sequence[str]) -> "Corpus":
+        """Return the same documents, of which a query meets only those that have its values in some kept columns."""
+        return replace(self, groups=tuple(columns))
+
+    def rows(self, engine: Engine) -> Rows:
+        if isinstance(self.documents, Stored):
+            return self.documents.rows(engine)
+        return self.documents if isinstance(self.documents, Rows) else engine.table(self.documents)
+
+    def gathered(self) -> "Corpus":
+        """Return the same documents, held in this process."""
+        if isinstance(self.documents, pa.Table):
+            return self
+        table = self.documents.table() if isinstance(self.documents, Stored) else self.documents.collect()
+        return Corpus.of(table, self.labelled).within(self.groups)
+
+    def outlasting(self) -> "Corpus":
+        """Return the same documents, in a form that is still there once the engine is closed."""
+        if not isinstance(self.documents, Rows):
+            return self
+        if self.portable:
+            return self.gathered()
+        kept = self.documents.outlasting()
+        return replace(self, documents=kept if isinstance(kept, Rows) else in_order(kept, ["id"]))
+
+    @property
+    def table(self) -> pa.Table:
+        return self.gathered().documents
+
+    @cached_property
+    def held(self) -> HeldBlocks:
+        return HeldBlocks(self.table, self.large_block_count)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "held"}
+
+    def write(self, draft: Draft) -> None:
+        if isinstance(self.documents, Rows):
+            rows = self.documents.in_files(self.count, ["id"], 40 + 8 * self.words // max(1, self.count))
+            rows.write(draft.place / "documents")
+        else:
+            draft.write_table("documents", self.table)
+
+
+def _with_context(rows: Rows) -> Rows:
+    """Give the column to documents that have no context, such as those of format 1."""
+    return rows if "context" in rows.types else rows.add(lambda _: {}, context=BYTES)
+
+
+class Prepared(NamedTuple):
+    """An input, every row of which is in the corpus or rejected."""
+
+    source: Input  # its rows also have DOCUMENT_COLUMNS
+    corpus: Corpus
+    row_counts: RowCounts
+    sums: dict[str, Any]  # of `truncated`, `coverage`, and the rows that `have_words`
+
+
+def number_words(source: Input, numbering: Shared[Numbering], most: int) -> Prepared:
+    """Number the words of an input that has been through `count_words` and `note_contents`. Rows keep the `most`."""
+
+    def work(batch: Batch) -> Columns:
+        words = batch["words"]
+        done = numbering.get().of(words, batch["counts"], as_mask(batch["is_text"]), most)
+        lengths, columns = lengths_of(done.words), {name: batch[name].to_pylist() for name in ("reason", "detail")}
+        reject_unknown(columns, np.flatnonzero(lengths == 0), "no vector for", lambda row: words[row].as_py())
+        return columns | {
+            "word_ids": done.words,
+            "counts": done.counts,
+            "length": lengths,
+            "coverage": done.coverage,
+            "have_words": np.asarray(batch["length"]).clip(max=1),
+            "truncated": np.asarray(batch["truncated"]) | done.truncated,
+        }
+
+    rows = _with_context(source.rows).add(work, word_ids=INTS, coverage=DOUBLE, have_words=INT)
+    rows = rows.drop("words", "is_text", "opening").keep()
+    row_counts, sums = count_rows(source.name, rows, "length", "truncated", "coverage", "have_words")
+    rows = rows.drop("length", "coverage", "have_words")
+    documents = rows.where("reason", None).select(*DOCUMENT_COLUMNS, *kept_column(rows.types))
+    corpus = Corpus(documents, row_counts.used, sums["length"], source.labelled)
+    return Prepared(replace(source, rows=rows), corpus, row_counts, sums)

@@ -1,0 +1,121 @@
+"""Read --pairs: ids into --input, or two columns of texts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from swmd_spark.columns import DOUBLE, TEXT, Batch, Columns, columns_of, spelled
+from swmd_spark.documents.inputs import PAIR_COLUMNS, ColumnFinder, Input, as_documents
+from swmd_spark.documents.pair_labels import with_targets
+from swmd_spark.documents.reading import open_table
+from swmd_spark.documents.row_counts import RowCounts, count_rows, with_ids
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.rows import PROBLEM, Rows
+from swmd_spark.errors import InputError
+from swmd_spark.io import discovery
+from swmd_spark.search.corpus import BAG_COLUMNS
+from swmd_spark.search.pairs import SIDES, Pairs
+from swmd_spark.settings.commands import PairsInput
+from swmd_spark.settings.inputs import ColumnSettings
+
+TEXT_COLUMNS = ("left_text", "right_text")
+_NEEDED = "A list of pairs needs the columns left_id and right_id, with --input; or else left_text and right_text."
+
+
+@dataclass(frozen=True)
+class PairTable:
+    """The rows have PAIR_COLUMNS, or `id` and TEXT_COLUMNS; `problem`; and a `target` if the table has one."""
+
+    rows: Rows
+    scored: bool  # whether the targets are scores, and not labels
+
+    @property
+    def has_texts(self) -> bool:
+        return "id" in self.rows.types
+
+    @property
+    def has_targets(self) -> bool:
+        return "target" in self.rows.types
+
+    def sides(self, engine: Engine) -> list[Input]:
+        """Return each column of texts as documents, whose label is the pair's target."""
+        renamed = {PROBLEM: "problem"} | ({"label": "target"} if self.has_targets else {})
+        source = engine.as_source(self.rows.select("id", *TEXT_COLUMNS, **renamed).keep(), 0)
+        return [
+            as_documents(engine, source, "pairs", ColumnSettings(text_column=name), needs_labels=self.has_targets)
+            for name in TEXT_COLUMNS
+        ]
+
+
+def read_pair_table(engine: Engine, options: PairsInput, *, targets: bool = False) -> PairTable:
+    """Ids are taken if there is an --input for them. Without one, --where and --id-column are about the pairs."""
+    location, label = str(options.pairs), options.label_column or "label"
+    where, id_column = (None, None) if options.input else (options.where, options.id_column)
+    expected = [*PAIR_COLUMNS * bool(options.input), *TEXT_COLUMNS, *[label.lower(), "score"] * targets]
+    finder = ColumnFinder(open_table(engine, "pairs", location, expected), "pairs")
+    has_texts = any(map(finder.has, TEXT_COLUMNS))
+    if not options.input and not has_texts and any(map(finder.has, PAIR_COLUMNS)):
+        raise InputError(
+            "--pairs has ids and no texts. Name the documents with --input, or add left_text and right_text."
+        )
+    by_ids = bool(options.input) and (all(map(finder.has, PAIR_COLUMNS)) or not has_texts)
+    names = {name: name for name in (PAIR_COLUMNS if by_ids else TEXT_COLUMNS)}
+    if not by_ids and (id_column or finder.has("id")):
+        names["id"] = id_column or "id"
+    scored = not options.label_column and not finder.has(label) and finder.has("score")
+    if targets and (scored or options.label_column or finder.has(label)):
+        names["target"] = "score" if scored else label
+
+    def read(own: ColumnFinder, *, spread: bool) -> Rows:
+        remedies = {"id": "Check --id-column.", "target": "Check --label-column."}
+        columns = {name: own.single(given, remedies.get(name, _NEEDED)) for name, given in names.items()}
+        return own.rows(columns, where, spread=spread)
+
+    if by_ids or "id" in names:
+        rows = read(finder, spread=True)
+    else:
+        files = [
+            ColumnFinder(open_table(engine, "pairs", each, expected), "pairs") for each in _files(engine, location)
+        ]
+        rows = _numbered(engine, [read(each, spread=False) for each in files or [finder]])
+    return PairTable(with_targets(rows, scored=scored) if "target" in names else rows, scored)
+
+
+def _files(engine: Engine, location: str) -> list[str]:
+    """Return the files of a table that has several, by name. Engines read those in orders of their own."""
+    if location.startswith("table:"):
+        return []
+    found = discovery.discover(engine.locate(location), "--pairs", TEXT_COLUMNS, engine.progress)
+    return sorted(str(file.place) for file in found.files) if found.files[1:] and not found.delta else []
+
+
+def _numbered(engine: Engine, parts: list[Rows]) -> Rows:
+    """Give rows their places as ids, which takes them through this process."""
+    tables = [rows.collect() for rows in parts]
+    if "target" in parts[0].types:  # whose type may differ between files
+        tables = [pa.table(columns_of(table) | {"target": spelled(table["target"])}) for table in tables]
+    table = pa.concat_tables(tables, promote_options="permissive")
+    return engine.table(table.append_column("id", [np.arange(len(table))]))
+
+
+def join_texts(engine: Engine, table: PairTable, left: Input, right: Input, *more: str) -> tuple[Pairs, RowCounts]:
+    """Do as `resolve_pairs` does, for the prepared `sides` of a table."""
+    kept = ("id", *BAG_COLUMNS, *more)
+    own = ({f"{side}_{name}": name for name in (*kept, "reason", "detail")} for side in SIDES)
+    rows = left.rows.select("id", "label", **next(own)).lookup(with_ids(right.rows).select("id", **next(own)), "id")
+
+    def judge(batch: Batch) -> Columns:
+        reason = pc.coalesce(batch["left_reason"], batch["right_reason"])
+        details = (pc.binary_join_element_wise(f"{side}_text", batch[f"{side}_detail"], ": ") for side in SIDES)
+        of_pair = pc.is_in(reason, pa.array(["malformed", "no_id", "no_label"]))
+        detail = pc.if_else(of_pair, batch["left_detail"], pc.if_else(batch["left_reason"].is_valid(), *details))
+        return {"reason": reason, "detail": detail} | ({"target": batch["label"]} if targets else {})
+
+    with engine.stage("Matching pairs"):
+        targets = {"target": DOUBLE} if table.has_targets else {}
+        rows = rows.add(judge, reason=TEXT, detail=TEXT, **targets).keep()
+        row_counts, _ = count_rows("pairs", rows)
+    solvable = rows.where("reason", None).select(*(f"{side}_{name}" for side in SIDES for name in kept), *targets)
+    return Pairs(solvable, row_counts.used), row_counts

@@ -1,1 +1,0 @@
-"""The steps of every job, each written once against an `Engine`."""

@@ -1,0 +1,1 @@
+"""Saved folders: manifests, format versions and atomic publishing."""

@@ -1,0 +1,110 @@
+"""Checkpoints of a training run, in a hidden folder beside its output.
+
+Each is a folder named by the time and the run's key. Its state is written last and carries a checksum, so a checkpoint
+that was cut short is never used. Shards that are on the executors are written from there. All of it is arrays and JSON.
+"""
+
+import functools
+import hashlib
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import xxhash
+
+from swmd_spark import __version__
+from swmd_spark.columns import LONG, Batch, Columns
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.rows import Rows
+from swmd_spark.engine.sharding import Shards
+from swmd_spark.errors import InputError
+from swmd_spark.io import values
+from swmd_spark.io.places import Place
+from swmd_spark.settings.commands import ResumeOptions
+from swmd_spark.storage import scratch
+from swmd_spark.training.checkpoint import Checkpoint
+
+_STATE = "state"
+_DIGEST_BYTES = 32
+
+
+def run_key(documents: Rows, *settings: object) -> str:
+    """Hash all that decides a model: the rows in any order, the release, and settings whose `repr` is stable."""
+
+    def work(batch: Batch) -> Iterator[Columns]:
+        yield {"sum": [sum(xxhash.xxh64_intdigest(repr(row).encode()) for row in batch.to_pylist()) % 2**63]}
+
+    rows = sum(documents.map(work, {"sum": LONG}).collect()["sum"].to_pylist()) % 2**63
+    return hashlib.sha256(repr((__version__, rows, settings)).encode()).hexdigest()[:24]
+
+
+class SavedCheckpoint(Checkpoint):
+    def __init__(self, engine: Engine, output: Place, options: ResumeOptions, key: Callable[[], str]) -> None:
+        """`key` is called only if a checkpoint is read or written."""
+        self._engine, self._folder = engine, scratch.companion(output, "checkpoint")
+        self._key, self._interval = functools.cache(key), options.checkpoint_seconds
+        self._values: dict[str, Any] = self._load() if options.resume else {}
+        self.resumed, self._saved_at = bool(self._values), time.monotonic()
+
+    def get(self, name: str) -> Any:
+        return self._values.get(name)
+
+    def put(self, name: str, value: object) -> None:
+        self._values[name] = value
+        if time.monotonic() - self._saved_at >= self._interval:
+            self._save()
+            self._saved_at = time.monotonic()
+
+    def drop(self, name: str) -> None:
+        self._values.pop(name, None)
+
+    def _saved(self) -> list[Place]:
+        """Return the checkpoints in the folder, the newest first."""
+        entries = self._folder.children() if self._folder.exists() else []
+        return sorted((entry.place for entry in entries), key=lambda place: place.name, reverse=True)
+
+    def _save(self) -> None:
+        place, numbers = self._folder / f"{time.time_ns()}-{self._key()}", itertools.count()
+
+        def save_apart(value: object) -> list[int] | None:
+            if isinstance(value, Shards) and (count := value.save(place / f"shards-{(number := next(numbers))}")):
+                return [number, count]
+            return None
+
+        try:
+            earlier, state = self._saved(), values.dumps(self._values, save_apart)
+            (place / _STATE).write(hashlib.sha256(state).digest() + state)
+            for old in earlier:
+                old.delete()
+        except InputError:
+            raise
+        except Exception as error:  # whatever the file system raises, the training itself may still succeed
+            scratch.discard(place)
+            self._engine.progress.warn(f"A checkpoint could not be written: {_first_line(error)}")
+
+    def _load(self) -> dict[str, Any]:
+        saved, warn = self._saved(), self._engine.progress.warn
+        for place in saved:
+            if place.name.endswith(self._key()) and (place / _STATE).exists():
+                try:
+                    return self._read(place)
+                except Exception as error:
+                    warn(f"The checkpoint {place} cannot be read: {_first_line(error)}")
+        if saved:
+            warn("No whole checkpoint is from these documents, settings and release, so training starts afresh.")
+        return {}
+
+    def _read(self, place: Place) -> dict[str, Any]:
+        content, engine = (place / _STATE).read(), self._engine
+        if hashlib.sha256(state := content[_DIGEST_BYTES:]).digest() != content[:_DIGEST_BYTES]:
+            raise ValueError("its checksum is wrong")
+        return values.loads(state, lambda number, count: engine.load_shards(place / f"shards-{number:d}", count))
+
+
+def remove_checkpoints(output: Place) -> None:
+    scratch.discard(scratch.companion(output, "checkpoint"))
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300]
