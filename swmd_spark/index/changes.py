@@ -22,6 +22,7 @@ from swmd_spark.errors import InputError
 from swmd_spark.index.classifier import voting_of
 from swmd_spark.index.comparison import differences, in_types_of
 from swmd_spark.index.index import Index, steadily
+from swmd_spark.index.texts import text_types, texts_of, write_texts
 from swmd_spark.io.places import Place
 from swmd_spark.search.choosing import chosen_distance
 from swmd_spark.search.corpus import Corpus
@@ -63,13 +64,14 @@ def build(
 ) -> Changed | None:
     """Write a new index. If it is `racing`, another run may start the index first."""
     engine = writer.engine
-    distance, (prepared,) = chosen_distance(engine, options).prepare(engine, [source])
-    extra = {"voting": voting_of(SavedFolder(engine.locate(options.model), "model")) if options.model else {}}
+    distance, (prepared,) = chosen_distance(engine, options).prepare(engine, [source], keep=["content"])
+    voting = voting_of(SavedFolder(engine.locate(options.model), "model")) if options.model else {}
     counts = {"added": prepared.corpus.count, "already_there": 0, "total": prepared.corpus.count}
     engine.progress.facts["documents"] = counts
     with writer.draft(target.place) as draft:
         with engine.stage("Writing the index"):
-            Index.write(engine, draft, distance, prepared.corpus, batch, extra=extra)
+            write_texts(draft, texts_of(prepared.source.rows.where("reason", None)), prepared.corpus)
+            Index.write(engine, draft, distance, prepared.corpus, batch, voting=voting)
         writer.complete(draft, [prepared.row_counts])
         if not racing:
             target.publish(draft)
@@ -84,7 +86,7 @@ def add(writer: Writer, index: Index, source: Input, batch: str | None, *, repla
     if index.distance.source is None:
         raise InputError("Without the index's vectors, new words would be lost for good. Give --moved-vectors.")
     types = index.types(engine)
-    distance, (prepared,) = index.distance.prepare(engine, [in_types_of(types, source)])
+    distance, (prepared,) = index.distance.prepare(engine, [in_types_of(types, source)], keep=["content"])
     with engine.stage("Comparing with the index"):
         rows = with_ids(prepared.source.rows)
         old = _known(engine, index, rows, at_once=prepared.corpus.portable)
@@ -101,7 +103,7 @@ def add(writer: Writer, index: Index, source: Input, batch: str | None, *, repla
     replaced = gone["reason"].null_count
     counts = {"added": fresh.count - replaced, "already_there": prepared.row_counts.used - fresh.count}
     counts |= {"replaced": replaced, "deleted": len(gone) - replaced} if replacing else {}
-    return _write(writer, index, distance, fresh, gone["id"], prepared.row_counts, counts, batch)
+    return _write(writer, index, distance, fresh, gone["id"], prepared.row_counts, counts, batch, texts_of(usable))
 
 
 def delete(writer: Writer, index: Index, ids: Rows) -> Changed | None:
@@ -125,7 +127,10 @@ def compact(writer: Writer, index: Index) -> Changed | None:
         with writer.draft(folder) as draft:
             with engine.stage("Compacting"):
                 distance, corpus = _compacted(engine, index)
-                Index.write(engine, draft, distance, corpus, None, batches=index.batches, extra=index.extra)
+                stored = index.stored(engine)
+                types = text_types(stored.types) | ({BATCH: TEXT} if any(index.batches) else {})
+                write_texts(draft, stored.rows(engine, types), corpus)
+                Index.write(engine, draft, distance, corpus, None, batches=index.batches, voting=index.voting)
             writer.complete(draft, [])
             if not index.commit(draft):
                 return None
@@ -175,6 +180,7 @@ def _write(
     row_counts: RowCounts,
     counts: dict[str, int],
     batch: str | None,
+    texts: Rows | None = None,
 ) -> Changed | None:
     engine = writer.engine
     engine.progress.facts["documents"] = counts = counts | {"total": index.count + fresh.count - len(removed)}
@@ -182,6 +188,8 @@ def _write(
         return Changed(counts, [row_counts], None)
     with writer.draft(index.next_place) as draft:
         with engine.stage("Writing the change"):
+            if texts is not None:
+                write_texts(draft, texts, fresh)
             index.write_addition(engine, draft, distance, fresh, as_array(removed, removed.type).sort(), batch)
         writer.complete(draft, [row_counts])
         return Changed(counts, [row_counts], index.next_place) if index.commit(draft) else None

@@ -16,7 +16,7 @@ from swmd_spark.storage.manifest import SavedFolder
 
 def voting_of(model: SavedFolder) -> dict[str, Any]:
     """Return what an index keeps of its model's vote. A shortlist is not among it: it was chosen for other rows."""
-    return {name: model.details[name] for name in ("vote", "trust") if name in model.details}
+    return {name: model.details[name] for name in ("vote", "trust") if model.details.get(name)}
 
 
 def vote_among(engine: Engine, index: Index) -> Model:
@@ -29,4 +29,4 @@ def vote_among(engine: Engine, index: Index) -> Model:
         raise InputError(f"The index has more than {MOST_CLASSES:,} labels, which is the limit. Use `swmd neighbors`.")
     if len(corpus.rows(engine).select("id", "label").where("label", None).first(1, ["id"])):
         corpus = Corpus.measure(corpus.rows(engine).where("label", None, equal=False).keep(), labelled=True)
-    return Model((KNNClassifier.of(index.distance, index.extra.get("voting", {}), classes, corpus),)).measured(engine)
+    return Model((KNNClassifier.of(index.distance, index.voting, classes, corpus),)).measured(engine)

@@ -20,7 +20,9 @@ import pyarrow as pa
 from swmd_spark.columns import BYTES, Batch, Types
 from swmd_spark.documents import metadata
 from swmd_spark.engine.base import Engine, Shared
+from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError, SwmdError
+from swmd_spark.index.texts import text_types
 from swmd_spark.index.words import read_distance, with_metric, write_words
 from swmd_spark.io.places import LocalPlace, Place
 from swmd_spark.kernels import warming
@@ -101,7 +103,7 @@ def _segments(place: Place, known: Sequence[Segment]) -> list[Segment]:
 
 
 @dataclass(frozen=True)
-class Index:
+class StoredIndex:
     place: Place
     segments: list[Segment]  # a whole index, then its changes
     distance: Distance
@@ -111,10 +113,10 @@ class Index:
     # Reading
 
     @classmethod
-    def open(cls, place: Place, known: "Index | None" = None) -> "Index":
+    def open(cls, place: Place, known: "StoredIndex | None" = None) -> "StoredIndex":
         """The distance has no source until it is `reopened`. What is `known` of an earlier state is not read again."""
 
-        def read() -> "Index":
+        def read() -> "StoredIndex":
             stamp, whole = _stamp(place), standing(place)
             segments = _segments(whole, known.segments if known and known.stamp == stamp else ())
             if known and _with_words(segments) == _with_words(known.segments):
@@ -131,7 +133,7 @@ class Index:
 
         return steadily(place, read)
 
-    def reopened(self, engine: Engine, moved: str | None = None) -> "Index":
+    def reopened(self, engine: Engine, moved: str | None = None) -> "StoredIndex":
         """Open the sources of the distance, for texts that the index has not seen."""
         distance = self.distance.reopened(engine, "index", moved)
         return replace(self, distance=with_metric(distance, self.distance.metric))
@@ -142,9 +144,9 @@ class Index:
             raise SwmdError(f"The index {self.place} was replaced while it was being read. Run the command again.")
 
     @property
-    def extra(self) -> dict[str, Any]:
-        """What `write` was given to keep."""
-        return self.segments[0].details.get("extra", {})
+    def voting(self) -> dict[str, Any]:
+        """The settings of the model's vote."""
+        return self.segments[0].details["voting"]
 
     @property
     def count(self) -> int:
@@ -160,14 +162,14 @@ class Index:
         """Sum `documents`, `removed`, `words` or `labelled` over the segments."""
         return sum(segment.details.get(name, 0) for segment in self.segments)
 
-    def before(self, batch: str) -> "Index":
+    def before(self, batch: str) -> "StoredIndex":
         """Return, for searching, the documents of earlier batches and those of none."""
         return replace(self, until=batch)
 
     def types(self, engine: Engine) -> Types:
         """Return those of the documents' columns."""
         first = self.segments[0]
-        if "schema" not in first.details:
+        if first.details["schema"] is None:
             return engine.read_saved(first.saved.parts("documents")[:1]).types | {"context": BYTES}
         schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(first.details["schema"])))
         return dict(zip(schema.names, schema.types, strict=True))
@@ -185,13 +187,24 @@ class Index:
             count = stored.count(engine)
         return Corpus(stored, count, self.total("words") * count // max(1, self.total("documents")), labelled)
 
+    def texts(self, engine: Engine, where: str | None = None) -> Rows:
+        """Return the `id`, `label`, `text`, `text_hash` and metadata of the documents that `corpus` gives.
+
+        The text is NULL for a document that was indexed without it. No vectors or encoder are needed.
+        """
+        stored = self.stored(engine)
+        types = text_types(stored.types)
+        if where and not stored.can_filter(where):
+            return metadata.filtered(engine, stored.rows(engine, types), where)
+        return replace(stored, where=where).rows(engine, types)
+
     # Writing
 
     @staticmethod
     def write(
         engine: Engine, draft: Draft, distance: Distance, corpus: Corpus, batch: str | None, **details: Any
     ) -> None:
-        """Write a whole index of documents that the distance has prepared. An `extra` dict stays with it for good."""
+        """Write a whole index of documents that the distance has prepared."""
         details |= _write_documents(engine, draft, distance, corpus, batch)
         write_words(draft, distance)
         draft.reserve("appends")
@@ -221,7 +234,7 @@ class Index:
             return False
         if (
             _stamp(self.place) == self.stamp
-            or Index.open(self.place).segments[0].number <= self.segments[-1].number + 1
+            or StoredIndex.open(self.place).segments[0].number <= self.segments[-1].number + 1
         ):
             return True
         scratch.discard(self.next_place)  # a compaction had freed the number, or has since taken this change in
@@ -245,6 +258,9 @@ class Index:
             folder.delete()
             if folder.exists():
                 raise SwmdError(f"{folder} cannot be removed. Mend that, and compact the index again.")
+
+
+Index = StoredIndex
 
 
 def _with_words(segments: Sequence[Segment]) -> list[str]:

@@ -113,17 +113,21 @@ class Stored:
     # As rows
 
     def rows(self, engine: Engine, types: Types | None = None) -> Rows:
-        """With `types`, the rows may also have their `batch`."""
+        """With `types`, the rows may also have their `batch`, and either their bags or their `text`."""
         types = types or self.types
+
+        def files(segment: Segment) -> list[Place]:
+            return ("text" in types and segment.saved.parts("texts")) or segment.saved.parts("documents")
 
         def alike(part: tuple[Segment, Selection]) -> Any:
             segment, selection = part
-            return len(selection.removed), segment.saved.kind, segment.is_mapped, BATCH in types and selection.batch
+            layout = segment.saved.kind, segment.is_mapped, bool(segment.saved.parts("texts"))
+            return len(selection.removed), layout, BATCH in types and selection.batch
 
         tables = []
         for _, together in itertools.groupby(self._parts, alike):
             segments, selections = zip(*together, strict=True)
-            rows = engine.read_saved([file for segment in segments for file in segment.saved.parts("documents")])
+            rows = engine.read_saved([file for segment in segments for file in files(segment)])
             rows = rows.select(*(name for name in rows.types if name in types or name not in BAG_COLUMNS))
             tables.append(rows.map(functools.partial(_selected, engine.share(self._masker(selections[0]))), types))
         return functools.reduce(lambda one, other: one.union(other), tables or [engine.table(_empty(types))])

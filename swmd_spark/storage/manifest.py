@@ -11,11 +11,11 @@ from swmd_spark.errors import InputError
 from swmd_spark.io.parquet import read_table
 from swmd_spark.io.places import Place
 from swmd_spark.storage.output import Draft, standing
+from swmd_spark.storage.upgrade import FORMAT_VERSION, upgrade
 
-FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 _LARGEST_HASHED = 1 << 26  # bytes of a table that only tasks read; past that, Parquet's page checksums guard it
-_LARGE_TABLES = ("blocks/", "documents/")
+_LARGE_TABLES = ("blocks/", "documents/", "texts/")
 _SMALL = 1 << 20  # bytes of a file that is hashed even when a large folder is opened quickly
 
 
@@ -74,11 +74,11 @@ class SavedFolder:
         if self.fingerprint != _digest(content):
             raise self.damaged(f"{MANIFEST} has changed")
         self.kind: str = content["kind"]
-        self.details: dict[str, Any] = content["details"]
         self._files: dict[str, Any] = content["files"]
         quickly = quickly and sum(each["bytes"] for each in self._files.values()) > _LARGEST_HASHED
         for name, expected in self._files.items():
             self._check(name, expected | {"sha256": None} if quickly and expected["bytes"] > _SMALL else expected)
+        self.details: dict[str, Any] = upgrade(content, place)["details"]
 
     def damaged(self, problem: str) -> InputError:
         return InputError(f"The {self._what} {self.place} is damaged: {problem}. Restore it, or build it again.")

@@ -6,8 +6,10 @@ import pytest
 from swmd_spark.app import cli, neighbors
 from swmd_spark.app.job import Job
 from swmd_spark.engine.base import Engine
-from swmd_spark.index.index import Index
+from swmd_spark.engine.local import LocalEngine
+from swmd_spark.index.index import StoredIndex
 from swmd_spark.io.places import LocalPlace
+from swmd_spark.progress import Progress
 from swmd_spark.search import corpus as corpora
 from swmd_spark.search.distance import Distance
 from swmd_spark.storage import scratch
@@ -93,7 +95,7 @@ def test_an_append_that_loses_a_race_tries_again_and_nothing_is_lost(on_each, tm
 
     monkeypatch.setattr(Job, "complete", let_the_other_finish_first)
     assert "Added 1 documents" in on_each("index", input=mine, append=True, output=index).out
-    assert Index.open(LocalPlace(index)).count == 5
+    assert StoredIndex.open(LocalPlace(index)).count == 5
     found = on_each("neighbors", queries=write_parquet(mine, id=[0], text=["sun"]), index=index).rows(
         "neighbors", "neighbor_id", "distance"
     )
@@ -255,3 +257,22 @@ def test_spark_reads_and_writes_blocks_that_its_tasks_cannot_reach(
         with monkeypatch.context() as patch:
             patch.setattr("swmd_spark.engine.spark.whole_files.reads_apart", lambda *_, **__: True)
             assert on_spark("neighbors", **options, **more).rows("neighbors", *COLUMNS) == expected
+
+
+def test_the_texts_are_those_of_the_live_documents(swmd, tmp_path, sky):
+    index = tmp_path / "index"
+    for batch, ids, texts in (("a", [1, 2, 3], ["Sun!", "moon", "rain"]), ("b", [2, 4], ["The star", "hail"])):
+        rows = write_parquet(tmp_path / "d.parquet", id=ids, text=texts, shop=ids)
+        swmd("index", input=rows, upsert=True, batch=batch, keep_columns="shop", output=index, vectors=sky, **RAW)
+    swmd("index", input=write_parquet(tmp_path / "d.parquet", id=[3]), delete=True, output=index)
+
+    def texts_in(stored, where=None):
+        with LocalEngine(Progress()) as engine:
+            return {row["id"]: row["text"] for row in stored.texts(engine, where).collect().to_pylist()}
+
+    for _ in range(2):
+        stored = StoredIndex.open(LocalPlace(index))
+        assert texts_in(stored) == {1: "Sun!", 2: "The star", 4: "hail"}
+        assert texts_in(stored, "shop > 1") == {2: "The star", 4: "hail"}
+        assert texts_in(stored.before("b")) == {1: "Sun!"}
+        swmd("index", compact=True, output=index)
