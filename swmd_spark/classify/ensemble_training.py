@@ -65,7 +65,7 @@ class _Task(NamedTuple):
     def examples(self, matrix_of: Callable[[Batch], Any], batch: Batch) -> Examples:
         batch = in_order(batch, ["id"])  # sums then do not depend on the order of the input
         places = positions(batch["id"], self.vote.ids) if self.vote else np.full(len(batch), -1)
-        folds = self.folds.of_keys(np.asarray(batch["vote_key"]))
+        folds = self.folds.of_keys(np.asarray(pc.coalesce(batch["vote_key"], batch["key"])))
         return Examples(matrix_of(batch), targets_of(batch["label"], self.classes), folds, places)
 
     def trust_in(self, half: Half) -> Trust:

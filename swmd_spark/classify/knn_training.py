@@ -106,7 +106,7 @@ class KNNTrainer:
 
     def prepare(self, engine: Engine, source: Input) -> tuple[Distance, TrainingSet]:
         """Return plain WMD with the documents' words, and the documents."""
-        plain, (prepared,) = self.plain.prepare(engine, [source], check=count_classes, keep=["embedding"])
+        plain, (prepared,) = self.plain.prepare(engine, [source], check=count_classes, keep=["content", "embedding"])
         classes, _ = count_classes(prepared.corpus.rows(engine), engine.progress)
         return plain.whole(), TrainingSet.of(prepared, classes, self.settings)
 
