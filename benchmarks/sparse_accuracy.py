@@ -11,7 +11,7 @@ from swmd_spark.compare.own_models import SPARSE_METHODS
 from swmd_spark.engine.sharding import LocalShards
 from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings
-from swmd_spark.training.sparse.corpus import Corpus
+from swmd_spark.training.sparse.corpus import AnalysedShard
 from swmd_spark.training.sparse.training import Supplied, train
 
 METHODS = {name: options for name, options in SPARSE_METHODS.items() if "add_features" not in options}
@@ -20,7 +20,7 @@ METHODS["small"] = {"groups": "sentence", "keep_words": 0.05}
 
 def measure(data: Path, name: str, settings: SparseSettings) -> str:
     training = read_documents(data, name, "train", settings.parser if settings.groups == "parse" else None)
-    test, corpus = read_documents(data, name, "test"), LocalShards((Corpus.analyse(training, settings, seed=0),))
+    test, corpus = read_documents(data, name, "test"), LocalShards((AnalysedShard.analyse(training, settings, seed=0),))
     model = train(corpus, settings, Supplied(), 0, Progress()).model
     chosen = model.probabilities(model.count((row.words, row.counts) for row in test)).argmax(axis=1)
     accuracy = np.mean([model.classes[number] == row.label for number, row in zip(chosen, test, strict=True)])

@@ -17,7 +17,7 @@ from benchmarks.sparse_data import read_documents
 from swmd_spark.engine.sharding import LocalShards
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.training.sparse import brown
-from swmd_spark.training.sparse.corpus import Corpus
+from swmd_spark.training.sparse.corpus import AnalysedShard
 from swmd_spark.training.sparse.problem import Problem
 
 STRENGTHS = {"l1": 0.01, "l2": 0.1, "group_strength": 1e-4}
@@ -52,8 +52,8 @@ def time_training(data: Path, shards: int) -> None:
 
 def time_clustering(data: Path, counts: list[int]) -> None:
     settings = SparseSettings(groups="brown")
-    corpus = Corpus.analyse(read_documents(data, "science", "train"), settings, seed=0)
-    problem = Problem.number(LocalShards((corpus,)), corpus.census(), settings)
+    corpus = AnalysedShard.analyse(read_documents(data, "science", "train"), settings, seed=0)
+    problem = Problem.number(LocalShards((corpus,)), corpus.count(), settings)
     brown.learn_paths(problem, 2)  # compiles the kernels
     for clusters in counts:
         began = time.perf_counter()

@@ -22,9 +22,9 @@ from benchmarks.sparse_peers import Task, conic, primal_dual, three_split
 from swmd_spark.engine.sharding import LocalShards
 from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings
-from swmd_spark.training.sparse.admm import State, solve
-from swmd_spark.training.sparse.block import Block
-from swmd_spark.training.sparse.corpus import Corpus
+from swmd_spark.training.sparse.admm import ADMMState, solve
+from swmd_spark.training.sparse.block import ConsensusBlock
+from swmd_spark.training.sparse.corpus import AnalysedShard
 from swmd_spark.training.sparse.penalties import Strengths
 from swmd_spark.training.sparse.problem import Problem
 from swmd_spark.training.sparse.training import Supplied, train
@@ -49,14 +49,14 @@ PEERS = {
 }
 
 
-def admm(state: State, strengths: Strengths, goal: float, limit: float, tolerance: float) -> float:
+def admm(state: ADMMState, strengths: Strengths, goal: float, limit: float, tolerance: float) -> float:
     began = time.process_time()
     solution = solve(state, strengths, tolerance=tolerance, max_iterations=1000)
     return time.process_time() - began if solution.objective <= goal else np.inf
 
 
-def as_task(block: Block, strengths: Strengths) -> Task:
-    """State the problem for the peers. The intercept's column is cut to the words' length, which speeds them up."""
+def as_task(block: ConsensusBlock, strengths: Strengths) -> Task:
+    """ADMMState the problem for the peers. The intercept's column is cut to the words' length, which speeds them up."""
     features, labels = block.training
     lengths = norm(features, axis=0)
     scales = np.append(np.ones(len(lengths) - 1), min(1.0, lengths[:-1].max() / lengths[-1]))
@@ -82,8 +82,8 @@ def main() -> None:
     for case in arguments.cases:
         features, strengths = CASES[case]
         settings = SparseSettings(features=features, **strengths._asdict())
-        corpus = Corpus.analyse(documents, settings, seed=0)
-        state = Problem.number(LocalShards((corpus,)), corpus.census(), settings).start()
+        corpus = AnalysedShard.analyse(documents, settings, seed=0)
+        state = Problem.number(LocalShards((corpus,)), corpus.count(), settings).start()
         (block,) = state.blocks.values
         task = as_task(block, strengths)
         goal = solve(state, strengths, tolerance=1e-8, max_iterations=1000).objective * (1 + GAP)
@@ -91,7 +91,7 @@ def main() -> None:
         ours, tolerance = best(partial(admm, state, strengths, goal), (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5) * 3, np.inf)
         print(f"  ADMM: {ours:.3f} s at {tolerance:g}")
         began = time.process_time()
-        train(LocalShards((Corpus.analyse(documents, settings, seed=0),)), settings, Supplied(), 0, Progress())
+        train(LocalShards((AnalysedShard.analyse(documents, settings, seed=0),)), settings, Supplied(), 0, Progress())
         print(f"  a whole fit, with sentence splitting, at the default tolerance: {time.process_time() - began:.2f} s")
         for peer in arguments.peers:
             limit = arguments.limit

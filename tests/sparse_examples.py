@@ -9,12 +9,12 @@ from swmd_spark.progress import Progress
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.text.lexicon import EVERY_WORD
 from swmd_spark.training.checkpoint import NO_CHECKPOINT
-from swmd_spark.training.sparse.admm import State
-from swmd_spark.training.sparse.block import Block, Rows
-from swmd_spark.training.sparse.corpus import Corpus, Document
+from swmd_spark.training.sparse.admm import ADMMState
+from swmd_spark.training.sparse.block import ConsensusBlock, LabelledRows
+from swmd_spark.training.sparse.corpus import AnalysedShard, Document
 from swmd_spark.training.sparse.groups import Groups
-from swmd_spark.training.sparse.loss import outputs_for
 from swmd_spark.training.sparse.phrases import constituents
+from swmd_spark.training.sparse.problem import outputs_for
 from swmd_spark.training.sparse.training import Supplied, train
 
 
@@ -23,16 +23,16 @@ def first_state(features, labels, groups, shards=1):
     features, labels = csr_array(np.asarray(features, float)), np.asarray(labels, np.int32)
     shape = (features.shape[1] + 1, outputs_for(labels.max() + 1))
     blocks = tuple(
-        Block.start(
+        ConsensusBlock.start(
             np.arange(features.shape[1]),
-            Rows(features[shard::shards], labels[shard::shards]),
-            Rows(features[:0], labels[:0]),
+            LabelledRows(features[shard::shards], labels[shard::shards]),
+            LabelledRows(features[:0], labels[:0]),
             Groups.from_lists(groups[:-1][shard::shards]),
             shape,
         )
         for shard in range(shards)
     )
-    return State.start(LocalShards(blocks), Groups.from_lists(groups[-1:]), shape)
+    return ADMMState.start(LocalShards(blocks), Groups.from_lists(groups[-1:]), shape)
 
 
 def objective(features, labels, groups, strengths, weights, intercepts):
@@ -89,7 +89,7 @@ def documents(rows):
 
 def analysed(rows, settings, shards=1):
     read = documents(rows)
-    return LocalShards(tuple(Corpus.analyse(read[at::shards], settings, seed=0) for at in range(shards)))
+    return LocalShards(tuple(AnalysedShard.analyse(read[at::shards], settings, seed=0) for at in range(shards)))
 
 
 def trained(rows, shards=1, supplied=None, progress=None, checkpoint=NO_CHECKPOINT, budget=None, **options):

@@ -35,7 +35,8 @@ class Checkpoint:
 
 class _Part(Checkpoint):
     def __init__(self, whole: Checkpoint, prefix: str) -> None:
-        self._whole, self._prefix = whole, prefix
+        self._whole = whole
+        self._prefix = prefix
 
     def get(self, name: str) -> Any:
         return self._whole.get(f"{self._prefix}/{name}")

@@ -42,10 +42,13 @@ def run_key(documents: Rows, *settings: object) -> str:
 class SavedCheckpoint(Checkpoint):
     def __init__(self, engine: Engine, output: Place, options: ResumeOptions, key: Callable[[], str]) -> None:
         """`key` is called only if a checkpoint is read or written."""
-        self._engine, self._folder = engine, scratch.companion(output, "checkpoint")
-        self._key, self._interval = functools.cache(key), options.checkpoint_seconds
+        self._engine = engine
+        self._folder = scratch.companion(output, "checkpoint")
+        self._key = functools.cache(key)
+        self._interval = options.checkpoint_seconds
         self._values: dict[str, Any] = self._load() if options.resume else {}
-        self.resumed, self._saved_at = bool(self._values), time.monotonic()
+        self.resumed = bool(self._values)
+        self._saved_at = time.monotonic()
 
     def get(self, name: str) -> Any:
         return self._values.get(name)
@@ -65,7 +68,8 @@ class SavedCheckpoint(Checkpoint):
         return sorted((entry.place for entry in entries), key=lambda place: place.name, reverse=True)
 
     def _save(self) -> None:
-        place, numbers = self._folder / f"{time.time_ns()}-{self._key()}", itertools.count()
+        place = self._folder / f"{time.time_ns()}-{self._key()}"
+        numbers = itertools.count()
 
         def save_apart(value: object) -> list[int] | None:
             if isinstance(value, Shards) and (count := value.save(place / f"shards-{(number := next(numbers))}")):
@@ -73,7 +77,8 @@ class SavedCheckpoint(Checkpoint):
             return None
 
         try:
-            earlier, state = self._saved(), values.dumps(self._values, save_apart)
+            earlier = self._saved()
+            state = values.dumps(self._values, save_apart)
             (place / _STATE).write(hashlib.sha256(state).digest() + state)
             for old in earlier:
                 old.delete()
@@ -84,7 +89,8 @@ class SavedCheckpoint(Checkpoint):
             self._engine.progress.warn(f"A checkpoint could not be written: {_first_line(error)}")
 
     def _load(self) -> dict[str, Any]:
-        saved, warn = self._saved(), self._engine.progress.warn
+        saved = self._saved()
+        warn = self._engine.progress.warn
         for place in saved:
             if place.name.endswith(self._key()) and (place / _STATE).exists():
                 try:
@@ -96,7 +102,8 @@ class SavedCheckpoint(Checkpoint):
         return {}
 
     def _read(self, place: Place) -> dict[str, Any]:
-        content, engine = (place / _STATE).read(), self._engine
+        content = (place / _STATE).read()
+        engine = self._engine
         if hashlib.sha256(state := content[_DIGEST_BYTES:]).digest() != content[:_DIGEST_BYTES]:
             raise ValueError("its checksum is wrong")
         return values.loads(state, lambda number, count: engine.load_shards(place / f"shards-{number:d}", count))

@@ -16,7 +16,8 @@ from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.search import nearest
 
-NEIGHBORS, CANDIDATES = 5, 200
+NEIGHBORS = 5
+CANDIDATES = 200
 UNJUDGED = -1
 _DOUBT = 2  # of a document's nearest centroids that share another label
 
@@ -67,5 +68,6 @@ def audit(metric: Metric, documents: Documents, labels: I64, most: int, said: I6
     checked = np.append(np.flatnonzero((said != UNJUDGED) & (said != labels)), screened)
     wanted = CentroidSearch(k=NEIGHBORS, centroids=CANDIDATES, exclude_self=True)
     found = nearest(metric, documents.take(checked), documents, wanted, selves=checked)
-    distances, near = found.distance.reshape(-1, NEIGHBORS), found.neighbor.reshape(-1, NEIGHBORS)
+    distances = found.distance.reshape(-1, NEIGHBORS)
+    near = found.neighbor.reshape(-1, NEIGHBORS)
     return Audit(doubtful, checked, verdicts(labels[checked], distances, labels[near], said[checked]))

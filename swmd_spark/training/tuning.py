@@ -74,7 +74,9 @@ def minimize(
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed))
     study.enqueue_trial(first_settings(space))
     trials: list[Trial] = []
-    started, repeats, capped = clock(), 0, False
+    started = clock()
+    repeats = 0
+    capped = False
     while len(trials) < budget.tune_trials and repeats < _MOST_REPEATS:
         asked = study.ask()
         settings = {name: _suggest(asked, name, values) for name, values in space.items()}

@@ -1,7 +1,7 @@
 """Learn a distance's parameters, and search with each fold held out. Shards stay where they are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,9 @@ from swmd_spark.training.checkpoint import Checkpoint
 from swmd_spark.training.distance import splitting
 from swmd_spark.training.distance.fold import Goal
 from swmd_spark.training.distance.shard import Shard
-from swmd_spark.training.distance.splitting import NO_FOLD, Folds
 from swmd_spark.training.distance.trainer import Learned, learn
+from swmd_spark.training.folds import NO_FOLD, Folds, leaves_enough
+from swmd_spark.training.near_copies import find_near_copies
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,13 @@ class TrainingSet:
     def of(cls, prepared: Prepared, classes: pa.Array, settings: TrainingSettings) -> "TrainingSet":
         count = prepared.corpus.count
         folds = Folds.of(count, settings)
+        if folds.number and "content" in prepared.source.rows.types:
+            folds = folds.grouped(find_near_copies(prepared.source.rows.where("reason", None), count))
         table = _documents(prepared).filter(lambda batch: folds.of_keys(np.asarray(batch["key"])) != NO_FOLD).collect()
         sizes = np.bincount(folds.of_keys(np.asarray(table["key"])), minlength=1)
-        if not len(table) or not splitting.leaves_enough(sizes.max(), count):
+        if not len(table) or not leaves_enough(sizes.max(), count):
             return cls(prepared, classes, Folds(), table[:0])
-        return cls(prepared, classes, folds._replace(number=len(sizes)), table)
+        return cls(prepared, classes, replace(folds, number=len(sizes)), table)
 
     @property
     def documents(self) -> Rows:

@@ -25,7 +25,8 @@ from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.training.checkpoint import Checkpoint
 from swmd_spark.training.checkpoint_folder import run_key
-from swmd_spark.training.distance.splitting import Folds, leaves_enough, shard_count
+from swmd_spark.training.distance.splitting import shard_count
+from swmd_spark.training.folds import Folds, leaves_enough
 from swmd_spark.training.pairs import scores
 from swmd_spark.training.pairs.gradients import Point, Shard
 from swmd_spark.training.pairs.negative_sampling import draw_others

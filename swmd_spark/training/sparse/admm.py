@@ -18,7 +18,7 @@ from swmd_spark.engine.sharding import Shards, add_reports
 from swmd_spark.errors import SwmdError
 from swmd_spark.progress import Update, no_update
 from swmd_spark.training.checkpoint import NO_CHECKPOINT, Checkpoint
-from swmd_spark.training.sparse.block import RELAXATION, Assessment, Block, Order, Report
+from swmd_spark.training.sparse.block import RELAXATION, Assessment, BlockUpdate, ConsensusBlock, Report
 from swmd_spark.training.sparse.groups import RHO_SHARE, GroupCopies, Groups
 from swmd_spark.training.sparse.penalties import Consensus, Scale, Strengths
 
@@ -41,10 +41,10 @@ class Iteration(NamedTuple):
 
 
 @dataclass(frozen=True)
-class State:
+class ADMMState:
     """All that ADMM carries from one iteration to the next. It is never changed, so any state can start many fits."""
 
-    blocks: Shards[Block]
+    blocks: Shards[ConsensusBlock]
     shared: GroupCopies  # groups of the vocabulary, which belong to no document
     scale: Scale
     w: F64  # (features + 1, outputs); the last row is the intercept
@@ -53,7 +53,7 @@ class State:
     sigma: F64 | None = None
 
     @classmethod
-    def start(cls, blocks: Shards[Block], shared: Groups, shape: tuple[int, int]) -> "State":
+    def start(cls, blocks: Shards[ConsensusBlock], shared: Groups, shape: tuple[int, int]) -> "ADMMState":
         """Return the state at w = 0, whose shape is `shape`."""
         survey = blocks.total(methodcaller("survey", shape[0]))
         scale = Scale(survey._replace(memberships=survey.memberships + shared.by_word(shared.counts, shape[0])))
@@ -71,11 +71,11 @@ class Solution:
     assessment: Assessment
     converged: bool
     history: list[Iteration]
-    state: State
+    state: ADMMState
 
 
 def solve(
-    state: State,
+    state: ADMMState,
     strengths: Strengths,
     *,
     tolerance: float,
@@ -87,7 +87,7 @@ def solve(
 
     An unfinished fit in the checkpoint is taken to be this one.
     """
-    so_far: tuple[State, list[Iteration]] = checkpoint.get("iterations") or (state, [])
+    so_far: tuple[ADMMState, list[Iteration]] = checkpoint.get("iterations") or (state, [])
     state, history = so_far
     for number in range(len(history), max_iterations):
         checkpoint.put("iterations", (state, history))
@@ -114,7 +114,7 @@ def _percent_done(iteration: Iteration, tolerance: float) -> int:
     return int(100 * np.log(np.clip(iteration.residual, tolerance, 1.0)) / np.log(tolerance))
 
 
-def _iterate(state: State, strengths: Strengths, adapt: bool) -> tuple[State, Report, Iteration]:
+def _iterate(state: ADMMState, strengths: Strengths, adapt: bool) -> tuple[ADMMState, Report, Iteration]:
     order = _order(state, strengths, adapt)
     blocks, report = state.blocks.map(methodcaller("step", order))
     shared = state.shared
@@ -140,18 +140,21 @@ def _iterate(state: State, strengths: Strengths, adapt: bool) -> tuple[State, Re
     if adapt and state.sigma is not None:
         consensus = state.scale.balanced(consensus, report.loss, step, dual)
     stiffness = report.groups.stiffness if order.use_groups else state.stiffness
-    return State(blocks, shared, state.scale, w, stiffness, consensus, order.sigma), report, iteration
+    return ADMMState(blocks, shared, state.scale, w, stiffness, consensus, order.sigma), report, iteration
 
 
-def _order(state: State, strengths: Strengths, adapt: bool) -> Order:
-    scale, use_groups = state.scale, strengths.group_strength > 0
+def _order(state: ADMMState, strengths: Strengths, adapt: bool) -> BlockUpdate:
+    scale = state.scale
+    use_groups = strengths.group_strength > 0
     if state.sigma is None:
-        sigma, floor = scale.sigma(None, state.stiffness, strengths, state.consensus), scale.first_guess
+        sigma = scale.sigma(None, state.stiffness, strengths, state.consensus)
+        floor = scale.first_guess
     elif adapt:
-        sigma, floor = scale.sigma(state.w, state.stiffness, strengths, state.consensus), scale.group_floor(state.w)
+        sigma = scale.sigma(state.w, state.stiffness, strengths, state.consensus)
+        floor = scale.group_floor(state.w)
     else:
-        return Order(state.w, state.sigma, None, use_groups)
-    return Order(state.w, sigma, floor, use_groups)
+        return BlockUpdate(state.w, state.sigma, None, use_groups)
+    return BlockUpdate(state.w, sigma, floor, use_groups)
 
 
 def _with_zeros(w: F64, report: Report) -> F64:
@@ -159,7 +162,7 @@ def _with_zeros(w: F64, report: Report) -> F64:
     return np.where(report.groups.switched_off[:, None] > 0, 0.0, w)
 
 
-def _solution(state: State, w: F64, strengths: Strengths, history: list[Iteration]) -> Solution:
+def _solution(state: ADMMState, w: F64, strengths: Strengths, history: list[Iteration]) -> Solution:
     shared = Assessment(0.0, *state.shared.groups.assess(w), 0, 0, np.zeros(1), np.zeros(1))
     assessment = add_reports([state.blocks.total(methodcaller("assess", w)), shared])
     objective = assessment.loss + strengths.group_strength * assessment.penalty + _elastic_net(w, strengths)

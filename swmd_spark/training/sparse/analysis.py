@@ -7,14 +7,15 @@ from functools import partial
 
 import pyarrow as pa
 
-from swmd_spark.columns import Batch, Columns, in_order
+from swmd_spark.columns import LONG, Batch, Columns, in_order
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.engine.sharding import Shards
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.text.contents import contents_of, without_blanks
 from swmd_spark.text.lexicon import TextRules
-from swmd_spark.training.sparse.corpus import Corpus, Document
+from swmd_spark.training.near_copies import NearCopies, find_near_copies
+from swmd_spark.training.sparse.corpus import AnalysedShard, Document
 from swmd_spark.training.sparse.parser import parse
 from swmd_spark.training.sparse.phrases import constituents
 
@@ -32,13 +33,15 @@ def shard_count(engine: Engine, words: int, classes: int) -> int:
 
 def form_shards(
     engine: Engine, documents: Rows, count: int, settings: SparseSettings, rules: TextRules, seed: int
-) -> Shards[Corpus]:
-    """Analyse the documents of `read_bags`."""
+) -> Shards[AnalysedShard]:
+    """Analyse the documents of `read_bags`, and deal them into folds and `count` shards."""
+    sizes = documents.select("key").map(lambda batch: [{"rows": [len(batch)]}], {"rows": LONG}).collect()
+    copies = find_near_copies(documents, sum(sizes["rows"].to_pylist()))
     if "parse" in settings.group_kinds and "constituents" not in documents.types:
         documents = with_constituents(documents, settings.parser, rules, engine.cores * math.ceil(count / engine.cores))
     wanted = ("id", "key", "label", "words", "counts", "content", "constituents")
     documents = documents.select(*(name for name in wanted if name in documents.types))
-    return engine.shards(documents, count, partial(_analyse, settings, rules, seed))
+    return engine.shards(documents, count, partial(_analyse, settings, rules, seed, copies))
 
 
 def with_constituents(documents: Rows, parser: str, rules: TextRules, tasks: int) -> Rows:
@@ -59,11 +62,11 @@ def with_constituents(documents: Rows, parser: str, rules: TextRules, tasks: int
     return dealt.add(work, constituents=pa.binary())
 
 
-def _analyse(settings: SparseSettings, rules: TextRules, seed: int, batch: Batch) -> Corpus:
+def _analyse(settings: SparseSettings, rules: TextRules, seed: int, copies: NearCopies, batch: Batch) -> AnalysedShard:
     batch = in_order(batch, ["id"])  # sums then do not depend on the order of the input
-    fields: list[Iterable] = [batch[name].to_pylist() for name in ("label", "words", "counts")]
-    fields[0] = (tuple(label) if isinstance(label, list) else label for label in fields[0])
-    fields.append(map(without_blanks, contents_of(batch["content"])))
+    labels = (tuple(label) if isinstance(label, list) else label for label in batch["label"].to_pylist())
+    contents = map(without_blanks, contents_of(batch["content"]))
+    fields: list[Iterable] = [labels, batch["words"].to_pylist(), batch["counts"].to_pylist(), contents]
     if "constituents" in batch.schema.names:
         fields.append(map(pickle.loads, batch["constituents"].to_pylist()))
-    return Corpus.analyse([Document(*row) for row in zip(*fields, strict=True)], settings, seed, rules)
+    return AnalysedShard.analyse([Document(*row) for row in zip(*fields, strict=True)], settings, seed, rules, copies)

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import log_expit, log_softmax
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.text.contents import Content, as_text
 from swmd_spark.text.lexicon import TextRules
 from swmd_spark.text.words import tie_breaker
+from swmd_spark.training.logistic_loss import by_class
 from swmd_spark.training.sparse.features import weigh
 from swmd_spark.training.sparse.model import SparseModel
 from swmd_spark.training.sparse.phrases import sentence_parts
@@ -37,19 +37,18 @@ class Ratios(NamedTuple):
     values: F64
 
 
-def _by_class(outputs: F64) -> F64:
-    """Give margins or weights a column for each class. Of two classes, the first has zeros."""
-    return np.hstack([np.zeros_like(outputs), outputs]) if outputs.shape[1] == 1 else outputs
-
-
 def word_contributions(model: SparseModel, rules: TextRules, content: Content, chosen: int) -> Contributions:
     """Split the log odds of class number `chosen` over the words: each has its feature × its difference in weight."""
     counts = model.count([rules.capped_bag(content)])
-    margins, weights = _by_class(model.margins(counts))[0], _by_class(model.weights[counts.indices])
-    against = None if model.several else int(np.where(np.arange(len(margins)) == chosen, -np.inf, margins).argmax())
-    values = weigh(counts, model.features, model.idf).data * (
-        weights[:, chosen] - (0 if against is None else weights[:, against])
-    )
+    weights = by_class(model.weights[counts.indices], model.form)
+    differences = weights[:, chosen]
+    against = None
+    if not model.form.multilabel:
+        margins = by_class(model.margins(counts), model.form)[0]
+        margins[chosen] = -np.inf
+        against = int(margins.argmax())
+        differences = differences - weights[:, against]
+    values = weigh(counts, model.features, model.idf).data * differences
     order = np.argsort(-values, kind="stable")
     words = [model.words[column] for column in counts.indices[order]]
     return Contributions(words, counts.data[order].astype(np.int64), values[order], against)
@@ -57,12 +56,15 @@ def word_contributions(model: SparseModel, rules: TextRules, content: Content, c
 
 def sentence_ratios(model: SparseModel, rules: TextRules, content: Content, chosen: int, language: str) -> Ratios:
     """Score the document again without each sentence. With no known word left, it is scored by the intercepts."""
-    parts, bag = sentence_parts(content, language), dict(zip(*rules.bag(content), strict=True))
+    parts = sentence_parts(content, language)
+    bag = dict(zip(*rules.bag(content), strict=True))
     words = sorted(bag, key=tie_breaker)
-    places, whole = {word: at for at, word in enumerate(words)}, np.array([bag[word] for word in words], np.int64)
+    places = {word: at for at, word in enumerate(words)}
+    whole = np.array([bag[word] for word in words], np.int64)
     columns = model.columns(words)
 
-    removals, logs = ["", *parts], []
+    removals = ["", *parts]
+    logs = []
     size = max(1, _CELLS // max(1, len(words)))
     for some in (removals[first : first + size] for first in range(0, len(removals), size)):
         removed = np.zeros((len(some), len(words)), np.int64)
@@ -91,5 +93,4 @@ def _log_probabilities(model: SparseModel, counts: I64, columns: I64) -> F64:
     spread = csr_array(
         (known.data, columns[columns >= 0][known.indices], known.indptr), shape=(len(counts), len(model.words))
     )
-    margins = _by_class(model.margins(spread))
-    return log_expit(margins) if model.several else log_softmax(margins, axis=1)
+    return model.form.log_probabilities(by_class(model.margins(spread), model.form))

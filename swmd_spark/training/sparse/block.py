@@ -11,18 +11,18 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from swmd_spark.arrays import F64, I64
-from swmd_spark.documents.targets import Targets, are_flags, flags_of
+from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.training.calibration import count_by_level
-from swmd_spark.training.cutoffs import count_by_cutoff
+from swmd_spark.training.logistic_loss import class_probabilities, logistic_loss
 from swmd_spark.training.sparse.groups import GroupCopies, GroupReport, Groups
-from swmd_spark.training.sparse.loss import loss_slopes, probabilities, proximal_fit, total_loss
+from swmd_spark.training.sparse.proximal import proximal_fit
 
 RELAXATION = 1.6
-# Held-out margins are scored at each of these multiples; see `tuning`.
+# Held-out margins are scored at each of these multiples; see `strengths`.
 SHARPENINGS = 2.0 ** np.arange(-1, 2.25, 0.25)
 
 
-class Order(NamedTuple):
+class BlockUpdate(NamedTuple):
     """What the driver sends to every block for one iteration."""
 
     w: F64
@@ -70,65 +70,77 @@ class Assessment(NamedTuple):
     held_out_counts: F64  # by level of confidence or, with several labels a row, by cutoff
 
 
-class Rows(NamedTuple):
+class LabelledRows(NamedTuple):
     features: csr_array
     labels: Targets
 
+    def with_intercept(self) -> "LabelledRows":
+        ones = csr_array(np.ones((len(self.labels), 1)))
+        return LabelledRows(hstack([self.features, ones], format="csr"), self.labels)
+
+
+Rows = LabelledRows
+
 
 @dataclass(frozen=True)
-class Block:
+class ConsensusBlock:
     """A shard's documents and groups, with their ADMM state. `columns` maps its own numbering to rows of w."""
 
     columns: I64
-    training: Rows
-    held_out: Rows
+    training: LabelledRows
+    held_out: LabelledRows
     copies: GroupCopies
     x: F64
     pull: F64
     sigma: F64
 
     @classmethod
-    def start(cls, columns: I64, training: Rows, held_out: Rows, groups: Groups, shape: tuple[int, int]) -> "Block":
+    def start(
+        cls, columns: I64, training: LabelledRows, held_out: LabelledRows, groups: Groups, shape: tuple[int, int]
+    ) -> "ConsensusBlock":
         """Add the intercept's column, and start every copy at zero. `shape` is that of w."""
         zeros = np.zeros((len(columns) + 1, shape[1]))
-        training, held_out = (
-            Rows(hstack([rows.features, csr_array(np.ones((len(rows.labels), 1)))], format="csr"), rows.labels)
-            for rows in (training, held_out)
-        )
+        training = training.with_intercept()
+        held_out = held_out.with_intercept()
         copies = GroupCopies.start(groups, shape[1])
         return cls(np.append(columns, shape[0] - 1), training, held_out, copies, zeros, zeros, zeros)
 
     def survey(self, size: int) -> Survey:
         features, labels = self.training
-        groups, classes = self.copies.groups, max(self.x.shape[1], 2)
+        groups = self.copies.groups
+        form = LabelForm.of_targets(labels)
+        indicators = form.indicators(labels, max(self.x.shape[1], 2))
         parts = (
             np.ones(len(self.columns)),
             np.bincount(features.indices, features.data**2, len(self.columns)),
             groups.by_word(groups.counts, len(self.columns)),
-            features.T @ flags_of(labels, classes).astype(np.float64),
+            features.T @ indicators.astype(np.float64),
         )
         return Survey(len(labels), *(self._spread(part, size) for part in parts))
 
-    def step(self, order: Order) -> tuple["Block", Report]:
+    def step(self, order: BlockUpdate) -> tuple["ConsensusBlock", Report]:
         """Finish the last iteration's duals, then update the block's copy x and its groups' copies v.
 
         s = pull − σ_old ∘ w,    x = argmin loss(x) + ½ Σ σ ∘ (x − w + s / σ)²,    pull = σ ∘ x̂ + s
 
         where x̂ = w + RELAXATION · (x − w).
         """
-        size, (features, labels) = len(order.w), self.training
-        w, sigma = order.w[self.columns], order.sigma[self.columns]
+        size = len(order.w)
+        features, labels = self.training
+        w = order.w[self.columns]
+        sigma = order.sigma[self.columns]
         dual = self.pull - self.sigma * w
-        x, margins, unfinished = proximal_fit(features, labels, w - dual / sigma, sigma, self.x)
+        x, margins, loss_at_x, unfinished = proximal_fit(features, labels, w - dual / sigma, sigma, self.x)
         pull = sigma * (w + RELAXATION * (x - w)) + dual
 
-        at_w, gap = features @ w, x[-1] - w[-1]
-        tangent = total_loss(margins, labels) + float(np.vdot(loss_slopes(margins, labels), at_w - margins))
-        loss = LossReport(
-            self._spread(pull, size), total_loss(at_w, labels), tangent, unfinished, gap, float(gap @ gap)
-        )
+        margins_at_w = features @ w
+        loss_at_w = logistic_loss(margins_at_w, labels).total
+        tangent = loss_at_x.total + float(np.vdot(loss_at_x.slopes, margins_at_w - margins))
+        gap = x[-1] - w[-1]
+        loss = LossReport(self._spread(pull, size), loss_at_w, tangent, unfinished, gap, float(gap @ gap))
 
-        copies, groups = self.copies, GroupReport.empty(order.w.shape)
+        copies = self.copies
+        groups = GroupReport.empty(order.w.shape)
         if order.use_groups:
             copies, own = copies.step(w, order.group_floor, RELAXATION)
             groups = GroupReport._make(self._spread(part, size) if np.ndim(part) else part for part in own)
@@ -138,12 +150,13 @@ class Block:
         w = weights[self.columns]
         features, labels = self.held_out
         margins = features @ w
-        truth, several = flags_of(labels, max(w.shape[1], 2)), are_flags(labels)
-        answers = probabilities(margins, several)
-        wrong = np.zeros(0, bool) if several else answers.argmax(axis=1) != labels
-        counts = count_by_cutoff(answers, truth) if several else count_by_level(answers.max(axis=1), wrong)
-        brier = np.array([((probabilities(factor * margins, several) - truth) ** 2).sum() for factor in SHARPENINGS])
-        loss = total_loss(self.training.features @ w, self.training.labels)
+        form = LabelForm.of_targets(labels)
+        answers = class_probabilities(margins, form)
+        truth = form.indicators(labels, answers.shape[1])
+        wrong = np.zeros(0, bool) if form.multilabel else answers.argmax(axis=1) != labels
+        counts = form.count_outcomes(answers, labels) if form.multilabel else count_by_level(answers.max(axis=1), wrong)
+        brier = np.array([((class_probabilities(factor * margins, form) - truth) ** 2).sum() for factor in SHARPENINGS])
+        loss = logistic_loss(self.training.features @ w, self.training.labels).total
         return Assessment(loss, *self.copies.groups.assess(w), len(labels), int(wrong.sum()), brier, counts)
 
     def _spread(self, values: Any, size: int) -> F64:

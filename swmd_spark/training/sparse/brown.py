@@ -14,8 +14,9 @@ from scipy.sparse import csr_array, tril
 from swmd_spark.arrays import I64
 from swmd_spark.errors import InputError
 from swmd_spark.kernels.brown import merge_words, new_window
+from swmd_spark.options import option_name
 from swmd_spark.settings.limits import DEEPEST_TREE
-from swmd_spark.training.sparse.problem import Numbered, Problem
+from swmd_spark.training.sparse.problem import NumberedShard, Problem
 
 
 class Ngrams(NamedTuple):
@@ -47,12 +48,15 @@ def cluster(ngrams: Ngrams, clusters: int) -> dict[int, str]:
     paths = [""] * len(order)
     for undone, (first, second) in enumerate(merges[::-1].tolist()):
         splits = undone < clusters - 1
-        paths[first], paths[second] = paths[first] + "0" * splits, paths[first] + "1" * splits
+        parent = paths[first]
+        paths[first] = parent + "0" if splits else parent
+        paths[second] = parent + "1" if splits else parent
     return dict(zip(order.tolist(), paths, strict=True))
 
 
 def read_paths(lines: Iterable[str], name: str) -> dict[str, str]:
     """Read the lines of a `paths` file: bit string, word and, if given, count. Frequent words come first."""
+    option = option_name("brown_paths")
     rows: dict[str, tuple[int, str]] = {}
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -62,12 +66,12 @@ def read_paths(lines: Iterable[str], name: str) -> dict[str, str]:
             fields.append("0")
         if flaw := _flaw(fields, rows):
             raise InputError(
-                f"--brown-paths {name}, line {number}: {flaw}. "
+                f"{option} {name}, line {number}: {flaw}. "
                 "Each line is a bit string, a word and a count, with tabs between them."
             )
         rows[fields[1]] = int(fields[2]), fields[0]
     if not rows:
-        raise InputError(f"--brown-paths {name} is empty. Leave the option out to learn clusters from the corpus.")
+        raise InputError(f"{option} {name} is empty. Leave the option out to learn clusters from the corpus.")
     return {word: rows[word][1] for word in sorted(rows, key=lambda word: -rows[word][0])}
 
 
@@ -99,7 +103,7 @@ def leaves(paths: Mapping[int, str]) -> dict[str, list[int]]:
 
 def _flaw(fields: list[str], seen: Mapping[str, tuple[int, str]]) -> str | None:
     if len(fields) != 3:
-        return f"it has {len(fields)} field{'s' * (len(fields) > 1)}"
+        return "it has 1 field" if len(fields) == 1 else f"it has {len(fields)} fields"
     path, word, count = fields
     if not path or path.strip("01"):
         return f"{path[:40]!r} is not a string of 0 and 1"
@@ -114,12 +118,14 @@ def _flaw(fields: list[str], seen: Mapping[str, tuple[int, str]]) -> str | None:
     return None
 
 
-def _count(size: int, shard: Numbered) -> Ngrams:
+def _count(size: int, shard: NumberedShard) -> Ngrams:
     """Count words and pairs of neighbours in each document. Words outside the vocabulary are passed over."""
     texts = shard.corpus.texts
     lengths = texts.ends - texts.begins
-    words, owners = shard.numbers[texts.words], np.repeat(texts.owners, lengths)
-    words, owners = words[words >= 0], owners[words >= 0]
+    words = shard.numbers[texts.words]
+    owners = np.repeat(texts.owners, lengths)
+    owners = owners[words >= 0]
+    words = words[words >= 0]
     joined = owners[:-1] == owners[1:]
     bigrams = csr_array((np.ones(joined.sum(), np.int64), (words[:-1][joined], words[1:][joined])), shape=(size, size))
     return Ngrams(np.bincount(words, minlength=size), bigrams)

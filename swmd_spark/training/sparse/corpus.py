@@ -1,11 +1,10 @@
 """A shard's training documents, analysed once into arrays."""
 
-import hashlib
+import itertools
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +12,14 @@ from scipy.sparse import csr_array
 
 from swmd_spark.arrays import I32, I64
 from swmd_spark.settings.sparse import SparseSettings
-from swmd_spark.text.lexicon import EVERY_WORD, TextRules
+from swmd_spark.text.lexicon import EVERY_WORD, TextRules, content_key
+from swmd_spark.training.folds import Folds
+from swmd_spark.training.near_copies import NO_COPIES, NearCopies
 from swmd_spark.training.sparse.groups import Groups
 from swmd_spark.training.sparse.phrases import Phrases, sentences
 
-KEY_LIMIT = 1 << 56
+FOLDS = 5
+KEY_LIMIT = 1 << 63
 
 
 class Document(NamedTuple):
@@ -30,8 +32,8 @@ class Document(NamedTuple):
     constituents: Phrases | None = None  # for parse groups
 
 
-class Census(NamedTuple):
-    """The size of a corpus."""
+class CorpusCounts(NamedTuple):
+    """The size of a corpus. The counts of shards add up."""
 
     words: Counter[str]  # the documents that hold each word
     labels: Counter[Hashable]
@@ -49,7 +51,8 @@ class Runs:
 
     @classmethod
     def collect(cls, found: Iterable[tuple[int, Phrases]], numbers: dict[str, int]) -> "Runs":
-        words, spans = array("i"), array("q")
+        words = array("i")
+        spans = array("q")
         for owner, phrases in found:
             for begin, end in phrases.spans:
                 spans.extend((owner, len(words) + begin, len(words) + end))
@@ -63,45 +66,45 @@ class Runs:
 
 
 @dataclass(frozen=True)
-class Corpus:
-    """Documents in the shard's own numbering of words.
-
-    `keys` are hashes of the bags. They choose folds and samples, whatever the sharding, and keep equal texts together.
-    """
+class AnalysedShard:
+    """Documents in the shard's own numbering of words."""
 
     words: list[str]
     counts: csr_array
     labels: list[Hashable]
-    keys: I64
+    keys: I64  # hashes of the bags, which choose samples whatever the sharding
+    folds: I64
     phrases: Runs
     texts: Runs  # each document's words in order, if Brown clusters need them
 
     @classmethod
     def analyse(
-        cls, documents: Sequence[Document], settings: SparseSettings, seed: int, rules: TextRules = EVERY_WORD
-    ) -> "Corpus":
+        cls,
+        documents: Sequence[Document],
+        settings: SparseSettings,
+        seed: int,
+        rules: TextRules = EVERY_WORD,
+        copies: NearCopies = NO_COPIES,
+    ) -> "AnalysedShard":
         """Index the bags, and the phrases that the settings' groups need. The bags were made under the `rules`."""
-        numbers: dict[str, int] = defaultdict(count().__next__)
+        numbers: dict[str, int] = defaultdict(itertools.count().__next__)
         columns = np.fromiter((numbers[word] for document in documents for word in document.words), np.int32)
         counts = np.fromiter((n for document in documents for n in document.counts), np.float32)
         starts = np.cumsum([0, *(len(document.words) for document in documents)])
         phrases = Runs.collect(_phrases(documents, settings, rules), numbers)
-        texts = Runs.collect(
-            _texts(documents if "brown" in settings.group_kinds | settings.pool_kinds else [], rules), numbers
-        )
+        needs_texts = "brown" in settings.group_kinds | settings.pool_kinds
+        texts = Runs.collect(_texts(documents if needs_texts else [], rules), numbers)
         matrix = csr_array((counts, columns, starts.astype(np.int32)), shape=(len(documents), len(numbers)))
-        keys = np.array([_key(document, seed) for document in documents], np.int64)
-        return cls(list(numbers), matrix, [document.label for document in documents], keys, phrases, texts)
+        labels = [document.label for document in documents]
+        keys = np.array([content_key(document.words, document.counts) for document in documents], np.int64)
+        folds = Folds.k_fold(FOLDS, seed).grouped(copies).of_keys(keys)
+        return cls(list(numbers), matrix, labels, keys, folds, phrases, texts)
 
-    def census(self) -> Census:
-        documents = np.bincount(self.counts.indices, minlength=len(self.words)).tolist()
+    def count(self) -> CorpusCounts:
+        frequencies = np.bincount(self.counts.indices, minlength=len(self.words)).tolist()
+        words = Counter({word: documents for word, documents in zip(self.words, frequencies, strict=True) if documents})
         entries = self.counts.nnz + int((self.phrases.ends - self.phrases.begins).sum())
-        return Census(+Counter(dict(zip(self.words, documents, strict=True))), Counter(self.labels), entries)
-
-
-def _key(document: Document, seed: int) -> int:
-    bag = " ".join([str(seed), *document.words]).encode(errors="replace")
-    return int.from_bytes(hashlib.blake2b(bag, digest_size=8).digest()) % KEY_LIMIT
+        return CorpusCounts(words, Counter(self.labels), entries)
 
 
 def _texts(documents: Sequence[Document], rules: TextRules) -> Iterator[tuple[int, Phrases]]:

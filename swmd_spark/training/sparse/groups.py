@@ -92,8 +92,10 @@ class GroupCopies:
 
         Each group gets its own ρ_g = RHO_SHARE · m_g / max(‖w_g‖ / √|g|, floor), or keeps it if `floor` is None.
         """
-        groups, rho = self.groups, self.rho
-        norms, multipliers = groups.norms(w), groups.multipliers
+        groups = self.groups
+        rho = self.rho
+        norms = groups.norms(w)
+        multipliers = groups.multipliers
         if floor is not None:
             rho = RHO_SHARE * groups.counts / np.maximum(norms / np.sqrt(groups.sizes), floor)
         pulls, totals, factors, tangent = shrink_groups(

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from swmd_spark.arrays import F64, I64
+from swmd_spark.documents.targets import LabelForm
+from swmd_spark.training.logistic_loss import class_probabilities
 from swmd_spark.training.sparse.features import weigh
-from swmd_spark.training.sparse.loss import probabilities
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,11 @@ class SparseModel:
     idf: F64
     weights: F64
     intercepts: F64
-    several: bool = False  # labels a row: each class then has the sigmoid of its own output
+    several: bool = False  # whether it is multilabel: each class then has the sigmoid of its own output
+
+    @property
+    def form(self) -> LabelForm:
+        return LabelForm.of(self.several)
 
     @property
     def words_kept(self) -> int:
@@ -50,7 +55,7 @@ class SparseModel:
 
     def probabilities(self, counts: csr_array) -> F64:
         """Return the probabilities, of shape (documents, classes), for the result of `count`."""
-        return probabilities(self.margins(counts), self.several)
+        return class_probabilities(self.margins(counts), self.form)
 
     def columns(self, words: Iterable[str]) -> I64:
         """Return each word's number, or −1 for one that is not in the vocabulary."""

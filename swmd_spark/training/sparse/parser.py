@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.text.lexicon import EVERY_WORD, TextRules
 from swmd_spark.text.spelling import inside_words
 from swmd_spark.training.sparse.phrases import Phrases
@@ -19,23 +20,25 @@ _UNUSED = ("attribute_ruler", "lemmatizer", "morphologizer", "ner", "senter", "t
 @functools.cache
 def load_parser(name: str) -> Any:
     """Load a spaCy pipeline, once for each process."""
+    parser_option = option_name("parser")
+    trees_option = option_name("tree_column")
     try:
         import spacy
     except ImportError:
         raise InputError(
-            "--groups parse needs trees. Give --tree-column, or install the parser with the extra 'parse' "
-            'and a pipeline: pip install ".[parse]" && python -m spacy download en_core_web_sm'
+            f"{option_name('groups')} parse needs trees. Give {trees_option}, or install the parser with the extra "
+            "'parse' and a pipeline: pip install \".[parse]\" && python -m spacy download en_core_web_sm"
         ) from None
     try:
         pipeline = spacy.load(name, exclude=_UNUSED)
     except OSError:
         raise InputError(
-            f"--parser {name} is neither an installed spaCy pipeline nor a folder that holds one. "
-            "Install it on every machine (python -m spacy download NAME), or give --tree-column."
+            f"{parser_option} {name} is neither an installed spaCy pipeline nor a folder that holds one. "
+            f"Install it on every machine (python -m spacy download NAME), or give {trees_option}."
         ) from None
     if "parser" not in pipeline.pipe_names:
         raise InputError(
-            f"--parser {name} has no dependency parser. Choose a pipeline that has, or give --tree-column."
+            f"{parser_option} {name} has no dependency parser. Choose a pipeline that has, or give {trees_option}."
         )
     return pipeline
 
@@ -75,5 +78,6 @@ def _add_subtrees(phrases: Phrases, piece: Any, leaves: list[list[str]]) -> None
     edges = list(accumulate(map(len, leaves), initial=len(phrases.words)))
     phrases.words.extend(word for leaf in leaves for word in leaf)
     for token in piece:
-        own, subtree = (edges[token.i], edges[token.i + 1]), (edges[token.left_edge.i], edges[token.right_edge.i + 1])
+        own = (edges[token.i], edges[token.i + 1])
+        subtree = (edges[token.left_edge.i], edges[token.right_edge.i + 1])
         phrases.spans.extend([own] if subtree == own else [own, subtree])

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from swmd_spark.arrays import F64
+from swmd_spark.options import option_name
 from swmd_spark.training.sparse.block import LossReport, Survey
 
 L1_SHARE = 0.3  # σ's share of the curvature l1 / |w|
 L1_FLOOR = 0.03  # a weight counts as at least this share of a typical one
 GROUP_FLOOR = 0.15  # and a group as at least this share of a typical group
 LEAST_TYPICAL = 0.03  # of the first guess; without it, weights that all reach zero could never leave
-LEAST_CONSENSUS, MOST_CONSENSUS = 0.03, 3.0
+LEAST_CONSENSUS = 0.03
+MOST_CONSENSUS = 3.0
 
 
 class Strengths(NamedTuple):
@@ -27,7 +29,7 @@ class Strengths(NamedTuple):
     group_strength: float
 
     def __str__(self) -> str:
-        return f"--l1 {self.l1:.3g} --l2 {self.l2:.3g} --group-strength {self.group_strength:.3g}"
+        return " ".join(f"{option_name(name)} {value:.3g}" for name, value in self._asdict().items())
 
 
 class Consensus(NamedTuple):

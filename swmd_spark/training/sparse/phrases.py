@@ -10,6 +10,7 @@ from typing import NamedTuple
 import sentencex
 
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.settings.limits import DEEPEST_TREE, LONGEST_TEXT, MOST_PHRASE_WORDS
 from swmd_spark.text.lexicon import EVERY_WORD, TextRules
 
@@ -67,8 +68,8 @@ def constituents(tree: str, row: object, rules: TextRules = EVERY_WORD, *, are_t
         return _read_trees(tree, (lambda leaf: [leaf]) if are_tokens else rules.split)
     except ValueError as error:
         raise InputError(
-            f"The tree of row {row!r} is malformed: {error}. --tree-column takes bracketed trees such as "
-            "(S (NP the dog) (VP barks)). Mend the row, or leave it out with --where."
+            f"The tree of row {row!r} is malformed: {error}. {option_name('tree_column')} takes bracketed trees "
+            f"such as (S (NP the dog) (VP barks)). Mend the row, or leave it out with {option_name('where')}."
         ) from None
 
 

@@ -11,7 +11,7 @@ from swmd_spark.errors import InputError
 from swmd_spark.progress import Update, no_update
 from swmd_spark.text.stop_words import function_words
 from swmd_spark.training.sparse.corpus import KEY_LIMIT
-from swmd_spark.training.sparse.problem import Numbered, Problem
+from swmd_spark.training.sparse.problem import NumberedShard, Problem
 
 TOP_WORDS = 10
 SWEEPS = 100
@@ -32,7 +32,7 @@ def learn_topics(problem: Problem, topics: int, seed: int, update: Update = no_u
     """Return the numbers of each topic's most frequent words: ten, or as many as the topic has."""
     usable = np.array([word.lower() not in function_words() for word in problem.words])  # they would head every topic
     share = min(1.0, SAMPLE_ENTRIES / max(problem.counts.words[:, usable].sum(), 1))
-    sample = problem.shards.total(partial(_sample, usable, int(share * KEY_LIMIT)))
+    sample = problem.shards.total(partial(_sample, usable, int(share * KEY_LIMIT) - 1))
     if not sample:
         return []
     model = load_sampler().LDAModel(k=topics, seed=seed)
@@ -43,12 +43,14 @@ def learn_topics(problem: Problem, topics: int, seed: int, update: Update = no_u
     return _top_words(model, topics)
 
 
-def _sample(usable: Mask, key_limit: int, shard: Numbered) -> list[tuple[int, I64]]:
-    counts, sample = shard.corpus.counts, []
-    for row in np.flatnonzero(shard.corpus.keys < key_limit):
+def _sample(usable: Mask, highest_key: int, shard: NumberedShard) -> list[tuple[int, I64]]:
+    counts = shard.corpus.counts
+    sample = []
+    for row in np.flatnonzero(shard.corpus.keys <= highest_key):
         entries = slice(counts.indptr[row], counts.indptr[row + 1])
         words = np.repeat(shard.numbers[counts.indices[entries]], counts.data[entries].astype(np.int64))
-        if len(words := words[(words >= 0) & usable[words]]):
+        words = words[(words >= 0) & usable[words]]
+        if len(words):
             sample.append((int(shard.corpus.keys[row]), np.sort(words)))
     return sample
 

@@ -13,7 +13,6 @@ from swmd_spark.training.checkpoint import NO_CHECKPOINT
 from swmd_spark.training.distance.descent import descend
 from swmd_spark.training.distance.fold import Goal
 from swmd_spark.training.distance.shard import Shard
-from swmd_spark.training.distance.splitting import Folds
 from swmd_spark.training.distance.trainer import learn
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
@@ -86,12 +85,3 @@ def test_a_runaway_step_size_is_refused():
 def test_descent_keeps_the_best_and_stops_after_its_patience():
     result = descend(0, lambda step: step, lambda value: abs(value - 20), steps=1000, every=10, patience=2)
     assert (result.parameters, result.steps, result.stopped_early) == (20, 40, True)
-
-
-@pytest.mark.parametrize(
-    ("count", "sizes"), [(30, []), (1000, [150] * 6 + [100]), (5000, [750, 750]), (100_000, [2000])]
-)
-def test_few_rows_are_all_held_out_in_turn_and_of_many_only_enough(count, sizes):
-    folds = Folds.of(count, TrainingSettings()).of_keys(np.random.default_rng(0).integers(0, 2**63, count))
-    assert list(np.bincount(folds[folds >= 0])) == pytest.approx(sizes, rel=0.25)
-    assert (folds >= 0).all() == (count == 1000)

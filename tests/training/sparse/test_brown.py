@@ -52,7 +52,7 @@ def test_words_that_keep_the_same_company_share_a_cluster(shards):
     rows = [(f"the {a} {verb} the {b}", verb) for a in nouns for verb in verbs for b in nouns]
     options = SparseSettings(groups="brown")
     corpora = analysed(rows, options, shards)
-    problem = Problem.number(corpora, corpora.total(lambda corpus: corpus.census()), options)
+    problem = Problem.number(corpora, corpora.total(lambda corpus: corpus.count()), options)
     clusters = brown.leaves(brown.learn_paths(problem, 3)).values()
     assert sorted([problem.words[word] for word in cluster] for cluster in clusters) == [nouns, verbs, ["the"]]
 

@@ -3,7 +3,8 @@ import pytest
 from swmd_spark.progress import Progress
 from swmd_spark.settings.budget import Budget
 from swmd_spark.settings.sparse import SparseSettings
-from swmd_spark.training.sparse.problem import FOLDS, Problem
+from swmd_spark.training.sparse.corpus import FOLDS
+from swmd_spark.training.sparse.problem import Problem
 from tests.sparse_examples import accuracy, analysed, reviews, trained
 
 
@@ -44,7 +45,14 @@ def test_given_strengths_stay_as_they_are():
     assert result.tuning.tuned == ("l1",)
     assert {point.strengths[1:] for point in result.tuning.path} == {(0, 0.01)}
     assert len({point.strengths.l1 for point in result.tuning.path}) > 1
-    assert trained(reviews(60), groups="none", l1=1, l2=1).tuning.path == ()
+
+
+def test_rows_are_held_out_even_if_every_strength_is_given():
+    result = trained(noisy(reviews(60)), shards=2, groups="none", l1=0, l2=1)
+    (point,) = result.tuning.path
+    wrong = [fold.model.answers(fold.bags).argmax(axis=1) != fold.truth for fold in result.held_out]
+    assert sum(map(len, wrong)) == 60
+    assert sum(map(sum, wrong)) / 60 == point.error > 0
 
 
 @pytest.mark.parametrize(("share", "classes"), [(0.1, "ab"), (0.3, "ab"), (0.15, "abc")])
@@ -64,7 +72,7 @@ def test_held_out_rows_give_no_word_and_no_group_and_equal_texts_stay_together()
     rows = [(f"Only{n}.", n % 2) for n in range(50)] * 2
     options = SparseSettings()
     corpora = analysed(rows, options)
-    problem = Problem.number(corpora, corpora.total(lambda corpus: corpus.census()), options)
+    problem = Problem.number(corpora, corpora.total(lambda corpus: corpus.count()), options)
     for fold in range(FOLDS):
         (block,) = problem.start(fold).blocks.values
         assert len(block.held_out.labels) == problem.counts.classes[fold].sum() > 0

@@ -13,7 +13,7 @@ def learned(shards):
     rows = [(" ".join(f"the {theme}{n}" for n in random.integers(15, size=30)), theme) for theme in THEMES * 30]
     options = SparseSettings(groups="lda")
     corpora = analysed(rows, options, shards)
-    problem = Problem.number(corpora, corpora.total(lambda corpus: corpus.census()), options)
+    problem = Problem.number(corpora, corpora.total(lambda corpus: corpus.count()), options)
     return [[problem.words[word] for word in top] for top in topics.learn_topics(problem, 3, seed=0)]
 
 
