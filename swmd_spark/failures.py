@@ -1,8 +1,12 @@
 """Turn any failure into an exit status and one plain message."""
 
+import os
 import re
+import sys
+import threading
 
 from swmd_spark.errors import InputError, SwmdError
+from swmd_spark.options import option_name
 
 _RAISED_IN_A_TASK = re.compile(r"^swmd_spark\.errors\.InputError: (.*)$", re.MULTILINE)
 # Spark's error conditions that mean bad input, and what to do about each.
@@ -19,6 +23,9 @@ _BREAKDOWNS = {
         "A disk is full: the output's, or Spark's temporary one. Free some space, and run the command again."
     ),
     "java.lang.OutOfMemoryError": "A JVM ran out of memory. Raise spark.driver.memory or spark.executor.memory.",
+    "MemoryError|std::bad_alloc": (
+        "The job ran out of memory. Give it more memory or fewer threads, or run it on Spark, which spills to disk."
+    ),
     "Python worker exited unexpectedly": (
         "A Python worker died, most often for lack of memory. Raise spark.executor.memoryOverhead, or use fewer cores."
     ),
@@ -34,17 +41,34 @@ _BREAKDOWNS = {
 
 
 def explain_failure(error: Exception) -> tuple[int, str]:
+    """Return the exit status and the message. Spark passes on a task's exception only as text."""
     if isinstance(error, SwmdError):
         return 2 if isinstance(error, InputError) else 1, str(error)
     text = str(error)
+    hint = f"({option_name('verbose')} shows more)"
     if raised := _RAISED_IN_A_TASK.search(text):
         return 2, raised[1]
     for signs, message in _BREAKDOWNS.items():
         if re.search(signs, f"{type(error).__name__}: {text}"):
-            return 1, f"{message} (--verbose shows more)"
+            return 1, f"{message} {hint}"
     for conditions, remedy in _REMEDIES.items():
         if found := re.search(rf"\[(?:{conditions})[A-Z_.]*\] (.*?)(?: SQLSTATE.*)?$", text, re.MULTILINE):
             return 2, f"{found[1].strip()[:400]} {remedy}"
     causes = re.findall(r"^(?:Caused by: |: )?([\w.$]*(?:Error|Exception): .*)$", text, re.MULTILINE)
     cause = causes[-1] if causes else f"{type(error).__name__}: {text.strip().partition(chr(10))[0]}"
-    return 1, f"{cause[:600]} (--verbose shows more)"
+    return 1, f"{cause[:600]} {hint}"
+
+
+def abandon_tasks_at_exit(status: int) -> None:
+    """Let a failed or stopped command's process end without waiting for threads, which may be deep in compiled code.
+
+    Nothing happens until the interpreter exits, so a notebook that ran the command lives on.
+    """
+
+    def leave() -> None:
+        if any(thread.name.startswith("ThreadPoolExecutor") for thread in threading.enumerate()):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+    threading._register_atexit(leave)  # type: ignore[attr-defined]  # `atexit` runs only after threads are joined

@@ -11,6 +11,7 @@ from swmd_spark.display import Display
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.choosing import starts_on_spark
 from swmd_spark.engine.local import LocalEngine
+from swmd_spark.engine.threads import thread_limit, usable_cores
 from swmd_spark.errors import NeedsSpark
 from swmd_spark.settings.commands import JobOptions
 
@@ -21,12 +22,13 @@ class _NoPandas:
             raise ModuleNotFoundError(name)
 
 
-def _spare_pandas() -> None:
+def _avoid_pandas_import() -> None:
     """pyarrow imports pandas to make its first array, which is a fifth of a small job's time. Let it find none.
 
     It looks again whenever it is asked to convert to or from pandas.
     """
-    sys.meta_path.insert(0, finder := _NoPandas())
+    finder = _NoPandas()
+    sys.meta_path.insert(0, finder)
     try:
         pa.array([])
     finally:
@@ -34,7 +36,12 @@ def _spare_pandas() -> None:
 
 
 def run_job(name: str, command: Callable[[Job, Any], str], options: JobOptions) -> str:
-    """Return what the command has to say. One that outgrows the local engine does so while it opens its inputs."""
+    """Return what the command has to say. One that outgrows the local engine does so while it reads its inputs."""
+    with thread_limit(options.threads or usable_cores()):
+        return _run_job(name, command, options)
+
+
+def _run_job(name: str, command: Callable[[Job, Any], str], options: JobOptions) -> str:
     progress = Display()
 
     def run_on(engine: Engine) -> str:
@@ -44,7 +51,7 @@ def run_job(name: str, command: Callable[[Job, Any], str], options: JobOptions) 
             return command(job, options)
 
     if not starts_on_spark(options):
-        _spare_pandas()
+        _avoid_pandas_import()
         try:
             return run_on(LocalEngine(progress, options.threads, on_trial=options.engine == "auto"))
         except NeedsSpark as reason:

@@ -1,23 +1,20 @@
-"""The seam between the steps of a job and whatever runs them."""
+"""The interface between the steps of a job and the engine that runs them."""
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from threadpoolctl import ThreadpoolController
 
 from swmd_spark.columns import LONG, Batch, Columns, Types, as_batch
 from swmd_spark.engine.rows import Blocks, Rows, Source, by_remainder
 from swmd_spark.engine.sharding import LocalShards, Runner, Shards, in_process
+from swmd_spark.engine.threads import one_blas_thread, thread_pool
 from swmd_spark.io.decoding import TextFile, read_text
 from swmd_spark.io.discovery import DataFile, Found
 from swmd_spark.io.places import LocalPlace, Place
@@ -29,7 +26,7 @@ Parse = Callable[[TextFile], Iterable[Columns]]
 FileWork = Callable[[int, int, np.ndarray], Iterable[Columns]]
 MeetingWork = Callable[[int, list[Batch | None]], Iterable[Columns]]
 
-_TASK_SECONDS = 20
+_TASK_SECONDS = 20  # the length of task that `tasks_for` aims at
 
 
 class Shared(Protocol[T_co]):
@@ -48,29 +45,50 @@ class Held(Generic[T]):
         return self.value
 
 
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+class TaskFiles:
+    """Files that tasks read or write whole, such as an index's blocks. This base class is for tasks in this process."""
 
+    def reaches(self, place: Place) -> bool:
+        """Tell whether a task's Python can read and write a place by itself."""
+        return True
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """Every core already has a task. The limit starts at once, and ends with the `with` block, if there is one."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+    def share(self, file: Path | Place) -> Shared[Path]:
+        """Put a file on the disk of every task."""
+        assert isinstance(file, Path | LocalPlace)
+        return Held(file if isinstance(file, Path) else file.path)
+
+    def too_large_to_share(self, files: Sequence[tuple[Place, int]]) -> bool:
+        """Tell whether files of these sizes must go through `read`, each to its own tasks."""
+        return False
+
+    def read(self, files: Sequence[Place], times: int, work: FileWork, types: Types) -> Rows:
+        """Call `work(file's number, repetition, bytes)` in tasks, `times` times for each file."""
+        raise NotImplementedError("files in this process are never too large to share")
+
+    def write(self, rows: Rows, count: int, make: Callable[[Batch], Iterable[bytes]], folder: Place) -> None:
+        """Group the rows by `key` modulo `count`, and write what `make` yields for each. Names sort as groups do."""
+
+        def work(number: int, batch: Batch) -> list[Columns]:
+            (folder / f"part-{number:05d}.bin").write_pieces(make(batch))
+            return []
+
+        rows.group("key", count, work, {"key": LONG}).collect()
 
 
 class Engine(ABC):
     """Runs one piece of work. Leaving the `with` block releases all that it kept.
 
-    The caller says how rows are parted and what is kept, so that results do not depend on the engine or its size.
+    The caller says how rows are partitioned and what is cached, so results do not depend on the engine or its size.
     """
 
     name: ClassVar[str]
-    task_overhead: ClassVar[float]  # seconds; less work than this is not worth dealing out
+    task_overhead: ClassVar[float]  # seconds; less work than this is not worth a second task
     holds_all = False  # whether every table is in this process, so that a task can have any of them for nothing
     lasting = False  # whether what is shared stays after this piece of work, as in a caller's Spark session
 
     def __init__(self, progress: Progress) -> None:
-        self.progress, self._cleanup = progress, ExitStack()
+        self.progress = progress
+        self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
         return self
@@ -111,12 +129,15 @@ class Engine(ABC):
         """Return into how many tasks to cut some work: enough for short ones, in whole waves over the cores."""
         if seconds < self.task_overhead and least <= 1:
             return 1
-        return max(least, 1, min(most, self.cores * math.ceil(max(seconds / _TASK_SECONDS, least) / self.cores)))
+        wanted = max(seconds / _TASK_SECONDS, least)
+        waves = math.ceil(wanted / self.cores)
+        return max(least, 1, min(most, waves * self.cores))
 
     @contextmanager
     def silenced(self) -> Iterator[None]:
         """Show and record nothing of the work in this block."""
-        before, self.progress = self.progress, Progress()
+        before = self.progress
+        self.progress = Progress()
         try:
             yield
         finally:
@@ -133,7 +154,8 @@ class Engine(ABC):
         return read_text(LocalPlace(location) if LocalPlace(location).exists() else self.locate(location), flag)
 
     @abstractmethod
-    def read_catalog(self, name: str, flag: str) -> Source: ...
+    def read_catalog(self, name: str, flag: str) -> Source:
+        """Read a table of Spark's catalog. `flag` names the option in messages."""
 
     @abstractmethod
     def read_parquet(self, found: Found) -> Source:
@@ -145,14 +167,15 @@ class Engine(ABC):
 
     @abstractmethod
     def parse(self, files: Mapping[DataFile, Any], parse: Parse, types: Types, *, by_lines: bool = False) -> Rows:
-        """Parse text files in tasks. Each has a detail that JSON can hold. `by_lines`, a large one may be cut."""
+        """Parse text files in tasks. Their details must suit JSON. With `by_lines`, a large one may be split."""
 
     @abstractmethod
     def as_source(self, rows: Rows, size: int) -> Source:
-        """Take parsed rows as a user's table."""
+        """Wrap rows as a user's table, whose files have `size` bytes."""
 
     @abstractmethod
-    def table(self, table: pa.Table | Batch) -> Rows: ...
+    def table(self, table: pa.Table | Batch) -> Rows:
+        """Return the rows of a table that this process holds."""
 
     @abstractmethod
     def numbers(self, count: int) -> Rows:
@@ -164,34 +187,27 @@ class Engine(ABC):
     def share(self, value: T) -> Shared[T]:
         """Send a value that never changes to wherever tasks run, once."""
 
-    @abstractmethod
-    def share_file(self, path: Path) -> Shared[Path]: ...
+    @property
+    def files(self) -> TaskFiles:
+        return TaskFiles()
+
+    def share_file(self, path: Path) -> Shared[Path]:
+        return self.files.share(path)
 
     def share_place(self, place: Place) -> Shared[Path]:
-        """Put a file from any store on the disks of the tasks."""
-        folder = self._cleanup.enter_context(TemporaryDirectory(prefix="swmd-"))
-        return self.share_file(place.on_disk(Path(folder)))
+        return self.files.share(place)
 
     def reaches(self, place: Place) -> bool:
-        """Tell whether the Python of a task can read and write a place by itself."""
-        return self.holds_all or (self.in_process and isinstance(place, LocalPlace))
+        return self.files.reaches(place)
 
     def reads_apart(self, files: Sequence[tuple[Place, int]]) -> bool:
-        """Tell whether files of these sizes are for `read_files`, and not to be shared with every task."""
-        return False
+        return self.files.too_large_to_share(files)
 
     def read_files(self, files: Sequence[Place], times: int, work: FileWork, types: Types) -> Rows:
-        """Give `work` each file so many times, in tasks: its number, the number of the time, and its bytes."""
-        raise NotImplementedError
+        return self.files.read(files, times, work, types)
 
     def write_files(self, rows: Rows, count: int, make: Callable[[Batch], Iterable[bytes]], folder: Place) -> None:
-        """Write what `make` yields for the rows of each remainder of `key`. The files' names sort as those do."""
-
-        def work(number: int, batch: Batch) -> list[Columns]:
-            (folder / f"part-{number:05d}.bin").write_pieces(make(batch))
-            return []
-
-        rows.group("key", count, work, {"key": LONG}).collect()
+        self.files.write(rows, count, make, folder)
 
     @abstractmethod
     def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
@@ -202,8 +218,9 @@ class Engine(ABC):
         """Run long tasks, each alone in a process. Yield each one's number and result as soon as it ends."""
 
     def shards(self, rows: Rows, count: int, make: Callable[[Batch], T]) -> Shards[T]:
-        """Make a value of the rows of each remainder of `key`, for map and reduce steps."""
-        return LocalShards(tuple(map(make, self._split(rows, count).values())), self.cores)
+        """Group the rows by `key` modulo `count`, and make a value of each group, for map and reduce steps."""
+        batches = _collect_groups(rows, count).values()
+        return LocalShards(tuple(map(make, batches)), self.cores)
 
     def load_shards(self, place: Place, count: int) -> Shards[Any]:
         """Read the shards that a checkpoint saved apart from its other values."""
@@ -218,10 +235,10 @@ class Engine(ABC):
         With `here`, the values are in this process on any engine.
         """
         with self.stage("Forming shards"):
-            values = {number: make(batch) for number, batch in self._split(rows, count).items()}
-        with one_blas_thread(), ThreadPoolExecutor(self.cores) as pool:
+            values = {number: make(batch) for number, batch in _collect_groups(rows, count).items()}
+        with one_blas_thread(), thread_pool(self.cores) as pool:
             yield in_process(values, pool), list(values)
 
-    @staticmethod
-    def _split(rows: Rows, count: int) -> dict[int, Batch]:
-        return by_remainder(as_batch(rows.collect(), rows.types), "key", count)
+
+def _collect_groups(rows: Rows, count: int) -> dict[int, Batch]:
+    return by_remainder(as_batch(rows.collect(), rows.types), "key", count)

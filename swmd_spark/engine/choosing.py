@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.settings.commands import JobOptions
 
 
@@ -14,13 +15,11 @@ def is_submitted() -> bool:
 
 def _is_configured() -> bool:
     """Tell whether Spark would read settings files, which may name a master or a default file system."""
+    if {"HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_CONF_DIR"} & os.environ.keys():
+        return True
     home = os.environ.get("SPARK_HOME")
-    own = (
-        (Path(home, "conf", name) for name in ("spark-defaults.conf", "spark-env.sh", "core-site.xml")) if home else ()
-    )
-    return bool({"HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_CONF_DIR"} & os.environ.keys()) or any(
-        map(Path.exists, own)
-    )
+    names = ("spark-defaults.conf", "spark-env.sh", "core-site.xml")
+    return any(Path(home, "conf", name).exists() for name in names) if home else False
 
 
 def connect_url(options: JobOptions) -> str | None:
@@ -31,7 +30,7 @@ def connect_url(options: JobOptions) -> str | None:
     if master and master.startswith("sc://"):
         return master
     if master and remote:
-        raise InputError(f"--master is {master}, but SPARK_REMOTE asks for Spark Connect. Give one.")
+        raise InputError(f"{option_name('master')} is {master}, but SPARK_REMOTE asks for Spark Connect. Give one.")
     return remote or None
 
 
@@ -44,13 +43,13 @@ def may_have_default_file_system(options: JobOptions) -> bool:
 def starts_on_spark(options: JobOptions) -> bool:
     """Under auto, a job that starts on the local engine may still move, once it has seen its inputs."""
     flags = {
-        "--master": options.master,
-        "--conf": options.spark_properties(),
-        "--gradients executors": getattr(options, "gradients", None) == "executors",
+        option_name("master"): options.master,
+        option_name("conf"): options.spark_properties(),
+        f"{option_name('gradients')} executors": getattr(options, "gradients", None) == "executors",
     }
     given = [flag for flag, value in flags.items() if value]
     if options.engine == "local" and given:
-        raise InputError(f"{given[0]} is for Spark. Leave out either that or --engine local.")
+        raise InputError(f"{given[0]} is for Spark. Leave out either that or {option_name('engine')} local.")
     if options.engine == "auto":
         return bool(given) or is_submitted() or _is_configured() or "SPARK_REMOTE" in os.environ
     return options.engine == "spark"

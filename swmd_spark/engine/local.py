@@ -1,25 +1,24 @@
 """The engine in this process, on pyarrow and threads. It needs no JVM, and holds every table in memory."""
 
 import math
-import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, as_completed
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from swmd_spark.columns import LONG, Batch, Columns, Types, as_mask, types_of
-from swmd_spark.engine.base import Engine, Held, MeetingWork, Parse, Shared, one_blas_thread
+from swmd_spark.engine.base import Engine, Held, MeetingWork, Parse, Shared
 from swmd_spark.engine.local_rows import BATCH_ROWS, LocalRows, Part, cut
 from swmd_spark.engine.rows import PROBLEM, Blocks, Rows, Source, conformed
+from swmd_spark.engine.threads import one_blas_thread, thread_pool, usable_cores
 from swmd_spark.errors import InputError, NeedsSpark
 from swmd_spark.io import parquet
 from swmd_spark.io.decoding import parse_file
@@ -27,27 +26,29 @@ from swmd_spark.io.delta import NoConnector
 from swmd_spark.io.discovery import DataFile, Found
 from swmd_spark.io.parquet_input import ParquetInput
 from swmd_spark.io.places import LocalPlace, Place, scheme_of
+from swmd_spark.options import option_name
 from swmd_spark.progress import Progress, Update, no_update
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES
 
 T = TypeVar("T")
-_PART_BYTES = 1 << 20  # of an input that is spread
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_PART_BYTES = 1 << 20  # of an input that is spread over the cores
+_MOST_EXPANSION = 2  # once decompressed, inputs may be this many times MOST_LOCAL_BYTES
 
 
 class LocalEngine(Engine):
-    """`on_trial`, it raises NeedsSpark for what it cannot do, and for more than MOST_LOCAL_BYTES of input."""
+    """With `on_trial`, it raises NeedsSpark for what it cannot do, and for inputs that are too large."""
 
-    name, task_overhead, in_process, holds_all = "local", 0.005, True, True
+    name = "local"
+    task_overhead = 0.005
+    in_process = True
+    holds_all = True
 
     def __init__(self, progress: Progress, threads: int | None = None, *, on_trial: bool = False) -> None:
         super().__init__(progress)
-        self._threads, self._on_trial = threads or usable_cores(), on_trial
+        self._threads = threads or usable_cores()
+        self._size_limit = _SizeLimit() if on_trial else None
         self._update: Update = no_update
-        self._cancelled, self._sizes = threading.Event(), dict[str, int]()
+        self._cancelled = threading.Event()
 
     @property
     def cores(self) -> int:
@@ -66,16 +67,16 @@ class LocalEngine(Engine):
                 self._update = before
 
     def cancel(self) -> None:
-        self._cancelled, stopped = threading.Event(), self._cancelled
-        stopped.set()
+        self._cancelled.set()
+        self._cancelled = threading.Event()  # for later tasks
 
     def here(self) -> Engine:
         return self
 
     def needs_spark(self, what: str) -> Exception:
-        if self._on_trial:
+        if self._size_limit:
             return NeedsSpark(what)
-        return InputError(f"{what} needs Spark. Leave out --engine local.")
+        return InputError(f"{what} needs Spark. Leave out {option_name('engine')} local.")
 
     def locate(self, location: str) -> Place:
         if scheme_of(location) not in (None, "file"):
@@ -88,7 +89,7 @@ class LocalEngine(Engine):
     def read_parquet(self, found: Found) -> Source:
         if found.delta:
             raise NoConnector
-        self._admit(file.place for file in found.files)
+        self._check_files(file.place for file in found.files)
         table = ParquetInput(found.files)
 
         def parts(names: Collection[str]) -> list[Part]:
@@ -97,37 +98,38 @@ class LocalEngine(Engine):
         return _Source(self, table.types, sum(file.size for file in found.files), parts)
 
     def read_saved(self, parts: Sequence[Place]) -> Rows:
-        self._admit(parts)
+        self._check_files(parts)
         return self.table(parquet.read_table(parts))
 
     def parse(self, files: Mapping[DataFile, Any], parse: Parse, types: Types, *, by_lines: bool = False) -> Rows:
-        self._admit(file.place for file in files)
+        self._check_files(file.place for file in files)
 
         def part(some: list[DataFile]) -> Iterator[Batch]:
-            return conformed(chain.from_iterable(parse_file(parse, None, str(f.place), files[f]) for f in some), types)
+            for file in some:
+                yield from conformed(parse_file(parse, None, str(file.place), files[file]), types)
 
         listed = list(files)
-        return self.rows(types, [partial(part, listed[at :: self.cores]) for at in range(min(self.cores, len(listed)))])
+        count = min(self.cores, len(listed))
+        return self.rows(types, [partial(part, listed[first::count]) for first in range(count)])
 
     def as_source(self, rows: Rows, size: int) -> Source:
         assert isinstance(rows, LocalRows)
-        self._admit((), size)
+        if self._size_limit:
+            self._size_limit.check_stored(size)
         return _Source(self, rows.types, size, lambda _: rows.parts)
 
     def table(self, table: pa.Table | Batch) -> Rows:
         return self.rows(types_of(table), cut(pa.table(table), max(1, len(table) // BATCH_ROWS)))
 
     def numbers(self, count: int) -> Rows:
-        return self.rows({"number": LONG}, cut(pa.table({"number": pa.array(range(count), LONG)}), count))
+        table = pa.table({"number": pa.array(range(count), LONG)})
+        return self.rows(types_of(table), cut(table, count))
 
     def rows(self, types: Types, parts: Sequence[Part]) -> Rows:
         return LocalRows(types, parts, self._run)
 
     def share(self, value: T) -> Shared[T]:
         return Held(value)
-
-    def share_file(self, path: Path) -> Shared[Path]:
-        return Held(path)
 
     def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
         def part(number: int) -> Iterator[Batch]:
@@ -137,20 +139,37 @@ class LocalEngine(Engine):
         return self.rows(types, [partial(part, number) for number in range(len(tasks))])
 
     def each(self, tasks: Sequence[Callable[[], T]]) -> Generator[tuple[int, T], None, None]:
-        from joblib import Parallel, delayed
+        import joblib
 
-        run = Parallel(
-            max(1, min(self.cores, len(tasks))), return_as="generator_unordered", batch_size=1, max_nbytes=None
-        )
-        return run(delayed(_numbered)(number, task) for number, task in enumerate(tasks))
+        processes = max(1, min(self.cores, len(tasks)))
+        run = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+        return run(joblib.delayed(_numbered)(number, task) for number, task in enumerate(tasks))
 
-    def _admit(self, files: Iterable[Place], size: int = 0) -> None:
-        if self._on_trial:
-            self._sizes |= {file.uri: entry.size for file in files if (entry := file.entry())}
-            if max(size, sum(self._sizes.values())) > MOST_LOCAL_BYTES:
-                raise NeedsSpark(f"An input of more than {MOST_LOCAL_BYTES >> 20} MiB")
+    def measured(self, rows: Rows, source: Source) -> Rows:
+        """Return the same rows, which count against the limit on input as they are read from `source`."""
+        assert isinstance(rows, LocalRows)
+        if not self._size_limit or not source.size:
+            return rows
+        read = self._size_limit.read
+        return self.rows(rows.types, [partial(read, source, number, part) for number, part in enumerate(rows.parts)])
 
-    def _run(self, finish: Callable[[int, Iterator[Batch]], T], parts: Sequence[Part]) -> list[T]:
+    def _check_files(self, files: Iterable[Place]) -> None:
+        if self._size_limit:
+            self._size_limit.add_files(files)
+
+    def _run(self, consume: Callable[[int, Iterator[Batch]], T], parts: Sequence[Part]) -> list[T]:
+        """Return `consume(number, batches)` for each part, in order."""
+        with one_blas_thread():
+            if min(self.cores, len(parts)) > 1:
+                return self._run_in_threads(consume, parts)
+            results = []
+            for number, part in enumerate(parts):
+                if number:
+                    self._update(number, len(parts))
+                results.append(consume(number, part()))
+            return results
+
+    def _run_in_threads(self, consume: Callable[[int, Iterator[Batch]], T], parts: Sequence[Part]) -> list[T]:
         cancelled = self._cancelled
 
         def until_cancelled(part: Part) -> Iterator[Batch]:
@@ -159,29 +178,57 @@ class LocalEngine(Engine):
                     raise CancelledError
                 yield batch
 
-        def in_turn(number: int, part: Part) -> T:
-            if number:
-                self._update(number, len(parts))
-            return finish(number, part())
-
-        with one_blas_thread():
-            if min(self.cores, len(parts)) <= 1:
-                return list(map(in_turn, range(len(parts)), parts))
-            pool = ThreadPoolExecutor(self.cores)
+        with thread_pool(self.cores) as pool:
             try:
                 tasks = [
-                    pool.submit(copy_context().run, finish, number, until_cancelled(part))
+                    pool.submit(copy_context().run, consume, number, until_cancelled(part))
                     for number, part in enumerate(parts)
                 ]
                 for done, task in enumerate(as_completed(tasks), 1):
                     task.result()
                     self._update(done, len(tasks))
-                return [task.result() for task in tasks]
             except BaseException:
                 self.cancel()
                 raise
-            finally:
-                pool.shutdown(wait=False, cancel_futures=True)
+        return [task.result() for task in tasks]
+
+
+class _SizeLimit:
+    """Raises NeedsSpark once a job's inputs are too large for this process.
+
+    A file's size says little of what it holds, which may be compressed a thousandfold. So rows are also measured as
+    they are read.
+    """
+
+    def __init__(self) -> None:
+        self._file_bytes: dict[str, int] = {}
+        self._part_bytes = Counter[tuple[Source, int]]()
+        self._read_bytes = 0
+        self._lock = threading.Lock()
+
+    def add_files(self, files: Iterable[Place]) -> None:
+        for file in files:
+            if entry := file.entry():
+                self._file_bytes[file.uri] = entry.size
+        self.check_stored(sum(self._file_bytes.values()))
+
+    def check_stored(self, size: int) -> None:
+        if size > MOST_LOCAL_BYTES:
+            raise NeedsSpark(f"An input of more than {MOST_LOCAL_BYTES >> 20} MiB")
+
+    def read(self, source: Source, number: int, part: Part) -> Iterator[Batch]:
+        """Yield the batches of a part. One that is read again counts only once."""
+        limit = _MOST_EXPANSION * MOST_LOCAL_BYTES
+        size = 0
+        for batch in part():
+            size += batch.nbytes
+            with self._lock:
+                growth = max(0, size - self._part_bytes[source, number])
+                self._part_bytes[source, number] += growth
+                self._read_bytes += growth
+            if self._read_bytes > limit:
+                raise NeedsSpark(f"An input of more than {limit >> 20} MiB once decompressed")
+            yield batch
 
 
 def _numbered(number: int, task: Callable[[], T]) -> tuple[int, T]:
@@ -204,7 +251,8 @@ class _Source(Source):
             batch = batch if wanted is None else batch.filter(wanted(batch))
             yield {name: batch[source] for name, source in columns.items()}
 
-        rows = self.engine.rows(self.types, self.read(needed | {*columns.values()})).map(work, types)
+        stored = self.engine.rows(self.types, self.read(needed | {*columns.values()}))
+        rows = self.engine.measured(stored.map(work, types), self)
         if not spread:
             return rows
         table = rows.collect()

@@ -1,10 +1,11 @@
 """Rows in this process. A part is a function that yields its batches, and threads run the parts."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,14 @@ Part = Callable[[], Iterator[Batch]]
 Run = Callable[[Callable[[int, Iterator[Batch]], Any], Sequence[Part]], list[Any]]
 
 BATCH_ROWS = 10_000
+_GROUP_BYTES = 32 << 20  # of a row group before compression, so that wide rows are not all held at once
 
 
 def cut(table: pa.Table, parts: int) -> list[Part]:
     """Cut a table into parts of equal length, leaving out empty ones."""
-    size = max(1, -(-len(table) // parts))
+    size = max(1, math.ceil(len(table) / parts))
     pieces = (table.slice(first, size).to_batches(BATCH_ROWS) for first in range(0, len(table), size))
-    return [list(filter(len, batches)).__iter__ for batches in pieces]
+    return [partial(iter, list(filter(len, batches))) for batches in pieces]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,7 @@ class LocalRows(Rows):
     run: Run
 
     def keep(self) -> Rows:
-        return self._of([batches.__iter__ for batches in self._computed()])
+        return self._of([partial(iter, batches) for batches in self._computed()])
 
     def union(self, other: Rows) -> Rows:
         assert isinstance(other, LocalRows)
@@ -58,28 +60,40 @@ class LocalRows(Rows):
         return {number: joined(pieces.pop(number), self.types) for number in sorted(pieces)}
 
     def lookup(self, other: Rows, on: str) -> Rows:
+        """All the keys are looked up in one call, so that those of `other` are hashed only once."""
         table = as_batch(other.collect(), other.types)
+        added = table.drop_columns(on)
+        types = self.types | other.drop(on).types
+        parts = self._computed()
+        keys = pa.chunked_array([batch[on] for batch in chain(*parts)], self.types[on])
+        found = positions(keys, table[on])
 
-        def work(batch: Batch) -> dict[str, Any]:
-            found = positions(batch[on], table[on])
-            return columns_of(table.drop_columns(on).take(pa.array(found, mask=found < 0)))
+        def with_added(batches: list[Batch], start: int) -> Iterator[Batch]:
+            for batch in batches:
+                own = found[start : start + len(batch)]
+                start += len(batch)
+                yield as_batch(columns_of(batch) | columns_of(added.take(pa.array(own, mask=own < 0))), types)
 
-        return self.add(work, **other.drop(on).types)
+        starts = accumulate((sum(map(len, batches)) for batches in parts), initial=0)
+        return self._of([partial(with_added, *each) for each in zip(parts, starts, strict=False)], types)
 
     def outlasting(self) -> pa.Table:
         return self.collect()
 
     def sorted(self, by: Sequence[str], parts: int) -> Rows:
         table = in_order(self.collect(), by)
-        firsts = np.flatnonzero(np.diff(_codes(table, by), prepend=-1))  # of each run of equal rows
-        edges = firsts[np.diff(firsts * parts // max(1, len(table)), prepend=-1) > 0].tolist()
-        return self._of([part for first, stop in pairwise([*edges, len(table)]) for part in cut(table[first:stop], 1)])
+        run_starts = np.flatnonzero(np.diff(_codes(table, by), prepend=-1))  # of each run of equal rows
+        part_of_run = run_starts * parts // max(1, len(table))
+        part_starts = run_starts[np.diff(part_of_run, prepend=-1) > 0].tolist()
+        pieces = (table[start:stop] for start, stop in pairwise([*part_starts, len(table)]))
+        return self._of([part for piece in pieces for part in cut(piece, 1)])
 
     def collect(self) -> pa.Table:
         return pa.Table.from_batches(chain(*self._computed()), pa.schema(self.types))
 
     def first(self, count: int, by: Sequence[str]) -> pa.Table:
-        return in_order(self.map(lambda batch: [in_order(batch, by)[:count]], self.types).collect(), by)[:count]
+        candidates = self.map(lambda batch: [in_order(batch, by)[:count]], self.types).collect()
+        return in_order(candidates, by)[:count]
 
     def totals(self, by: Sequence[str], sums: Sequence[str] = (), least: int = 1, most: int | None = None) -> pa.Table:
         table = self.select(*by, *sums).collect()
@@ -94,7 +108,8 @@ class LocalRows(Rows):
 
     def entries(self, name: str) -> pa.Array:
         kind = self.types[name].value_type
-        return pc.unique(self.map(lambda batch: [{name: batch[name].flatten().unique()}], {name: kind}).collect()[name])
+        of_batches = self.map(lambda batch: [{name: batch[name].flatten().unique()}], {name: kind}).collect()
+        return pc.unique(of_batches[name])
 
     def _piped(self, pipe: Pipe, types: Types) -> Rows:
         return self._of([partial(_through, pipe, part) for part in self.parts], types)
@@ -142,10 +157,16 @@ def _through(pipe: Pipe, part: Part) -> Iterator[Batch]:
 def _in_groups(batches: Iterable[Batch]) -> Iterator[pa.Table]:
     """Join batches into tables of about a row group."""
     waiting: list[Batch] = []
+    rows = 0
+    size = 0
     for batch in batches:
-        if waiting and sum(map(len, waiting)) + len(batch) > parquet.GROUP_ROWS:
+        if waiting and (rows + len(batch) > parquet.GROUP_ROWS or size >= _GROUP_BYTES):
             yield pa.Table.from_batches(waiting)
             waiting = []
+            rows = 0
+            size = 0
         waiting.append(batch)
+        rows += len(batch)
+        size += batch.nbytes
     if waiting:
         yield pa.Table.from_batches(waiting)

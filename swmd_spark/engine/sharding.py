@@ -5,10 +5,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from swmd_spark.engine.threads import thread_pool
 
 S_co = TypeVar("S_co", covariant=True)
 T = TypeVar("T")
@@ -59,7 +61,7 @@ class LocalShards(Shards[S_co]):
     def _each(self, step: Callable[[S_co], R]) -> list[R]:
         if min(self.threads, len(self.values)) == 1:
             return list(map(step, self.values))
-        with ThreadPoolExecutor(self.threads) as pool:
+        with thread_pool(self.threads) as pool:
             return list(pool.map(step, self.values))
 
 

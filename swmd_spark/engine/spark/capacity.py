@@ -14,9 +14,10 @@ def awaited_cores(setting: Callable[[str], str | None]) -> int:
 
     if setting("spark.default.parallelism"):  # the user has said
         return 0
-    each, task = number("executor.cores", 1), number("task.cpus", 1)
-    limit = number("cores.max", 0) // task
+    task_cores = number("task.cpus", 1)
+    tasks_each = number("executor.cores", 1) // task_cores
+    limit = number("cores.max", 0) // task_cores
     if (setting("spark.dynamicAllocation.enabled") or "").lower() == "true":
         executors = number("dynamicAllocation.maxExecutors", _MOST_AWAITED)
-        return min(executors * (each // task), limit or _MOST_AWAITED, _MOST_AWAITED)
-    return limit or number("executor.instances", 0) * (each // task)
+        return min(executors * tasks_each, limit or _MOST_AWAITED, _MOST_AWAITED)
+    return limit or number("executor.instances", 0) * tasks_each

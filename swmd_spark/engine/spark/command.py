@@ -27,11 +27,14 @@ class CommandEngine(SparkEngine):
 
     def __init__(self, progress: Progress, name: str, options: JobOptions) -> None:
         super().__init__(progress)
-        self._name, self._options, self._owned = name, options, False
+        self._name = name
+        self._options = options
+        self._owned = False  # whether this engine started the session
 
     def _start(self) -> SparkSession:
         conf = self._options.spark_properties()
-        spark, late = _running_session() or self._own_session(conf), set(conf)
+        spark = _running_session() or self._own_session(conf)
+        late = set(conf)  # the settings that may have come too late
         if self._owned and not is_remote(spark):
             late &= AT_LAUNCH if is_submitted() else set()
         if ignored := sorted(key for key in late if spark.conf.get(key, None) != conf[key]):

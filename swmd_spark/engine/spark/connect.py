@@ -13,6 +13,7 @@ from swmd_spark.engine.rows import PROBLEM, Rows, Source
 from swmd_spark.engine.spark.versions import require_supported
 from swmd_spark.errors import InputError, SwmdError
 from swmd_spark.io.discovery import DataFile
+from swmd_spark.options import option_name
 
 MOST_SENT_BYTES = 256 << 20  # of an input's files
 BY_NAME = "Give it as table:NAME or as 'table:parquet.`URI`', which the server reads, or use spark-submit."
@@ -37,7 +38,8 @@ def connect(url: str, conf: Mapping[str, str]) -> SparkSession:
                 grpc.channel_ready_future(channel).result(_ANSWER_SECONDS)
             except grpc.FutureTimeoutError:
                 raise SwmdError(
-                    f"No Spark Connect server answers at {address.endpoint}. Check --master or SPARK_REMOTE."
+                    f"No Spark Connect server answers at {address.endpoint}. "
+                    f"Check {option_name('master')} or SPARK_REMOTE."
                 ) from None
     spark = SparkSession.builder.remote(url).getOrCreate()
     for key, value in conf.items():

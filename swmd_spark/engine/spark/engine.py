@@ -3,10 +3,9 @@
 import functools
 import pickle
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import as_completed
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import pyarrow as pa
@@ -15,11 +14,11 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
 from swmd_spark.columns import INT, Batch, Columns, Types
-from swmd_spark.engine.base import Engine, FileWork, MeetingWork, Parse, Shared, one_blas_thread
+from swmd_spark.engine.base import Engine, MeetingWork, Parse, Shared, TaskFiles
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.rows import Blocks, Rows, Source
 from swmd_spark.engine.sharding import Runner, Shards
-from swmd_spark.engine.spark import connect, sharing, user_files, user_parquet, whole_files
+from swmd_spark.engine.spark import connect, sharing, user_files, user_parquet
 from swmd_spark.engine.spark.capacity import awaited_cores
 from swmd_spark.engine.spark.hadoop import HadoopPlace
 from swmd_spark.engine.spark.jobs import Jobs
@@ -29,6 +28,8 @@ from swmd_spark.engine.spark.runner import SparkRunner
 from swmd_spark.engine.spark.shards import SparkShards, Store
 from swmd_spark.engine.spark.tables import frozen, read_frame
 from swmd_spark.engine.spark.versions import as_frame, require_supported
+from swmd_spark.engine.spark.whole_files import SparkTaskFiles
+from swmd_spark.engine.threads import one_blas_thread, thread_pool
 from swmd_spark.errors import InputError
 from swmd_spark.io.discovery import DataFile, Found
 from swmd_spark.io.places import LocalPlace, Place, scheme_of
@@ -45,7 +46,9 @@ _configuring = threading.Lock()  # the session may be a caller's, and is left as
 class SparkEngine(Engine):
     """An engine on a caller's session, which it leaves running."""
 
-    name, task_overhead, lasting = "spark", 0.3, True
+    name = "spark"
+    task_overhead = 0.3
+    lasting = True
 
     def __init__(self, progress: Progress, spark: SparkSession | None = None) -> None:
         super().__init__(progress)
@@ -135,7 +138,7 @@ class SparkEngine(Engine):
         """A path without a scheme is on Hadoop's default file system."""
         scheme = scheme_of(location)
         if scheme is None and self._may_have_default_file_system():
-            scheme = scheme_of(HadoopPlace(self.spark.sparkContext, "/").uri)
+            scheme = self._default_scheme
         if scheme in (None, "file"):
             return LocalPlace(location)
         if is_remote(self.spark):
@@ -143,7 +146,11 @@ class SparkEngine(Engine):
                 f"Over Spark Connect, files are read and written by the client, which cannot reach {location}. "
                 f"Give a path on the client's disk. Is it an input? {connect.BY_NAME}"
             )
-        return HadoopPlace(self.spark.sparkContext, location)
+        return HadoopPlace(self.spark, location)
+
+    @functools.cached_property
+    def _default_scheme(self) -> str | None:
+        return scheme_of(HadoopPlace(self.spark, "/").uri)
 
     def read_catalog(self, name: str, flag: str) -> Source:
         try:
@@ -194,21 +201,9 @@ class SparkEngine(Engine):
     def share(self, value: T) -> Shared[T]:
         return sharing.share(self.spark, value)
 
-    def share_file(self, path: Path) -> Shared[Path]:
-        return sharing.share_file(self.spark, path)
-
-    def reads_apart(self, files: Sequence[tuple[Place, int]]) -> bool:
-        return not is_remote(self.spark) and whole_files.reads_apart(files, in_process=self.in_process)
-
-    def read_files(self, files: Sequence[Place], times: int, work: FileWork, types: Types) -> Rows:
-        return self.rows(whole_files.contents(self.spark, files, times)).map(whole_files.each_file(files, work), types)
-
-    def write_files(self, rows: Rows, count: int, make: Callable[[Batch], Iterable[bytes]], folder: Place) -> None:
-        if self.reaches(folder):
-            return super().write_files(rows, count, make, folder)
-        contents = rows.group("key", count, whole_files.as_content(make), whole_files.CONTENT_TYPES)
-        assert isinstance(contents, SparkRows)
-        return whole_files.write(contents.frame, folder)
+    @property
+    def files(self) -> TaskFiles:
+        return SparkTaskFiles(self.spark, self._persist, self._cleanup)
 
     def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
         """One shuffle of whole blocks, with a partition for each task."""
@@ -216,16 +211,18 @@ class SparkEngine(Engine):
         plan = pa.table([pa.array(each, INT) for each in zip(*entries, strict=True)], ["task", "side", "block"])
         numbered = (blocks.withColumn("side", sf.lit(side)) for side, blocks in enumerate(sides))
         stacked = functools.reduce(lambda one, other: one.union(other), numbered)
-        sent, count = stacked.join(sf.broadcast(as_frame(self.spark, plan)), ["side", "block"]), len(sides)
+        sent = stacked.join(sf.broadcast(as_frame(self.spark, plan)), ["side", "block"])
+        side_count = len(sides)
 
         def run(number: int, batch: Batch) -> Iterator[Columns]:
             blocks = dict(zip(batch["side"].to_pylist(), map(unpack, batch["payload"]), strict=True))
-            yield from work(number, [blocks.get(side) for side in range(count)])
+            yield from work(number, [blocks.get(side) for side in range(side_count)])
 
         return self.rows(sent).group("task", len(tasks), run, types)
 
     def each(self, tasks: Sequence[Callable[[], T]]) -> Generator[tuple[int, T], None, None]:
-        spark, jobs, pool = self.spark, self._jobs, ThreadPoolExecutor(_MOST_WAITING)
+        spark = self.spark
+        jobs = self._jobs
 
         def job(task: Callable[[], T]) -> T:
             one = spark.range(1, numPartitions=1)
@@ -233,12 +230,10 @@ class SparkEngine(Engine):
             with jobs.claimed():
                 return pickle.loads(rows.collect()[0].out)
 
-        try:
+        with thread_pool(_MOST_WAITING) as pool:
             numbers = {pool.submit(job, task): number for number, task in enumerate(tasks)}
             for done in as_completed(numbers):
                 yield numbers[done], done.result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
 
     def shards(self, rows: Rows, count: int, make: Callable[[Batch], T]) -> Shards[T]:
         """A single shard comes to the driver."""

@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pyspark.sql import SparkSession
+
 from swmd_spark.errors import SwmdError
 from swmd_spark.io.places import PIECE_BYTES, Entry, Place
 
@@ -19,15 +21,20 @@ from swmd_spark.io.places import PIECE_BYTES, Entry, Place
 _RENAMING_WHOLE = {"file", "hdfs", "webhdfs", "swebhdfs", "sftp"}
 
 
+def session_hadoop_conf(spark: Any) -> Any:
+    """Return Hadoop's settings as Spark's own reads have them: the context's, and those made by `spark.conf.set`."""
+    return spark._jsparkSession.sessionState().newHadoopConf()
+
+
 class HadoopPlace(Place):
     """A path reached through the driver's JVM, with Spark's own connectors and credentials."""
 
-    def __init__(self, context: Any, location: str) -> None:
-        self._new_path = getattr(context._jvm, "org.apache.hadoop.fs.Path")
-        self._streams = getattr(context._jvm, "org.apache.commons.io.IOUtils")
-        self._new_buffer = getattr(context._jvm, "java.io.ByteArrayOutputStream")
+    def __init__(self, spark: SparkSession, location: str) -> None:
+        self._new_path = getattr(spark._jvm, "org.apache.hadoop.fs.Path")
+        self._streams = getattr(spark._jvm, "org.apache.commons.io.IOUtils")
+        self._new_buffer = getattr(spark._jvm, "java.io.ByteArrayOutputStream")
         path = self._new_path(location)
-        self._system = path.getFileSystem(context._jsc.hadoopConfiguration())
+        self._system = path.getFileSystem(session_hadoop_conf(spark))
         self.uri = self._system.makeQualified(path).toString()
 
     def _at(self, uri: str) -> "HadoopPlace":
@@ -71,7 +78,9 @@ class HadoopPlace(Place):
 
     def pieces(self, limit: int = -1) -> Iterator[bytes]:
         size = self._size() if limit < 0 else min(self._size(), limit)
-        stream, buffer, done = self._system.open(self._path), self._new_buffer(), 0
+        buffer = self._new_buffer()
+        stream = self._system.open(self._path)
+        done = 0
         try:
             for first in range(0, size, PIECE_BYTES):
                 buffer.reset()
@@ -83,8 +92,20 @@ class HadoopPlace(Place):
         finally:
             stream.close()
 
+    def tail(self, count: int) -> bytes:
+        size = self._size()
+        stream = self._system.open(self._path)
+        try:
+            stream.seek(max(0, size - count))
+            content = bytes(self._streams.toByteArray(stream))
+        finally:
+            stream.close()
+        self._require("read", len(content), min(size, count))
+        return content
+
     def write_pieces(self, pieces: Iterable[bytes]) -> None:
-        stream, size = self._system.create(self._path), 0
+        stream = self._system.create(self._path)
+        size = 0
         try:
             for piece in pieces:
                 stream.write(piece)
@@ -112,7 +133,8 @@ class HadoopPlace(Place):
             raise OSError(f"{self} cannot be renamed to {target}")
 
     def move(self, target: Place) -> bool:
-        entry, destination = target.entry(), self._new_path(target.uri)
+        entry = target.entry()
+        destination = self._new_path(target.uri)
         if entry and (not entry.is_folder or target.children() or not self._system.delete(destination, False)):
             return False
         if not self._system.rename(self._path, destination):

@@ -16,16 +16,19 @@ _CANCEL_SECONDS = 10
 
 class Jobs:
     def __init__(self, spark: SparkSession) -> None:
-        self._spark, self._tag = spark, f"swmd-{uuid.uuid4().hex}"
+        self._spark = spark
+        self._tag = f"swmd-{uuid.uuid4().hex}"
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Tag the jobs that this thread starts in the block."""
         spark = self._spark
         if is_remote(spark):
-            add, remove = spark.addTag, spark.removeTag
+            add = spark.addTag
+            remove = spark.removeTag
         else:
-            add, remove = spark.sparkContext.addJobTag, spark.sparkContext.removeJobTag
+            add = spark.sparkContext.addJobTag
+            remove = spark.sparkContext.removeJobTag
         add(self._tag)
         try:
             yield
@@ -37,7 +40,8 @@ class Jobs:
         if is_remote(self._spark):
             self._spark.interruptTag(self._tag)
             return
-        stages, deadline = self._open_stages(), time.monotonic() + _CANCEL_SECONDS
+        stages = self._open_stages()
+        deadline = time.monotonic() + _CANCEL_SECONDS
         self._spark.sparkContext.cancelJobsWithTag(self._tag)
         while time.monotonic() < deadline and any(stage.numActiveTasks for stage in self._stages(stages)):
             time.sleep(0.1)
@@ -51,7 +55,8 @@ class Jobs:
     def _open_stages(self, *, running: bool = False) -> set[int]:
         """Return the stages of the jobs that are running, or else of all that have not succeeded."""
         context: Any = self._spark.sparkContext
-        tracker, own = context.statusTracker(), context._jsc.sc().statusTracker().getJobIdsForTag(self._tag)
+        tracker = context.statusTracker()
+        own = context._jsc.sc().statusTracker().getJobIdsForTag(self._tag)
         # Each entry of a JVM's array is a call, and a long training has a thousand jobs.
         numbers = set(json.loads(context._jvm.java.util.Arrays.toString(own)))
         jobs = map(tracker.getJobInfo, numbers.intersection(tracker.getActiveJobsIds()) if running else numbers)

@@ -14,10 +14,10 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 from pyspark.sql.types import TimestampType
 
 from swmd_spark.columns import INT, TEXT, Batch, Types, as_batch, in_order, joined
-from swmd_spark.engine.base import one_blas_thread
 from swmd_spark.engine.rows import PROBLEM, GroupWork, Measure, Pipe, Rows, Source, conformed
 from swmd_spark.engine.spark.tables import frozen, write_frame
 from swmd_spark.engine.spark.versions import dealt, to_arrow
+from swmd_spark.engine.threads import one_blas_thread
 from swmd_spark.errors import InputError
 from swmd_spark.io.parquet import spark_type
 from swmd_spark.io.places import Place
@@ -31,7 +31,19 @@ Persist = Callable[[DataFrame], DataFrame]
 
 def column(name: str) -> Column:
     """Refer to a column by any name, dots and backticks included."""
-    return sf.col("`" + name.replace("`", "``") + "`")
+    return sf.col(_quoted(name))
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _selected(frame: DataFrame, sources: Mapping[str, str]) -> DataFrame:
+    """Select columns, given as new name: old name. As SQL each costs one call to the JVM, and as a Column fifteen."""
+    expressions = [f"{_quoted(source)} AS {_quoted(name)}" for name, source in sources.items()]
+    if any("${" in expression for expression in expressions):  # the parser would take it for a variable
+        return frame.select(*(column(source).alias(name) for name, source in sources.items()))
+    return frame.selectExpr(*expressions)
 
 
 def spark_message(error: Exception) -> str:
@@ -50,12 +62,7 @@ def arrow_types(frame: DataFrame) -> Types:
     return {field.name: convert(field.dataType) for field in frame.schema}
 
 
-@functools.cache
-def prepare_worker() -> None:
-    one_blas_thread()
-
-
-def _spare_the_collector() -> None:
+def _freeze_loaded_objects() -> None:
     """pyspark collects garbage after every task. Walking all that numba has loaded would take longer than most."""
     if len(gc.get_objects()) > _MANY_OBJECTS:
         gc.collect()
@@ -66,9 +73,9 @@ def map_parts(frame: DataFrame, pipe: Callable[[Iterator[Batch]], Any], types: T
     """Like `mapInArrow`, but `pipe` may yield columns by name, as the work of `Rows.map` does."""
 
     def run(batches: Iterator[Batch]) -> Iterator[Batch]:
-        prepare_worker()
-        yield from conformed(pipe(batches), types)
-        _spare_the_collector()
+        with one_blas_thread():
+            yield from conformed(pipe(batches), types)
+        _freeze_loaded_objects()
 
     return frame.mapInArrow(run, from_arrow_schema(pa.schema(types), prefer_timestamp_ntz=True))
 
@@ -104,13 +111,17 @@ class SparkRows(Rows):
         if self.pipe:
             return super().select(*names, **renamed)
         sources = {name: name for name in names} | renamed
-        frame = self.source.select(*(column(source).alias(name) for name, source in sources.items()))
-        return replace(self, source=frame, types={name: self.types[source] for name, source in sources.items()})
+        types = {name: self.types[source] for name, source in sources.items()}
+        if list(sources.items()) == [(name, name) for name in self.types]:
+            return self
+        return replace(self, source=_selected(self.source, sources), types=types)
 
     def where(self, name: str, value: str | None, *, equal: bool = True) -> Rows:
         if self.pipe:
             return super().where(name, value, equal=equal)
-        same = sf.col(name).isNull() if value is None else sf.col(name).eqNullSafe(value)
+        if value is None:
+            return replace(self, source=self.source.where(f"{_quoted(name)} IS {'' if equal else 'NOT'} NULL"))
+        same = column(name).eqNullSafe(value)
         return replace(self, source=self.source.where(same if equal else ~same))
 
     def keep(self) -> Rows:
@@ -122,7 +133,8 @@ class SparkRows(Rows):
         return self._of(self.frame.unionByName(other.frame))
 
     def group(self, by: str, count: int, work: GroupWork, types: Types) -> "SparkRows":
-        rows, own = self, self.types
+        rows = self
+        own = self.types
         if count > 1 or not self.single:
             rows = self._of(dealt(self.frame, count, sf.col(by)), single=count == 1)
 
@@ -154,12 +166,13 @@ class SparkRows(Rows):
         return to_arrow(self.frame).cast(pa.schema(self.types))
 
     def first(self, count: int, by: Sequence[str]) -> pa.Table:
-        return in_order(self._of(self.frame.orderBy(*by).limit(count)).collect(), by)
+        first = self._of(self.frame.orderBy(*by).limit(count))
+        return in_order(first.collect(), by)
 
     def totals(self, by: Sequence[str], sums: Sequence[str] = (), least: int = 1, most: int | None = None) -> pa.Table:
-        measures = (sf.coalesce(sf.sum(name), sf.lit(0)).alias(name) for name in sums)
-        frame = self.frame.groupBy(*by).agg(sf.count("*").alias("rows"), *measures)
-        totals = SparkRows.of(frame.where(sf.col("rows") >= least), self.persist)
+        measures = (sf.expr(f"coalesce(sum({_quoted(name)}), 0) AS {_quoted(name)}") for name in sums)
+        frame = self.frame.groupBy(*by).agg(sf.expr("count(*) AS `rows`"), *measures)
+        totals = SparkRows.of(frame if least <= 1 else frame.where(f"`rows` >= {least}"), self.persist)
         return in_order(totals.collect(), by) if most is None else totals.first(most, by)
 
     def entries(self, name: str) -> pa.Array:
@@ -175,8 +188,9 @@ class SparkRows(Rows):
             write_frame(self.frame, folder)
             return {}
         seen = Observation()
-        sums = (measure(name).alias(f"{measure.__name__} {name}") for name in measured for measure in (sf.sum, sf.max))
-        write_frame(self.frame.observe(seen, *sums).drop(*measured), folder)
+        sums = (sf.sum(name).alias(f"sum {name}") for name in measured)
+        maxima = (sf.max(name).alias(f"max {name}") for name in measured)
+        write_frame(self.frame.observe(seen, *sums, *maxima).drop(*measured), folder)
         return {name: Measure(seen.get[f"sum {name}"] or 0, seen.get[f"max {name}"] or 0) for name in measured}
 
     def _of(self, frame: DataFrame, *, single: bool = False) -> "SparkRows":

@@ -32,18 +32,23 @@ class SparkRunner:
     """Few shards are copied, so that every core has one to work on."""
 
     def __init__(self, blocks: DataFrame, count: int, cores: int, make: Callable[[Batch], Any]) -> None:
-        self._copies, self._job, self._make = math.ceil(cores / count), uuid.uuid4().hex, make
+        self._copies = math.ceil(cores / count)
+        self._job = uuid.uuid4().hex
+        self._make = make
         first = sf.col("block") * self._copies
         slots = blocks.withColumn("slot", sf.explode(sf.sequence(first, first + (self._copies - 1))))
         self.slots = dealt(slots, cores, sf.col("slot")).persist()
         self.shards = sorted({row.block for row in self.slots.select("block").collect()})
 
     def __call__(self, tasks: Sequence[Task]) -> list[Any]:
-        by_slot, turns = defaultdict(list), Counter[int]()
+        by_slot = defaultdict(list)
+        assigned = Counter[int]()  # tasks so far, by shard
         for number, task in enumerate(tasks):
-            by_slot[task.shard * self._copies + turns[task.shard] % self._copies].append((number, task.work))
-            turns[task.shard] += 1
-        job, make = self._job, self._make
+            copy = assigned[task.shard] % self._copies
+            by_slot[task.shard * self._copies + copy].append((number, task.work))
+            assigned[task.shard] += 1
+        job = self._job  # `work` must not hold `self`, whose DataFrame cannot be pickled
+        make = self._make
 
         def work(batches: Iterator[Batch]) -> Iterator[Columns]:
             for batch in batches:

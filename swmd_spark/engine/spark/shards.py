@@ -2,7 +2,7 @@
 
 A value is pickled and cut into rows, so that no row strains the JVM. Each step's frame is cached, and every few
 steps one is written to Parquet and read back. That keeps the lineage short, and a lost executor costs only the steps
-since then. Shards that are saved for a later run hold arrays and JSON instead of pickles.
+since then. Shards that are saved for a later run hold plain data instead of pickles.
 """
 
 import itertools
@@ -51,7 +51,9 @@ class Store:
 
         Without one, the checkpoints are Spark's own. After a failure, `cancel` stops the tasks that still write there.
         """
-        self._folder, self._cancel, self._numbers = folder, cancel, itertools.count()
+        self._folder = folder
+        self._cancel = cancel
+        self._numbers = itertools.count()
         self._releases: dict[weakref.ref[Any], Callable[[], object]] = {}
 
     def __enter__(self) -> "Store":
@@ -154,7 +156,7 @@ def _pack(shard: int, value: object, *, is_report: bool) -> Iterator[Columns]:
 
 def _cut(shard: int, content: bytes, *, is_report: bool) -> Iterator[Columns]:
     for position, first in enumerate(range(0, len(content), _PIECE_BYTES)):
-        piece = memoryview(content)[first : first + _PIECE_BYTES]
+        piece = content[first : first + _PIECE_BYTES]  # a copy, since pyarrow never releases a memoryview in a list
         yield {"shard": [shard], "is_report": [is_report], "position": [position], "piece": [piece]}
 
 

@@ -58,7 +58,8 @@ def share_file(spark: SparkSession, path: Path) -> SentFile:
     if is_in_process(spark):
         return SentFile(str(path.absolute()))
     with _sending:
-        names, version = _sent.setdefault(spark, {}), (path, stamp_of(path))
+        names = _sent.setdefault(spark, {})
+        version = (path, stamp_of(path))
         if version not in names:
             names[version] = _send(spark, functools.partial(shutil.copyfile, path), path.suffix)
         return SentFile(names[version], path)
@@ -83,20 +84,26 @@ def _send(spark: SparkSession, write: Callable[[Path], object], suffix: str = ""
     names = _sent[spark]
     with tempfile.TemporaryDirectory(prefix="swmd-") as scratch:
         folder = Path(scratch if is_remote(spark) else pyspark.SparkFiles.getRootDirectory())
-        write(draft := folder / uuid.uuid4().hex)
+        draft = folder / uuid.uuid4().hex
+        write(draft)
         with draft.open("rb") as stream:
             path = folder / f"swmd-{hashlib.file_digest(stream, 'sha256').hexdigest()[:32]}{suffix}"
         if path.exists() or path.name in names:
             draft.unlink()
         else:
             draft.rename(path)
-            spark.addArtifacts(str(path), file=True) if is_remote(spark) else spark.sparkContext.addFile(str(path))
+            if is_remote(spark):
+                spark.addArtifacts(str(path), file=True)
+            else:
+                spark.sparkContext.addFile(str(path))
     return names.setdefault(path.name, path.name)
 
 
 def _dump(value: object, path: Path) -> None:
+    """Write the value's arrays, aligned; then its pickle with their spans; and last where that starts."""
     buffers: list[pickle.PickleBuffer] = []
-    pickled, spans = pickle.dumps(value, protocol=5, buffer_callback=buffers.append), []
+    pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    spans = []
     with path.open("wb") as file:
         for buffer in buffers:
             spans.append((file.tell(), file.write(buffer.raw())))
@@ -109,5 +116,6 @@ def _dump(value: object, path: Path) -> None:
 def _load(path: str) -> Any:
     with Path(path).open("rb") as file:  # copy-on-write keeps the arrays writable, as the kernels were compiled for
         memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    pickled, spans = pickle.loads(memory[struct.unpack("<Q", memory[-8:])[0] : -8])
+    (trailer,) = struct.unpack("<Q", memory[-8:])
+    pickled, spans = pickle.loads(memory[trailer:-8])
     return pickle.loads(pickled, buffers=[memory[start : start + size] for start, size in spans])

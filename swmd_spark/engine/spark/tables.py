@@ -12,6 +12,7 @@ from swmd_spark.engine.spark.versions import as_frame, to_arrow
 from swmd_spark.errors import InputError
 from swmd_spark.io import parquet
 from swmd_spark.io.places import LocalPlace, Place
+from swmd_spark.options import option_name
 
 _SENT_BYTES = 64 << 20  # local files up to this size go to the executors through the driver
 _CLEANS = "spark.cleaner.referenceTracking.cleanCheckpoints"
@@ -41,7 +42,7 @@ def write_frame(frame: DataFrame, folder: Place, options: Mapping[str, str] | No
         if arrived < sent.get["rows"] or not any(folder.path.glob("*.parquet")):
             raise InputError(
                 f"The executors wrote {sent.get['rows']:,} rows, and {arrived:,} arrived on the driver's disk, which "
-                "they do not all share. Put --output on a file system that every machine can reach."
+                f"they do not all share. Put {option_name('output')} on a file system that every machine can reach."
             )
     drop_checksums(folder)
 
@@ -75,14 +76,17 @@ def frozen(frame: DataFrame) -> DataFrame:
         return frame.checkpoint() if cleaned else frame.localCheckpoint()
     if not spark.sparkContext.getCheckpointDir():
         return frame.localCheckpoint()
-    _remove_after_use(saved := frame.checkpoint())
+    saved = frame.checkpoint()
+    _remove_after_use(saved)
     return saved
 
 
 def _remove_after_use(saved: Any) -> None:
     """By default Spark keeps a checkpoint's files for ever. Have these go once no frame reads them, or with the JVM."""
-    context, rdd = saved.sparkSession.sparkContext, saved._jdf.queryExecution().logical().rdd()
-    if (cleaner := context._jsc.sc().cleaner()).isDefined():
+    context = saved.sparkSession.sparkContext
+    rdd = saved._jdf.queryExecution().logical().rdd()
+    cleaner = context._jsc.sc().cleaner()
+    if cleaner.isDefined():
         cleaner.get().registerRDDCheckpointDataForCleanup(rdd, rdd.id())
     path = context._jvm.org.apache.hadoop.fs.Path(rdd.getCheckpointFile().get())
     path.getFileSystem(context._jsc.hadoopConfiguration()).deleteOnExit(path)

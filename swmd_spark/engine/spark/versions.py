@@ -41,8 +41,11 @@ def _version(spark: SparkSession) -> tuple[int, ...]:
 
 def require_supported(spark: SparkSession | None = None, *, remote: bool = False) -> None:
     """Refuse a session that is too old, or else the pyspark that is about to start one."""
-    found, remote = (_version(spark), is_remote(spark)) if spark else (_PYSPARK, remote)
-    if found < ((4, 0) if remote else (3, 5)):
+    found = _version(spark) if spark else _PYSPARK
+    if spark:
+        remote = is_remote(spark)
+    oldest = (4, 0) if remote else (3, 5)
+    if found < oldest:
         raise SwmdError(
             f"This is Spark {found[0]}.{found[1]}. swmd-spark needs 3.5 or later, and 4.0 or later over Spark Connect."
         )
@@ -59,6 +62,8 @@ def silence_query_logs() -> None:
 
 def dealt(frame: DataFrame, count: int, number: Column) -> DataFrame:
     """Shuffle each row to the partition whose index is the remainder of its `number` by `count`."""
+    if count == 1:
+        return frame.repartition(1)
     index = sf.pmod(number, sf.lit(count)).cast("int")
     if _version(frame.sparkSession) >= (4, 1):
         return frame.repartitionById(count, index)
@@ -68,7 +73,8 @@ def dealt(frame: DataFrame, count: int, number: Column) -> DataFrame:
 @functools.cache
 def partition_keys(count: int) -> tuple[int, ...]:
     """Return, for each of `count` partitions, the least number that Spark hashes to it."""
-    keys, numbers = dict[int, int](), itertools.count()
+    keys: dict[int, int] = {}
+    numbers = itertools.count()
     while len(keys) < count:
         number = next(numbers)
         keys.setdefault(_spark_hash(number) % count, number)
@@ -92,7 +98,8 @@ def _spark_hash(number: int) -> int:
 def to_arrow(frame: DataFrame) -> pa.Table:
     if _PYSPARK >= (4, 0):
         return frame.toArrow()
-    schema, batches = to_arrow_schema(frame.schema), frame._collect_as_arrow()  # type: ignore[operator]
+    schema = to_arrow_schema(frame.schema)
+    batches = frame._collect_as_arrow()  # type: ignore[operator]
     return pa.Table.from_batches(batches).cast(schema) if batches else schema.empty_table()
 
 

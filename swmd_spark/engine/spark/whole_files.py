@@ -2,62 +2,106 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
-from swmd_spark.columns import BYTES, LONG, Batch, Columns
-from swmd_spark.engine.base import FileWork
-from swmd_spark.engine.rows import GroupWork, Work
-from swmd_spark.engine.spark.kinds import is_remote
+from swmd_spark.columns import BYTES, LONG, Batch, Columns, Types
+from swmd_spark.engine.base import FileWork, Shared, TaskFiles
+from swmd_spark.engine.rows import Rows, Work
+from swmd_spark.engine.spark.kinds import is_in_process, is_remote
+from swmd_spark.engine.spark.rows import Persist, SparkRows
+from swmd_spark.engine.spark.sharing import share_file
 from swmd_spark.engine.spark.tables import drop_checksums
 from swmd_spark.engine.spark.versions import to_arrow
 from swmd_spark.io.places import LocalPlace, Place
 
-CONTENT_TYPES = {"number": LONG, "content": BYTES}
+_CONTENT_TYPES = {"number": LONG, "content": BYTES}
 _LARGEST_CELL = 192 << 20  # bytes; a larger file would strain an executor's heap
 # Files up to these sizes in all go through the driver. Larger ones on its disk must be on the executors' too.
-SENT_LOCAL_BYTES, SENT_REMOTE_BYTES = 2 << 30, 32 << 20
+SENT_LOCAL_BYTES = 2 << 30
+SENT_REMOTE_BYTES = 32 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class SparkTaskFiles(TaskFiles):
+    spark: SparkSession
+    persist: Persist
+    cleanup: ExitStack  # closed with the engine
+
+    def reaches(self, place: Place) -> bool:
+        return isinstance(place, LocalPlace) and is_in_process(self.spark)
+
+    def share(self, file: Path | Place) -> Shared[Path]:
+        if isinstance(file, Place):
+            folder = self.cleanup.enter_context(TemporaryDirectory(prefix="swmd-"))
+            file = file.on_disk(Path(folder))
+        return share_file(self.spark, file)
+
+    def too_large_to_share(self, files: Sequence[tuple[Place, int]]) -> bool:
+        return not is_remote(self.spark) and reads_apart(files, in_process=is_in_process(self.spark))
+
+    def read(self, files: Sequence[Place], times: int, work: FileWork, types: Types) -> Rows:
+        contents = SparkRows.of(_contents(self.spark, files, times), self.persist)
+        return contents.map(_on_each_file(files, work), types)
+
+    def write(self, rows: Rows, count: int, make: Callable[[Batch], Iterable[bytes]], folder: Place) -> None:
+        if self.reaches(folder):
+            super().write(rows, count, make, folder)
+            return
+
+        def as_cell(number: int, batch: Batch) -> list[Columns]:
+            return [{"number": [number], "content": [b"".join(make(batch))]}]
+
+        contents = rows.group("key", count, as_cell, _CONTENT_TYPES)
+        assert isinstance(contents, SparkRows)
+        _write_contents(contents.frame, folder)
 
 
 def reads_apart(files: Sequence[tuple[Place, int]], *, in_process: bool) -> bool:
-    local, sizes = all(isinstance(place, LocalPlace) for place, _ in files), [size for _, size in files]
+    """Tell whether files of these sizes are better read by executors than sent by the driver."""
+    local = all(isinstance(place, LocalPlace) for place, _ in files)
+    sizes = [size for _, size in files]
     if (local and in_process) or max(sizes, default=0) > _LARGEST_CELL:
         return False
     return sum(sizes) > (SENT_LOCAL_BYTES if local else SENT_REMOTE_BYTES)
 
 
-def contents(spark: SparkSession, files: Sequence[Place], times: int) -> DataFrame:
+def _contents(spark: SparkSession, files: Sequence[Place], times: int) -> DataFrame:
     """Return each file's `path` and `content`, once for each `time`. Each time is in other partitions."""
     read = spark.read.format("binaryFile").load([file.pattern for file in files])
-    frames = [read.select("path", "content", sf.lit(time).alias("time")) for time in range(times)]
-    while len(frames) > 1:  # by halves, or the plan would be as deep as it is long
-        frames = [
-            frames[at].union(frames[at + 1]) if frames[at + 1 :] else frames[at] for at in range(0, len(frames), 2)
-        ]
-    return frames[0]
+    return _union([read.select("path", "content", sf.lit(time).alias("time")) for time in range(times)])
 
 
-def each_file(files: Sequence[Place], work: FileWork) -> Work:
+def _union(frames: Sequence[DataFrame]) -> DataFrame:
+    """Join by halves, or the plan would be as deep as it is long."""
+    if len(frames) == 1:
+        return frames[0]
+    half = len(frames) // 2
+    return _union(frames[:half]).union(_union(frames[half:]))
+
+
+def _on_each_file(files: Sequence[Place], work: FileWork) -> Work:
     """Spark spells a path in its own way, so a file is known by the part that follows the folder of them all."""
     folder = os.path.commonprefix([file.uri for file in files]).rpartition("/")[0]  # noqa: RUF071 (URIs)
-    endings = sorted(((file.uri[len(folder) :], at) for at, file in enumerate(files)), key=lambda each: -len(each[0]))
+    numbers = {file.uri.removeprefix(folder): number for number, file in enumerate(files)}
+    endings = sorted(numbers, key=len, reverse=True)
 
     def run(batch: Batch) -> Iterator[Columns]:
         for path, content, time in zip(*batch.columns, strict=True):
             own = np.frombuffer(content.as_buffer(), np.uint8).copy()  # to be aligned, and writable
-            number = next(at for ending, at in endings if path.as_py().endswith(ending))
-            yield from work(number, time.as_py(), own)
+            ending = next(filter(path.as_py().endswith, endings))
+            yield from work(numbers[ending], time.as_py(), own)
 
     return run
 
 
-def as_content(make: Callable[[Batch], Iterable[bytes]]) -> GroupWork:
-    return lambda number, batch: [{"number": [number], "content": [b"".join(make(batch))]}]
-
-
-def write(frame: DataFrame, folder: Place) -> None:
+def _write_contents(frame: DataFrame, folder: Place) -> None:
     """Write the one `content` of each partition. Spark's text writer adds a line feed, and changes nothing else."""
     if is_remote(frame.sparkSession):
         for row in to_arrow(frame).to_pylist():
