@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 from swmd_spark import __version__
 from swmd_spark.app.config import read_config
 from swmd_spark.errors import InputError, Skipped, suggest
-from swmd_spark.failures import explain_failure
+from swmd_spark.failures import abandon_tasks_at_exit, explain_failure
 from swmd_spark.options import Option, Settings, options_of
 from swmd_spark.settings import commands
 from swmd_spark.settings.commands import JobOptions
@@ -75,6 +75,16 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
+class _StoreOnce(argparse.Action):
+    """Stores an option's one value. argparse's own action would silently keep the last of several."""
+
+    def __call__(self, _: Any, namespace: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest, None)
+        if earlier is not None and earlier != value:
+            raise InputError(f"{flag} takes one value, and was given both {earlier!r} and {value!r}. Leave one out.")
+        setattr(namespace, self.dest, value)
+
+
 def describe(declared: Option) -> str:
     """Return an option's help, with its default."""
     if declared.required:
@@ -89,11 +99,13 @@ def placeholder(declared: Option) -> str:
 
 
 def _add_flag(parser: argparse.ArgumentParser, declared: Option) -> None:
-    how: dict[str, Any] = {"type": declared.kind, "metavar": placeholder(declared)}
+    how: dict[str, Any]
     if declared.kind is bool:
         how = {"action": "store_true"}
     elif declared.kind is tuple:
-        how |= {"type": str, "action": "append"}
+        how = {"action": "append", "metavar": placeholder(declared)}
+    else:
+        how = {"action": _StoreOnce, "metavar": placeholder(declared), "type": declared.kind}
     parser.add_argument(declared.flag, help=describe(declared).replace("%", "%%"), default=argparse.SUPPRESS, **how)
 
 
@@ -105,7 +117,9 @@ def _parser() -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
         for declared in sorted(options_of(command.options), key=lambda declared: not declared.required):
             _add_flag(subparser, declared)
-        subparser.add_argument("--config", metavar="FILE.toml", help="Any of these options, under its flag's name.")
+        subparser.add_argument(
+            "--config", action=_StoreOnce, metavar="FILE.toml", help="Any of these options, under its flag's name."
+        )
     return parser
 
 
@@ -113,7 +127,8 @@ def parse(arguments: Sequence[str]) -> tuple[str, Settings]:
     """Return the command's name and options. A flag beats the settings file, which beats the default."""
     namespace, unknown = _parser().parse_known_args(arguments)
     flags = vars(namespace)
-    name, config = flags.pop("command"), flags.pop("config")
+    name = flags.pop("command")
+    config = flags.pop("config")
     declared = options_of(COMMANDS[name].options)
     if unknown:
         wrong = unknown[0].partition("=")[0]
@@ -173,4 +188,5 @@ def main(command: str | None = None) -> None:
         for number, handler in before.items():
             signal.signal(number, handler)
     if status:
+        abandon_tasks_at_exit(status)
         sys.exit(status)

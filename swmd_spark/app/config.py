@@ -25,16 +25,21 @@ def read_config(path: str, declared: Sequence[Option]) -> dict[str, Any]:
         content = tomllib.loads(read_text(LocalPlace(path), "--config"))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"The settings file {path} is not valid TOML: {error}.") from None
-    by_key, values = {each.key: each for each in declared}, {}
+    by_key = {each.key: each for each in declared}
+    values: dict[str, Any] = {}
     for key, value in content.items():
         option = by_key.get(key.replace("_", "-"))
         if option is None:
             raise InputError(
                 f"{path} has the unknown key {key!r}.{suggest(key, by_key) or ' See --help for the keys.'}"
             )
-        if option.kind is tuple:
-            value = tuple(
-                _assignments(value) if isinstance(value, dict) else value if isinstance(value, list) else [value]
-            )
-        values[option.name] = value
+        if option.name in values:
+            raise InputError(f"{path} sets {option.key} twice, once spelled with underscores. Leave one out.")
+        values[option.name] = _as_tuple(value) if option.kind is tuple else value
     return values
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, dict):
+        return tuple(_assignments(value))
+    return tuple(value) if isinstance(value, list) else (value,)
