@@ -13,7 +13,7 @@ from swmd_spark.compare.gathering import Gathered, gather
 from swmd_spark.compare.methods import METHODS, run_all
 from swmd_spark.compare.standings import judge
 from swmd_spark.documents.row_counts import account
-from swmd_spark.documents.targets import are_flags
+from swmd_spark.documents.targets import LabelForm
 from swmd_spark.encoders.encoder import find_files
 from swmd_spark.errors import InputError
 from swmd_spark.settings.compare import CompareOptions
@@ -27,7 +27,8 @@ def compare(job: Job, options: CompareOptions) -> str:
     target, names = job.target(), _available(job, options)
     gathered = gather(job.engine, options, {METHODS[name].needs for name in names})
     splits = _splits(gathered, options)
-    names = _taking_several(job, names) if are_flags(gathered.material.rows.labels) else names
+    if LabelForm.of_targets(gathered.material.rows.labels).multilabel:
+        names = _taking_several(job, names)
 
     checkpoint = SavedCheckpoint(job.engine, target.place, options, lambda: _run_key(gathered, splits, options))
     outcomes = run_all(job.engine, gathered.material, splits, names, checkpoint)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from swmd_spark.arrays import F32, F64, I64
-from swmd_spark.documents.targets import Targets, are_flags
+from swmd_spark.documents.targets import LabelForm, Targets
 
 FOLDS = 5
 Content = str | list[str]  # a text, or its tokens
@@ -81,7 +81,8 @@ def _places(rows: Examples, seed: tuple[int, ...]) -> F64:
     Rows with several labels are spread as one class.
     """
     _, firsts, copies = np.unique(rows.keys, return_index=True, return_inverse=True)
-    labels = np.zeros(len(firsts), np.int64) if are_flags(rows.labels) else rows.labels[firsts]
-    order, sizes = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels)), np.bincount(labels)
+    labels = LabelForm.of_targets(rows.labels).strata(rows.labels[firsts])
+    order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))
+    sizes = np.bincount(labels)
     ranks = np.argsort(order) - (np.cumsum(sizes) - sizes)[labels]
     return ((ranks + 0.5) / sizes[labels])[copies]

@@ -20,9 +20,9 @@ from swmd_spark.arrays import F64, I64
 from swmd_spark.compare.baselines.features import Vocabulary
 from swmd_spark.compare.contest import Contest, Predictor
 from swmd_spark.compare.examples import Content, Examples, folds
-from swmd_spark.documents.targets import are_flags
+from swmd_spark.documents.decision_rules import DecisionRule
+from swmd_spark.documents.targets import LabelForm
 from swmd_spark.text.lexicon import TextRules
-from swmd_spark.training.cutoffs import best_cutoff, count_by_cutoff
 from swmd_spark.training.scores import brier_score
 from swmd_spark.training.tuning import Range, Space
 
@@ -73,43 +73,44 @@ def _words_and_pairs(rules: TextRules, content: Content) -> Sequence[str]:
 def _tuned(
     contest: Contest, read: Callable[[Examples], Any], make: Callable[[dict[str, Any]], Pipeline], space: Space
 ) -> Predictor:
-    features, labels = read(contest.train), contest.train.labels
-    splits, several = list(folds(contest.train, HELD_OUT_ROWS, contest.seed)), are_flags(labels)
+    features = read(contest.train)
+    labels = contest.train.labels
+    form = LabelForm.of_targets(labels)
+    splits = list(folds(contest.train, HELD_OUT_ROWS, contest.seed))
 
     def fit(settings: dict[str, Any], rows: I64 | slice) -> Pipeline:
         model = make(settings)
-        if several:
+        if form.multilabel:
             model.steps[-1] = "each", OneVsRestClassifier(model[-1])
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # held-out rows judge the result
             warnings.filterwarnings("ignore", "Label .* is present in all")
             return model.fit(features[rows], labels[rows])
 
-    def attempt(settings: dict[str, Any]) -> tuple[float, float]:
-        """Also return the cutoff, for several labels a row."""
+    def attempt(settings: dict[str, Any]) -> tuple[float, DecisionRule]:
+        """Return the held-out loss, and the rule that suits the held-out rows."""
         if not splits:
-            return 0.0, 0.5
-        truth, fits = (
-            np.concatenate([labels[test] for _, test in splits]),
-            [(fit(settings, train), features[test]) for train, test in splits],
-        )
-        if several:
-            cutoff = best_cutoff(count_by_cutoff(np.vstack([_chances(*each) for each in fits]), truth))
-            return 1 - cutoff.micro_f1, cutoff.probability
-        return _least_brier_score(np.vstack([_margins(*each, contest.material.classes) for each in fits]), truth), 0.5
+            return 0.0, form.default_rule
+        truth = np.concatenate([labels[test] for _, test in splits])
+        fits = [(fit(settings, train), features[test]) for train, test in splits]
+        if form.multilabel:
+            best = form.choose_rule(np.vstack([_chances(*each) for each in fits]), truth)
+            return 1 - best.micro_f1, best.rule
+        margins = np.vstack([_margins(*each, contest.material.classes) for each in fits])
+        return _least_brier_score(margins, truth), form.default_rule
 
     study = contest.tune(attempt, space)
-    model, cutoff = fit(study.settings, slice(None)), study.result
-    if several:
-        return Predictor(
-            lambda rows: _chances(model, read(rows)) >= cutoff, study.settings | {"cutoff": cutoff}, study.capped
-        )
+    model = fit(study.settings, slice(None))
+    rule = study.result
+    if form.multilabel:
+        settings = study.settings | {"cutoff": rule.cutoff}
+        return Predictor(lambda rows: rule.decide(_chances(model, read(rows))), settings, study.capped)
     return Predictor(lambda rows: model.predict(read(rows)), study.settings, study.capped)
 
 
 def _chances(model: Pipeline, features: Any) -> F64:
     """Squash each label's margin. A label that no row had, or that all had, is certain."""
     constant = [not hasattr(each, "coef_") for each in model[-1].estimators_]
-    margins = model.decision_function(features)
+    margins = model.decision_function(features).reshape(-1, len(constant))
     return np.where(constant, margins, expit(margins))
 
 

@@ -15,7 +15,7 @@ from swmd_spark.compare.gathering import Gathered
 from swmd_spark.compare.standings import SplitScore, Standing
 from swmd_spark.compare.statistics import CONFIDENCE
 from swmd_spark.documents.metadata import output_names
-from swmd_spark.documents.targets import labels_of
+from swmd_spark.documents.targets import LabelForm
 from swmd_spark.storage.output import Draft
 
 CHART = "errors.png"
@@ -31,7 +31,9 @@ def write(draft: Draft, standings: list[Standing], scores: list[SplitScore], pre
 
 
 def predictions(gathered: Gathered, splits: Sequence[Split], outcomes: Mapping[str, Sequence[Outcome]]) -> pa.Table:
-    tables, labels = [], gathered.material.rows.labels
+    tables = []
+    labels = gathered.material.rows.labels
+    form = LabelForm.of_targets(labels)
     for method in sorted(outcomes):
         for number, ((_, rows), outcome) in enumerate(zip(splits, outcomes[method], strict=True)):
             columns = {
@@ -39,8 +41,8 @@ def predictions(gathered: Gathered, splits: Sequence[Split], outcomes: Mapping[s
                 "split": np.full(len(rows), number),
                 "source": np.where(rows < gathered.input_counts[0].used, "train", "test"),
                 "id": gathered.ids.take(rows),
-                "prediction": labels_of(outcome.predictions, gathered.classes, unanswered(outcome.predictions)),
-                "label": labels_of(labels[rows], gathered.classes),
+                "prediction": form.decode(outcome.predictions, gathered.classes, unanswered(outcome.predictions)),
+                "label": form.decode(labels[rows], gathered.classes),
             }
             kept = {name: gathered.kept[own].take(rows) for name, own in output_names(gathered.kept, columns).items()}
             tables.append(pa.table(columns | kept))

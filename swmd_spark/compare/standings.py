@@ -12,7 +12,7 @@ from swmd_spark.arrays import F64
 from swmd_spark.compare import statistics
 from swmd_spark.compare.contest import NO_ANSWER, Outcome, unanswered
 from swmd_spark.compare.examples import Split
-from swmd_spark.documents.targets import Targets, are_flags, differ, labels_of
+from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.training.scores import ErrorCounts, classification_scores, paired, several_label_scores
 
 
@@ -66,7 +66,7 @@ def judge(
         scores[method], mistakes[method] = [], np.full((len(splits), len(labels)), np.nan)
         for number, (rows, outcome) in enumerate(zip(tested, own, strict=True)):
             predictions = np.concatenate([outcome.predictions, np.full(rejected.shape, NO_ANSWER)])
-            mistakes[method][number, rows] = differ(predictions, labels[rows])
+            mistakes[method][number, rows] = LabelForm.of_targets(labels).differ(predictions, labels[rows])
             scores[method].append(_score(method, number, outcome, predictions, labels[rows]))
     best, *others = sorted(outcomes, key=lambda method: statistics.error_rate(mistakes[method]))
     p_values = np.array([statistics.p_value(mistakes[method], mistakes[best], test_to_train) for method in others])
@@ -79,17 +79,15 @@ def judge(
 
 
 def _metrics(predictions: Targets, truth: Targets) -> dict[str, Any]:
-    classes, missing = (
-        range(truth.shape[1] if are_flags(truth) else max(truth.max(), predictions.max()) + 1),
-        unanswered(predictions),
-    )
-    numbers = pa.array(classes)
-    answers = zip(
-        labels_of(truth, numbers).to_pylist(), labels_of(predictions, numbers, missing).to_pylist(), strict=True
-    )
-    if not are_flags(truth):
+    form = LabelForm.of_targets(truth)
+    classes = range(truth.shape[1] if form.multilabel else max(truth.max(), predictions.max()) + 1)
+    missing = unanswered(predictions)
+    given = form.decode(truth, pa.array(classes)).to_pylist()
+    predicted = form.decode(predictions, pa.array(classes), missing).to_pylist()
+    answers = zip(given, predicted, strict=True)
+    if not form.multilabel:
         return classification_scores([(*pair, rows) for pair, rows in Counter(answers).items()], classes)
-    rows = ErrorCounts(len(truth), int(differ(predictions, truth).sum()), int(missing.sum()))
+    rows = ErrorCounts(len(truth), int(form.differ(predictions, truth).sum()), int(missing.sum()))
     return several_label_scores([(*pair, 1) for answer in answers for pair in paired(*answer, classes)], classes, rows)
 
 
