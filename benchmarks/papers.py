@@ -16,7 +16,6 @@ from benchmarks.harness import TEST, TRAIN, arguments, print_header, print_row, 
 from benchmarks.published import HUANG_ERRORS, KNN_CORPORA, PAIR_ACCURACIES, SATO_ERRORS
 from benchmarks.sparse_data import PAIRS
 from swmd_spark.settings.compare import METHOD_NAMES, METHOD_SETS, REPRESENTATIONS
-from swmd_spark.settings.distance import TEXT_RULES
 
 KNN_METHODS = [*METHOD_SETS["knn"], "encoder-knn", "encoder-logistic", "svm", "blend"]
 BASELINES = [name for name in KNN_METHODS if name.partition("-")[0] in REPRESENTATIONS]  # nearly all of the tuning
@@ -62,7 +61,6 @@ def compare(options: Namespace, corpus: str, methods: Sequence[str], **more: obj
         methods=",".join(missing),
         vectors=options.vectors,
         parser=options.parser,
-        text_rules=options.text_rules,
         resume=True,
         **{"splits": splits} if corpus in RANDOMLY_SPLIT else official,
         **more,
@@ -117,7 +115,6 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=5, help="of a corpus that has no official split")
     parser.add_argument("--tables-only", action="store_true", help="print what is kept, and run nothing")
     parser.add_argument("--parser", default="en_core_web_sm", help="as in swmd compare")
-    parser.add_argument("--text-rules", type=int, default=TEXT_RULES, help="as in swmd compare")
     parser.add_argument("--tune-seconds", type=float, default=60, help="for each kNN baseline on counts, on each split")
     options = parser.parse_args()
     for corpus in KNN_CORPORA:

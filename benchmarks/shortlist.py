@@ -32,7 +32,7 @@ def main() -> None:
             folder, table = Path(scratch), pd.read_parquet(documents := options.data / f"{name}.parquet")
             test, model = table[table.split == "test"], folder / "model"
             given = {"input": documents, "where": TRAIN, "vectors": options.vectors}
-            shortlist = run("train", model, text_rules=1, context="none", **given)[1]["shortlist"]
+            shortlist = run("train", model, context="none", **given)[1]["shortlist"]
             for title, rows, exact in ((shortlist, test, {}), ("Exact", test[: options.exact_rows], {"exact": True})):
                 rows.to_parquet(queries := folder / "queries.parquet")
                 seconds, summary = run("evaluate", scores := folder / str(title), input=queries, model=model, **exact)

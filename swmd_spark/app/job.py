@@ -7,7 +7,7 @@ from typing import Any
 
 from swmd_spark.documents.inputs import Input, read_documents
 from swmd_spark.documents.reading import is_vacant
-from swmd_spark.documents.row_counts import RowCounts, summary_of, write_rejects
+from swmd_spark.documents.row_counts import RowCounts, check_rejected, summary_of, write_rejects
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError, Skipped
 from swmd_spark.io.places import Place
@@ -30,7 +30,9 @@ def _is_path(kind: str | None, place: Place) -> bool:
 
 class Job:
     def __init__(self, name: str, options: JobOptions, engine: Engine) -> None:
-        self.name, self.options, self.engine = name, options, engine
+        self.name = name
+        self.options = options
+        self.engine = engine
         self.facts = engine.progress.facts  # what the summary is to say
 
     def read_input(self, options: InputOptions, **how: Any) -> Input:
@@ -41,12 +43,13 @@ class Job:
         """Return the paths that some kinds of option give, by flag."""
         places = {}
         for each in options_of(type(self.options)):
-            path = getattr(self.options, each.name) if each.metavar in kinds and each.name != "output" else None
-            if (
-                path
-                and not path.startswith(("table:", "hf:"))
-                and _is_path(each.metavar, place := self.engine.locate(path))
-            ):
+            if each.metavar not in kinds or each.name == "output":
+                continue
+            path = getattr(self.options, each.name)
+            if not path or path.startswith(("table:", "hf:")):
+                continue
+            place = self.engine.locate(path)
+            if _is_path(each.metavar, place):
                 places[each.flag] = place
         return places
 
@@ -88,8 +91,9 @@ class Job:
             target.publish(draft)
 
     def complete(self, draft: Draft, input_counts: Sequence[RowCounts]) -> None:
+        """Add the rejects and the summary, unless too many rows were rejected. No draft is published without this."""
+        check_rejected(input_counts, self.options.max_rejected)
         write_rejects(draft, input_counts)
-        properties = sorted(self.options.spark_properties())  # values may be secrets
-        draft.finish(
-            summary_of(self.engine, self.name, input_counts, dataclasses.asdict(self.options) | {"conf": properties})
-        )
+        settings = dataclasses.asdict(self.options)
+        settings["conf"] = sorted(self.options.spark_properties())  # only the keys, since values may be secrets
+        draft.finish(summary_of(self.engine, self.name, input_counts, settings))

@@ -19,7 +19,7 @@ from swmd_spark.documents.classes import as_class, check_classes
 from swmd_spark.documents.inputs import Input, read_documents
 from swmd_spark.documents.metadata import stacked
 from swmd_spark.documents.row_counts import RowCounts
-from swmd_spark.documents.targets import Targets, are_lists, class_type, listed, targets_of
+from swmd_spark.documents.targets import LabelForm, Targets, class_type, listed
 from swmd_spark.encoders.embedding import EMBEDDING
 from swmd_spark.encoders.encoder import Encoder
 from swmd_spark.engine.base import Engine
@@ -121,7 +121,7 @@ def _number_labels(
     """Return the targets of the usable rows and of the rejected test rows, and the classes."""
     training, tested, rejected = sides[0].table["label"].to_pylist(), [], []
     sizes = Counter(label for own in training for label in listed(own))
-    check_classes(sizes, engine.progress, "--train")
+    check_classes(sizes, engine.progress, "train", total=len(training))
     if len(sides) > 1:
         bags, table = sides[1]
         tested = table["label"].to_pylist()
@@ -140,8 +140,8 @@ def _number_labels(
     labels = pa.array(
         [[numbers[each] for each in listed(own)] for own in (*training, *tested, *rejected)], pa.list_(LONG)
     )
-    several = any(are_lists(side.table["label"].type) for side in sides)
-    targets = targets_of(labels if several else labels.flatten(), pa.array(range(len(known + unseen)), LONG))
+    form = LabelForm.of(any(pa.types.is_list(side.table["label"].type) for side in sides))
+    targets = form.encode(labels if form.multilabel else labels.flatten(), pa.array(range(len(known + unseen)), LONG))
     usable = len(training) + len(tested)
     return targets[:usable], targets[usable:], known + unseen
 

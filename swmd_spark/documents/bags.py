@@ -11,16 +11,17 @@ from swmd_spark.columns import INT, INTS, LONG, TEXT, TEXTS, Batch, Columns
 from swmd_spark.documents.classes import check_classes
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.labels import class_sizes
-from swmd_spark.documents.row_counts import RowCounts, count_rows, with_unique_ids
+from swmd_spark.documents.row_counts import RowCounts, check_rejected, count_rows, with_unique_ids
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.progress import Progress
-from swmd_spark.settings.distance import TEXT_RULES, WordSettings
+from swmd_spark.settings.distance import WordSettings
 from swmd_spark.text import stop_words
 from swmd_spark.text.contents import are_texts, as_text, contents_of, text_hash
 from swmd_spark.text.language import SAMPLE_CHARACTERS, SAMPLE_TEXTS
-from swmd_spark.text.lexicon import TextRules, content_key
+from swmd_spark.text.lexicon import TEXT_RULES, TextRules, content_key
 
 _BAG_TYPES = {"words": TEXTS, "counts": INTS, "length": INT, "key": LONG, "text_hash": LONG, "truncated": INT}
 
@@ -39,15 +40,18 @@ class Counted(NamedTuple):
 
 
 def stop_words_of(engine: Engine, choice: str | Iterable[str], version: int) -> frozenset[str]:
-    """Return the list that --stop-words names, or a caller's own. A file called `german` wins over the language."""
+    """Return the list of a language or a file, or a caller's own. A file called `german` wins over the language."""
     if not isinstance(choice, str):
         return stop_words.of_entries(choice, version)
-    if choice in ("english", "none"):
-        return stop_words.of_language(choice, version) if choice == "english" else frozenset()
-    if (language := stop_words.languages().get(choice.lower())) and not Path(choice).is_file():
+    if choice == "none":
+        return frozenset()
+    if choice == "english":
+        return stop_words.of_language(choice, version)
+    language = stop_words.languages().get(choice.lower())
+    if language and not Path(choice).is_file():
         return stop_words.of_language(language, version)
     try:
-        return stop_words.of_file(engine.read_text(choice, "--stop-words"), version)
+        return stop_words.of_file(engine.read_text(choice, option_name("stop_words")), version)
     except InputError as error:
         if not choice.isalpha() or Path(choice).is_file():
             raise
@@ -57,19 +61,20 @@ def stop_words_of(engine: Engine, choice: str | Iterable[str], version: int) -> 
 
 def rules_of(engine: Engine, settings: WordSettings, dropped: str | Iterable[str], max_words: int) -> TextRules:
     """Return the rules for new work."""
-    version = settings.text_rules or TEXT_RULES
-    return TextRules(stop_words_of(engine, dropped, version), max_words, version=version, keep_case=settings.keep_case)
+    return TextRules(stop_words_of(engine, dropped, TEXT_RULES), max_words, keep_case=settings.keep_case)
 
 
 def bags_of(batch: Batch, rules: TextRules, *, cap: bool) -> dict[str, Any]:
     """Return lists of each row's `words`, `counts`, `reason` and `detail`, and whether it is `truncated`."""
-    contents, reasons, details = contents_of(batch["content"]), batch["reason"].to_pylist(), batch["detail"].to_pylist()
+    contents = contents_of(batch["content"])
+    reasons = batch["reason"].to_pylist()
+    details = batch["detail"].to_pylist()
     whole = [rules.bag(None if reason else content) for content, reason in zip(contents, reasons, strict=True)]
     bags = [rules.cap(*bag) for bag in whole] if cap else whole
     for at, (words, _) in enumerate(bags):
         if not words and not reasons[at]:
             reasons[at] = "empty"
-            details[at] = "only stop words or punctuation" if str(contents[at] or "").strip() else "no text"
+            details[at] = "only punctuation or symbols" if as_text(contents[at]).strip() else "no text"
     cut = np.array([len(bag[0]) < len(uncut[0]) for bag, uncut in zip(bags, whole, strict=True)], np.int32)
     return {
         "words": [words for words, _ in bags],
@@ -84,7 +89,8 @@ def reject_unknown(bags: dict[str, Any], rows: np.ndarray, lack: str, words_of: 
     """Give a reason to the rows that have words, and none that is known."""
     for row in rows.tolist():
         if not bags["reason"][row]:
-            bags["reason"][row], bags["detail"][row] = "no_known_words", f"{lack}: {' '.join(words_of(row)[:20])}"[:200]
+            bags["reason"][row] = "no_known_words"
+            bags["detail"][row] = f"{lack}: {' '.join(words_of(row)[:20])}"[:200]
 
 
 def count_words(rows: Rows, rules: TextRules, *, cap: bool) -> Rows:
@@ -121,21 +127,22 @@ def sample_openings(rows: Rows) -> list[str]:
 def read_bags(engine: Engine, source: Input, rules: TextRules, stage: str = "Reading documents") -> Counted:
     """Count the words of an input, and keep all its columns."""
     with engine.stage(stage):
-        rows = with_unique_ids(source, count_words(source.rows, rules, cap=True).keep()).rows
+        rows = count_words(source.rows, rules, cap=True).keep()
         row_counts, sums = count_rows(source.name, rows, "truncated", "length")
+        check_rejected([row_counts], source.max_rejected)
+        with_unique_ids(source, rows)
     return Counted(rows, row_counts, sums["truncated"], sums["length"])
 
 
 def report_truncated(progress: Progress, truncated: int, rules: TextRules) -> None:
     progress.facts["truncated_documents"] = truncated
     if truncated:
-        progress.warn(
-            f"{truncated:,} documents were cut to their {rules.max_words:,} most frequent words (--max-words)."
-        )
+        limit = option_name("max_words")
+        progress.warn(f"{truncated:,} documents were cut to their {rules.max_words:,} most frequent words ({limit}).")
 
 
 def count_classes(documents: Rows, progress: Progress | None = None) -> tuple[pa.Array, np.ndarray]:
     """Return the distinct labels in order and their shares, having checked that a classifier can learn from them."""
     classes, sizes, rows = class_sizes(documents)
-    check_classes(dict(zip(classes.to_pylist(), sizes.tolist(), strict=True)), progress or Progress())
+    check_classes(dict(zip(classes.to_pylist(), sizes.tolist(), strict=True)), progress or Progress(), total=rows)
     return classes, sizes / rows

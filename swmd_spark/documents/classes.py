@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.progress import Progress
 from swmd_spark.settings.limits import MOST_CLASSES
 
@@ -28,19 +29,27 @@ def as_class(label: Any, classes: Sequence[Any]) -> Any:
         return label
     wanted = meaning(label)
     alike = [known for known in classes if meaning(known) == wanted]
-    return alike[0] if len(alike) == 1 else next((known for known in alike if str(known) == str(label)), label)
+    if len(alike) == 1:
+        return alike[0]
+    return next((known for known in alike if str(known) == str(label)), label)
 
 
-def check_classes(rows: Mapping[Any, int], progress: Progress, flag: str = "--input") -> None:
-    """Refuse classes, given with their numbers of rows, that no classifier can learn from."""
-    if len(rows) < 2:
-        where = "--where" if flag == "--input" else f"{flag}-where"
+def check_classes(rows: Mapping[Any, int], progress: Progress, input_name: str = "input", total: int = 0) -> None:
+    """Refuse classes, given with their numbers of rows, that no classifier can learn from.
+
+    One class is enough if some of the `total` rows lack it, as multilabel rows may.
+    """
+    source = option_name(input_name)
+    label_column = option_name("label_column")
+    is_one_tag = len(rows) == 1 and sum(rows.values()) < total
+    if len(rows) < 2 and not is_one_tag:
+        where = option_name("where" if input_name == "input" else f"{input_name}_where")
         found = f"only the class {next(iter(rows))!r}" if rows else "no usable row with a label"
         raise InputError(
-            f"Training needs at least two classes, and {flag} has {found}. Check --label-column and {where}."
+            f"Training needs at least two classes, and {source} has {found}. Check {label_column} and {where}."
         )
     if len(rows) > MOST_CLASSES:
-        raise InputError(f"{flag} has more than {MOST_CLASSES} classes. Check that --label-column names the labels.")
+        raise InputError(f"{source} has more than {MOST_CLASSES} classes. Check that {label_column} names the labels.")
     if all(map(_is_number, rows)) and (fractions := [label for label in rows if float(label) % 1 > 0]):
         progress.warn(
             f"The labels look like measurements, such as {fractions[0]!r}, and each of the {len(rows):,} values is "
@@ -57,12 +66,23 @@ def check_classes(rows: Mapping[Any, int], progress: Progress, flag: str = "--in
         )
 
 
+def refuse_continuous(labels: Iterable[Any]) -> None:
+    """Refuse the target of a regression, as the classifiers of scikit-learn and Spark ML do."""
+    for label in labels:
+        if isinstance(label, float) and not label.is_integer():
+            raise InputError(
+                f"Unknown label type: continuous. A classifier needs classes, and {label!r} is a measurement. Put the "
+                "values into a few bands, or convert them to text if each is a class."
+            )
+
+
 def _spelt_twice(labels: Iterable[Any]) -> tuple[Any, Any] | None:
     """Return two labels that differ only as `1` and `1.0` do, or in letter case, spaces or a full stop."""
     seen: dict[Any, Any] = {}
     for label in labels:
         key = meaning(label)
-        key = unicodedata.normalize("NFKC", key).casefold().removesuffix(".") if isinstance(key, str) else key
+        if isinstance(key, str):
+            key = unicodedata.normalize("NFKC", key).casefold().removesuffix(".")
         if seen.setdefault(key, label) is not label:
             return seen[key], label
     return None

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.columns import LONG, Batch, Columns, as_array, as_lists, as_mask, lengths_of
-from swmd_spark.documents.targets import Targets, class_type, exploded, targets_of
+from swmd_spark.documents.targets import LabelForm, Targets, class_type, exploded
 from swmd_spark.engine.rows import Rows
 from swmd_spark.settings.limits import MOST_CLASSES
 
@@ -17,7 +17,8 @@ def as_sets(lists: pa.Array, values: pa.Array) -> pa.Array:
     """Put other values in place of those of some lists, in order and without NULL or repeats."""
     entries = pa.table({"row": np.repeat(np.arange(len(lists)), lengths_of(lists)), "label": values}).drop_null()
     entries = entries.sort_by([("row", "ascending"), ("label", "ascending")])
-    rows, labels = np.asarray(entries["row"]), as_array(entries["label"], values.type)
+    rows = np.asarray(entries["row"])
+    labels = as_array(entries["label"], values.type)
     new = np.diff(rows, prepend=-1) > 0
     new[1:] |= as_mask(pc.not_equal(labels[1:], labels[: max(0, len(labels) - 1)]))
     sets = as_lists(labels.filter(new), np.bincount(rows[new], minlength=len(lists)))
@@ -40,11 +41,13 @@ def class_sizes(documents: Rows) -> tuple[pa.Array, I64, int]:
 
 def voters(neighbors: pa.Array | pa.ChunkedArray, classes: pa.Array) -> tuple[F64, Targets]:
     """Return lists of neighbours as a matrix of distances, padded with infinity, and the targets of each."""
-    lengths, entries = lengths_of(neighbors), as_array(neighbors, neighbors.type).flatten()
-    filled, own = (
-        np.arange(lengths.max(initial=1)) < lengths[:, None],
-        targets_of(entries.field("neighbor_label"), classes),
-    )
-    distances, labels = np.full(filled.shape, np.inf), np.zeros(filled.shape + own.shape[1:], own.dtype)
-    distances[filled], labels[filled] = entries.field("distance"), own
-    return distances, labels
+    lengths = lengths_of(neighbors)
+    entries = as_array(neighbors, neighbors.type).flatten()
+    labels = entries.field("neighbor_label")
+    flat_targets = LabelForm.of_column(labels.type).encode(labels, classes)
+    filled = np.arange(lengths.max(initial=1)) < lengths[:, None]
+    distances = np.full(filled.shape, np.inf)
+    distances[filled] = entries.field("distance")
+    targets = np.zeros(filled.shape + flat_targets.shape[1:], flat_targets.dtype)
+    targets[filled] = flat_targets
+    return distances, targets

@@ -1,4 +1,7 @@
-"""The user's own columns. They travel as the fields of one column, so that any name is safe beside the steps' own."""
+"""Metadata: the user's own columns, which a job carries along.
+
+They travel as the fields of one column, so that any name is safe beside the steps' own.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +12,7 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.io import headers
 
-KEPT = "kept"  # a table that keeps nothing has no such column
+KEPT = "kept"  # the column's name, in saved indexes too; a table without metadata lacks it
 RENAMED = "input_"  # before a name that is taken
 STANDARD = ("id", "label")  # a field with such a name is a copy of that column
 _OWN = "_swmd_"
@@ -17,7 +20,7 @@ _OWN = "_swmd_"
 
 def kept_column(types: Types) -> tuple[str, ...]:
     """Return the column's name, to select it, if the table has it."""
-    return (KEPT,) * (KEPT in types)
+    return (KEPT,) if KEPT in types else ()
 
 
 def kept_types(types: Types, column: str = KEPT) -> Types:
@@ -27,7 +30,8 @@ def kept_types(types: Types, column: str = KEPT) -> Types:
 def field_for(name: str, fields: Iterable[str]) -> str | None:
     """Return the field that has a column which the user names."""
     fields = list(fields)
-    return (name.lower() in STANDARD and headers.match(RENAMED + name, fields)) or headers.match(name, fields)
+    renamed = headers.match(RENAMED + name, fields) if name.lower() in STANDARD else None
+    return renamed or headers.match(name, fields)
 
 
 def fields_of(kept: pa.Array | pa.ChunkedArray) -> dict[str, pa.Array]:
@@ -39,8 +43,9 @@ def as_kept(fields: Columns) -> pa.Array:
 
 
 def stacked(tables: Sequence[pa.Table]) -> dict[str, pa.Array]:
-    """Return the kept columns of some tables, end to end. One whose types differ becomes text."""
-    sides, columns = [fields_of(table[KEPT]) for table in tables if KEPT in table.schema.names], {}
+    """Return the metadata of some tables, end to end. A column whose types differ becomes text."""
+    sides = [fields_of(table[KEPT]) for table in tables if KEPT in table.schema.names]
+    columns = {}
     for name in sides[0] if sides else ():
         parts = [side[name] for side in sides]
         if len({part.type for part in parts}) > 1:
@@ -51,7 +56,8 @@ def stacked(tables: Sequence[pa.Table]) -> dict[str, pa.Array]:
 
 def output_names(fields: Iterable[str], taken: Iterable[str], prefix: str = "") -> dict[str, str]:
     """Return the field of each column that is to follow those `taken`. Spark tells no names apart by case."""
-    used, names = {name.lower() for name in taken}, {}
+    used = {name.lower() for name in taken}
+    names = {}
     for field in fields:
         if field.lower() in STANDARD and (prefix + field).lower() in used:
             continue
@@ -64,10 +70,11 @@ def output_names(fields: Iterable[str], taken: Iterable[str], prefix: str = "") 
 
 
 def spread_kept(rows: Rows, column: str = KEPT, prefix: str = "", only: Sequence[str] | None = None) -> Rows:
-    """Turn the kept columns, or `only` some, into columns of their own. This is the last step before writing."""
+    """Turn the metadata, or `only` some fields, into columns of their own. This is the last step before writing."""
     if column not in rows.types:
         return rows
-    kinds, types = kept_types(rows.types, column), {name: kind for name, kind in rows.types.items() if name != column}
+    kinds = kept_types(rows.types, column)
+    types = {name: kind for name, kind in rows.types.items() if name != column}
     fields = kinds if only is None else filter(None, (field_for(name, kinds) for name in only))
     names = output_names(fields, types, prefix)
 

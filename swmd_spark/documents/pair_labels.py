@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from swmd_spark.columns import DOUBLE, TEXT, Batch, Columns, spelled
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 
 _SAME = re.compile(
     r"y(es)?|t(rue)?|same|similar|match(es|ed|ing)?|dupe?|duplicated?s?|pos(itive)?|paraphrase|equal|equivalent"
@@ -34,7 +35,9 @@ def as_label(text: str) -> float | None:
     if (number := as_score(text)) is not None:
         return {1: 1.0, 0: 0.0, -1: 0.0}.get(number)  # type: ignore[call-overload]
     words = re.sub(r"[\s_-]+", " ", text).strip().lower().removeprefix("is ")
-    return 1.0 if _SAME.fullmatch(words) else 0.0 if _DIFFERENT.fullmatch(words) else None
+    if _SAME.fullmatch(words):
+        return 1.0
+    return 0.0 if _DIFFERENT.fullmatch(words) else None
 
 
 def with_targets(rows: Rows, *, scored: bool) -> Rows:
@@ -56,5 +59,6 @@ def with_targets(rows: Rows, *, scored: bool) -> Rows:
             if scored
             else "Write 1 and 0, yes and no, or same and different. For degrees of likeness, call the column score."
         )
-        raise InputError(f"--pairs has {'scores' if scored else 'labels'} such as {commonest}. {remedy}")
+        what = "scores" if scored else "labels"
+        raise InputError(f"{option_name('pairs')} has {what} such as {commonest}. {remedy}")
     return rows.drop("unread")

@@ -18,7 +18,10 @@ from swmd_spark.documents.inputs import Input
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.storage.output import Draft
+
+_OPTION_TO_CHECK = {"no_id": "id_column", "no_label": "label_column", "empty": "text_column"}  # by reason
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class RowCounts:
         return sum(self.reasons.values())
 
     @property
+    def read(self) -> int:
+        return self.used + self.rejected
+
+    @property
     def rejects(self) -> Rows:
         """This input's rows of `rejects/`."""
         source = self.source
@@ -49,11 +56,38 @@ class RowCounts:
 
 
 def count_rows(name: str, rows: Rows, *sums: str) -> tuple[RowCounts, dict[str, Any]]:
-    """Return the account of kept rows that have `id`, `reason` and `detail`, and the sums of some columns."""
+    """Return the account of cached rows that have `id`, `reason` and `detail`, and the sums of some columns."""
     groups = rows.totals(["reason"], sums).to_pylist()
     counts = {group["reason"]: group["rows"] for group in groups}
     rejected = rows.where("reason", None, equal=False).select("id", "reason", "detail")
-    return RowCounts(name, counts.pop(None, 0), counts, rejected), {each: sum(g[each] for g in groups) for each in sums}
+    used = counts.pop(None, 0)
+    totals = {column: sum(group[column] for group in groups) for column in sums}
+    return RowCounts(name, used, counts, rejected), totals
+
+
+def check_rejected(input_counts: Sequence[RowCounts], max_rejected: float) -> None:
+    """Refuse a job in which a larger share of any input's rows is rejected."""
+    for counts in input_counts:
+        if not counts.rejected or counts.rejected / counts.read <= max_rejected:
+            continue
+        reason = max(counts.reasons, key=counts.reasons.__getitem__)
+        (example,) = counts.rejected_rows.where("reason", reason).first(1, ["id", "detail"]).to_pylist()
+        row = "one row" if example["id"] is None else f"the id {str(example['id'])!r}"
+        detail = f" ({example['detail']})" if example["detail"] else ""
+        remedy = f"Check {option_name(_OPTION_TO_CHECK[reason])}" if reason in _OPTION_TO_CHECK else "Mend those rows"
+        raise InputError(
+            f"{counts.rejected:,} of the {counts.read:,} rows of {option_name(counts.source)} cannot be used "
+            f"({counts.by_reason()}), which is more than the share of {max_rejected:g} that is allowed. For example, "
+            f"{row} is rejected as {reason}{detail}. {remedy}, or raise {option_name('max_rejected')} to go on "
+            "without them."
+        )
+
+
+def check_input(source: Input, rows: Rows) -> Input:
+    """Return an input with these cached rows of it. If it is sure to be refused, do so before any long work."""
+    if source.max_rejected < 1:
+        check_rejected([count_rows(source.name, rows)[0]], source.max_rejected)
+    return with_unique_ids(source, rows)
 
 
 def with_ids(rows: Rows) -> Rows:
@@ -62,12 +96,14 @@ def with_ids(rows: Rows) -> Rows:
 
 
 def with_unique_ids(source: Input, rows: Rows) -> Input:
-    """Return an input with these kept rows of it, having checked that no id repeats."""
-    if not source.unique and (ids := spelled(with_ids(rows).totals(["id"], least=2, most=3)["id"]).to_pylist()):
-        raise InputError(
-            f"--{source.name} has more than one row with the id {', '.join(map(repr, ids))}. Make the ids unique, or "
-            "name another column with --id-column."
-        )
+    """Return an input with these cached rows of it, having checked that no id repeats."""
+    if not source.unique:
+        repeated = spelled(with_ids(rows).totals(["id"], least=2, most=3)["id"]).to_pylist()
+        if repeated:
+            raise InputError(
+                f"{option_name(source.name)} has more than one row with the id {', '.join(map(repr, repeated))}. "
+                f"Make the ids unique, or name another column with {option_name('id_column')}."
+            )
     return replace(source, rows=rows, unique=True)
 
 
@@ -90,7 +126,7 @@ def account(input_counts: Sequence[RowCounts]) -> str:
     lines = []
     for each in input_counts:
         rejected = f", {each.rejected:,} in rejects/ ({each.by_reason()})" if each.rejected else ""
-        lines.append(f"--{each.source}: {each.used + each.rejected:,} rows read, {each.used:,} used{rejected}.")
+        lines.append(f"{option_name(each.source)}: {each.read:,} rows read, {each.used:,} used{rejected}.")
     return "\n".join(lines)
 
 
@@ -100,10 +136,12 @@ def summary_of(
     """Return the content of summary.json."""
 
     def totals(some: Sequence[RowCounts]) -> dict[str, Any]:
-        used, rejected = sum(row_counts.used for row_counts in some), sum(row_counts.rejected for row_counts in some)
+        used = sum(row_counts.used for row_counts in some)
+        rejected = sum(row_counts.rejected for row_counts in some)
         return {"read": used + rejected, "used": used, "rejected": rejected}
 
-    progress, (spark, master) = engine.progress, engine.about()
+    progress = engine.progress
+    spark, master = engine.about()
     inputs = {row_counts.source: totals([row_counts]) | {"reasons": row_counts.reasons} for row_counts in input_counts}
     versions = {"swmd_spark": __version__, "python": platform.python_version(), "spark": spark}
     return {

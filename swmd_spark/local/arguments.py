@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from swmd_spark.columns import TEXT, as_array, as_lists
-from swmd_spark.documents.labels import as_sets
+from swmd_spark.documents.classes import refuse_continuous
+from swmd_spark.documents.label_layout import LabelLayout, LabelSurvey
 from swmd_spark.documents.metadata import KEPT, RENAMED, STANDARD, as_kept
 from swmd_spark.errors import InputError, suggest
 from swmd_spark.io.parquet import spark_type
@@ -45,9 +46,9 @@ def as_contents(texts: Texts, name: str = "X") -> list[Content]:
     for row, text in enumerate(texts):
         if isinstance(text, list | tuple | np.ndarray) and all(isinstance(token, str) for token in text):
             text = list(text)
-        elif isinstance(text, str) or pd.isna(text) is True:
-            text = text if isinstance(text, str) else ""
-        else:
+        elif not isinstance(text, str) and pd.isna(text) is True:
+            text = ""
+        elif not isinstance(text, str):
             raise InputError(f"{name}[{row}] must be a text or a list of tokens, not {text!r:.60}.")
         if too_long := excess(text):
             raise InputError(f"{name}[{row}] has {too_long}. Split it.")
@@ -57,33 +58,50 @@ def as_contents(texts: Texts, name: str = "X") -> list[Content]:
 
 def as_labels(labels: Any, rows: int) -> tuple[np.dtype, pa.Array]:
     """Return NumPy's type for the classes, and a label or a list of labels for each text."""
-    labels = _one_column(labels)
+    labels = _one_column(labels.toarray() if hasattr(labels, "toarray") else labels)
     if getattr(labels, "ndim", 1) > 1:
-        raise InputError(
-            f"y must have one label, or one list of labels, for each text, but its shape is {labels.shape}. "
-            "MultiLabelBinarizer.inverse_transform makes lists from columns of flags."
-        )
+        labels = _indicator_rows(np.asarray(labels))
     objects = list(labels) if pd.api.types.is_list_like(labels) and np.ndim(np.asarray(labels, object)) else []
     if len(objects) != rows:
         raise InputError(f"y must have one label for each of the {rows:,} texts, but it has {len(objects):,}.")
     if missing := [row for row, label in enumerate(objects) if pd.api.types.is_scalar(label) and pd.isna(label)]:
         raise InputError(f"y[{missing[0]}] is missing. Leave out the rows that have no label.")
-    if not any(are_lists := list(map(pd.api.types.is_list_like, objects))):
-        return _in_one_type(labels)
+    has_lists = any(map(pd.api.types.is_list_like, objects))
+    kind, column = _as_label_lists(objects) if has_lists else _in_one_type(labels)
+    refuse_continuous((column.flatten() if has_lists else column).unique().to_pylist())
+    if not has_lists and column.type != TEXT:
+        return kind, column
+    layout = LabelLayout.detect([LabelSurvey.of(column, None)], column.type, None, refuse_as="y")
+    return np.dtype(np.int64) if layout.flags else kind, layout.convert(column)
+
+
+def _indicator_rows(matrix: np.ndarray) -> list[list[int]]:
+    """Return the rows of an indicator matrix as lists of flags."""
+    if matrix.ndim > 2 or not np.isin(matrix, (0, 1)).all():
+        raise InputError(
+            f"y must have one label, one list of labels, or a 0 or 1 for every class, but its shape is {matrix.shape} "
+            "and it has other values. Pick the labels' column."
+        )
+    return matrix.astype(np.int64).tolist()
+
+
+def _as_label_lists(rows: list[Any]) -> tuple[np.dtype, pa.Array]:
+    are_lists = list(map(pd.api.types.is_list_like, rows))
     if not all(are_lists):
         raise InputError(
             f"y[{are_lists.index(True)}] is a list, and y[{are_lists.index(False)}] is not. Give a list for each."
         )
-    entries = [label for own in objects for label in own]
+    entries = [label for row in rows for label in row]
     if any(not pd.api.types.is_scalar(label) or pd.isna(label) for label in entries):
         raise InputError("A list in y has a missing value or another list in it. Give only labels.")
     kind, values = _in_one_type(entries)
-    return kind, as_sets(as_lists(values, np.array(list(map(len, objects)))), values)
+    return kind, as_lists(values, np.array(list(map(len, rows))))
 
 
 def _in_one_type(labels: Any) -> tuple[np.dtype, pa.Array]:
     try:
-        return (values := np.asarray(labels)).dtype, pa.array(values.tolist(), None if len(values) else pa.string())
+        values = np.asarray(labels)
+        return values.dtype, pa.array(values.tolist(), None if len(values) else TEXT)
     except (pa.ArrowException, OverflowError):
         kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
         raise InputError(f"y must be all texts, all numbers or all booleans, not {kinds}. Convert it.") from None
@@ -118,13 +136,14 @@ def as_column(values: Any, rows: int | None, name: str) -> pa.Array:
 
 
 def kept_columns(columns: Table | None, rows: int, what: str) -> dict[str, pa.Array]:
-    names = [] if columns is None else list(columns)
-    if len({str(name).lower() for name in names}) < len(names):
-        raise InputError(f"Two names of {what} differ only in letter case. Rename one.")
-    if columns is None or not names:
+    """Return a caller's columns as the one column of metadata, if there are any. `what` is the argument's name."""
+    if columns is None or not list(columns):
         return {}
-    taken = STANDARD if what == "columns" else ()
-    fields = (RENAMED * (str(name).lower() in taken) + str(name) for name in names)
-    return {
-        KEPT: as_kept({f: as_column(columns[n], rows, f"{what}[{n!r}]") for f, n in zip(fields, names, strict=True)})
-    }
+    if len({str(name).lower() for name in columns}) < len(list(columns)):
+        raise InputError(f"Two names of {what} differ only in letter case. Rename one.")
+    fields = {}
+    for name in columns:
+        is_taken = what == "columns" and str(name).lower() in STANDARD
+        field = f"{RENAMED}{name}" if is_taken else str(name)
+        fields[field] = as_column(columns[name], rows, f"{what}[{name!r}]")
+    return {KEPT: as_kept(fields)}

@@ -31,7 +31,7 @@ class GroupLassoClassifier(_Params, Estimator["GroupLassoModel"], DefaultParamsW
     def _fit(self, dataset: DataFrame) -> "GroupLassoModel":
         with self._engine(dataset) as engine:
             options = self._settings(SparseTraining)
-            source = self._documents(engine, "input", dataset, needs_labels=True, tree_column=options.trees)
+            source = self._training_documents(engine, dataset, options.trees)
             recipe = LinearTrainer.of(engine, options, self.getOrDefault("seed"))
             return GroupLassoModel._fitted_by(self, Recorded.fit(engine, source, recipe, self._values()))
 

@@ -3,18 +3,23 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
 
+import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.sql import DataFrame, SparkSession
 
+from swmd_spark.documents.classes import refuse_continuous
 from swmd_spark.documents.inputs import Input, as_documents
+from swmd_spark.documents.labels import class_sizes
+from swmd_spark.documents.targets import class_type
 from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.errors import InputError, suggest
 from swmd_spark.failures import explain_failure
 from swmd_spark.options import Option, Settings, options_of
-from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns
+from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns, RejectsOption
 from swmd_spark.settings.training import AcceptingOption
 from swmd_spark.wording import in_callers_terms
 
@@ -68,7 +73,7 @@ def with_params(declared: Iterable[Option]) -> Callable[[C], C]:
     """Give a class a Param, a getter and a setter for each option, and for those that all stages have."""
 
     def decorate(cls: C) -> C:
-        common = (ColumnSettings, PredictionColumns, AcceptingOption)
+        common = (ColumnSettings, RejectsOption, PredictionColumns, AcceptingOption)
         cls._options = (*(each for group in common for each in options_of(group)), *declared)
         for each in cls._options:
             _add_param(cls, each)
@@ -132,3 +137,9 @@ class Stage(Params):
 
     def _documents(self, engine: SparkEngine, name: str, frame: DataFrame, **how: Any) -> Input:
         return as_documents(engine, engine.source(frame), name, self._settings(ColumnSettings), **how)
+
+    def _training_documents(self, engine: SparkEngine, frame: DataFrame, tree_column: str | None = None) -> Input:
+        source = self._documents(engine, "input", frame, needs_labels=True, tree_column=tree_column)
+        if pa.types.is_floating(class_type(source.rows.types["label"])):
+            refuse_continuous(class_sizes(source.rows)[0].to_pylist())
+        return replace(source, max_rejected=self._settings(RejectsOption).max_rejected)

@@ -40,7 +40,7 @@ class SupervisedWMD(_Params, Estimator["SupervisedWMDModel"], DefaultParamsWrita
 
     def _fit(self, dataset: DataFrame) -> "SupervisedWMDModel":
         with self._engine(dataset) as engine:
-            source = self._documents(engine, "input", dataset, needs_labels=True)
+            source = self._training_documents(engine, dataset)
             recipe = KNNTrainer.of(engine, self._settings(DistanceTraining))
             return SupervisedWMDModel._fitted_by(self, Recorded.fit(engine, source, recipe, self._values()))
 

@@ -2,6 +2,7 @@
 
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.search import matching
 from swmd_spark.search.distance import Distance
 from swmd_spark.settings.commands import DistanceOptions
@@ -16,7 +17,8 @@ def open_distance_model(engine: Engine, location: str) -> SavedFolder:
     saved = SavedFolder(engine.locate(location), "model")
     if not has_distance(saved):
         raise InputError(
-            f"{saved.place} holds no distance model; its kind is {saved.kind}. Give --model the output of `swmd train`."
+            f"{saved.place} holds no distance model; its kind is {saved.kind}. "
+            f"Give {option_name('model')} the output of `swmd train`."
         )
     return saved
 
@@ -31,7 +33,7 @@ def threshold_of_model(engine: Engine, location: str) -> float | None:
 
 
 def chosen_distance(engine: Engine, options: DistanceOptions) -> Distance:
-    """Return the distance of --model, or else plain WMD."""
+    """Return the model's distance, or else plain WMD."""
     if options.model is None:
         return Distance.plain(engine, options)
     distance = distance_of_model(engine, options.model)

@@ -6,39 +6,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from swmd_spark.columns import (
-    BYTES,
-    DOUBLE,
-    INT,
-    INTS,
-    Batch,
-    Columns,
-    Types,
-    as_batch,
-    as_mask,
-    in_order,
-    lengths_of,
-    types_of,
-)
-from swmd_spark.documents.bags import reject_unknown
+from swmd_spark.columns import BYTES, Batch, Columns, Types, as_batch, in_order, lengths_of, types_of
+from swmd_spark.documents.findings import Findings
 from swmd_spark.documents.inputs import Input
-from swmd_spark.documents.metadata import kept_column
-from swmd_spark.documents.row_counts import RowCounts, count_rows
-from swmd_spark.engine.base import Engine, Shared
+from swmd_spark.documents.row_counts import RowCounts
+from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.io.parquet import read_table
 from swmd_spark.io.places import Place
 from swmd_spark.search.blocks import BAG_COLUMNS, HeldBlocks
 from swmd_spark.search.stored import Stored
 from swmd_spark.storage.output import Draft
-from swmd_spark.text.lexicon import Numbering
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.lists import FEWEST_DOCUMENTS, LONGEST_MEAN
 
-__all__ = ["BAG_COLUMNS", "DOCUMENT_COLUMNS", "Block", "Corpus", "Prepared", "number_words"]
+__all__ = ["BAG_COLUMNS", "DOCUMENT_COLUMNS", "Block", "Corpus", "Prepared"]
 
 DOCUMENT_COLUMNS = ("id", "label", "word_ids", "counts", "key", "text_hash", "context")
 DOCUMENT_OVERHEAD = 8  # what a document costs beyond its words, in words
@@ -64,14 +48,14 @@ class Block(NamedTuple):
 class Corpus:
     """Documents with DOCUMENT_COLUMNS. `key` is equal for equal bags of words, and `text_hash` for equal texts.
 
-    They may also have `kept`.
+    They may also have metadata.
     """
 
     documents: Rows | pa.Table | Stored  # a table belongs to no engine, and is in the order of the ids
     count: int
     words: int  # the sum of the documents' distinct words
     labelled: bool
-    groups: tuple[str, ...] = ()  # kept columns, in which a neighbour must be equal to its query
+    groups: tuple[str, ...] = ()  # fields of the metadata, in which a neighbour must be equal to its query
 
     @classmethod
     def of(cls, table: pa.Table, labelled: bool) -> "Corpus":
@@ -92,7 +76,7 @@ class Corpus:
         if sum(entry.size for part in parts if (entry := part.entry())) <= _BYTES_A_WORD * PORTABLE_WORDS:
             table = read_table(parts)
             return cls.of(pa.table(as_batch(table, types_of(table) | {"context": BYTES})), labelled)
-        return cls.measure(_with_context(engine.read_saved(parts)), labelled)
+        return cls.measure(with_context_column(engine.read_saved(parts)), labelled)
 
     @property
     def weight(self) -> int:
@@ -119,7 +103,7 @@ class Corpus:
         return types_of(self.documents) if isinstance(self.documents, pa.Table) else self.documents.types
 
     def within(self, columns: Sequence[str]) -> "Corpus":
-        """Return the same documents, of which a query meets only those that have its values in some kept columns."""
+        """Return the same documents, of which a query meets only those that have its values in some metadata."""
         return replace(self, groups=tuple(columns))
 
     def rows(self, engine: Engine) -> Rows:
@@ -140,8 +124,8 @@ class Corpus:
             return self
         if self.portable:
             return self.gathered()
-        kept = self.documents.outlasting()
-        return replace(self, documents=kept if isinstance(kept, Rows) else in_order(kept, ["id"]))
+        lasting = self.documents.outlasting()
+        return replace(self, documents=lasting if isinstance(lasting, Rows) else in_order(lasting, ["id"]))
 
     @property
     def table(self) -> pa.Table:
@@ -162,8 +146,8 @@ class Corpus:
             draft.write_table("documents", self.table)
 
 
-def _with_context(rows: Rows) -> Rows:
-    """Give the column to documents that have no context, such as those of format 1."""
+def with_context_column(rows: Rows) -> Rows:
+    """Give the column to documents that have no context."""
     return rows if "context" in rows.types else rows.add(lambda _: {}, context=BYTES)
 
 
@@ -173,30 +157,4 @@ class Prepared(NamedTuple):
     source: Input  # its rows also have DOCUMENT_COLUMNS
     corpus: Corpus
     row_counts: RowCounts
-    sums: dict[str, Any]  # of `truncated`, `coverage`, and the rows that `have_words`
-
-
-def number_words(source: Input, numbering: Shared[Numbering], most: int) -> Prepared:
-    """Number the words of an input that has been through `count_words` and `note_contents`. Rows keep the `most`."""
-
-    def work(batch: Batch) -> Columns:
-        words = batch["words"]
-        done = numbering.get().of(words, batch["counts"], as_mask(batch["is_text"]), most)
-        lengths, columns = lengths_of(done.words), {name: batch[name].to_pylist() for name in ("reason", "detail")}
-        reject_unknown(columns, np.flatnonzero(lengths == 0), "no vector for", lambda row: words[row].as_py())
-        return columns | {
-            "word_ids": done.words,
-            "counts": done.counts,
-            "length": lengths,
-            "coverage": done.coverage,
-            "have_words": np.asarray(batch["length"]).clip(max=1),
-            "truncated": np.asarray(batch["truncated"]) | done.truncated,
-        }
-
-    rows = _with_context(source.rows).add(work, word_ids=INTS, coverage=DOUBLE, have_words=INT)
-    rows = rows.drop("words", "is_text", "opening").keep()
-    row_counts, sums = count_rows(source.name, rows, "length", "truncated", "coverage", "have_words")
-    rows = rows.drop("length", "coverage", "have_words")
-    documents = rows.where("reason", None).select(*DOCUMENT_COLUMNS, *kept_column(rows.types))
-    corpus = Corpus(documents, row_counts.used, sums["length"], source.labelled)
-    return Prepared(replace(source, rows=rows), corpus, row_counts, sums)
+    findings: Findings  # of all the inputs that were prepared together

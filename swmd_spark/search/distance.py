@@ -1,37 +1,29 @@
-"""A distance between texts: where its words come from, how texts are prepared under it, and what it gives."""
+"""A distance between texts: what it is made of, how it is stored, and what it gives."""
 
 import functools
 import hashlib
-from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F32, F64
-from swmd_spark.columns import BYTES, TEXT, TEXTS, lists_to_matrix, matrix_to_lists
-from swmd_spark.documents.bags import (
-    count_words,
-    note_contents,
-    report_truncated,
-    rules_of,
-    sample_openings,
-    stop_words_of,
-)
+from swmd_spark.columns import BYTES, TEXT, lists_to_matrix, matrix_to_lists
+from swmd_spark.documents.bags import rules_of, stop_words_of
 from swmd_spark.documents.inputs import Input, of_contents
-from swmd_spark.documents.row_counts import with_unique_ids
-from swmd_spark.encoders.vectors import look_up_on, open_vectors, reopen_vectors
+from swmd_spark.encoders.vectors import open_vectors, reopen_vectors
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
 from swmd_spark.kernels import warming
-from swmd_spark.progress import Progress
+from swmd_spark.options import option_name
 from swmd_spark.search import neighbors as search
 from swmd_spark.search import pairs
 from swmd_spark.search.context import Context
-from swmd_spark.search.corpus import Corpus, Prepared, number_words
+from swmd_spark.search.corpus import Corpus, Prepared
+from swmd_spark.search.preparing import NO_WORDS, Preparer
 from swmd_spark.settings.distance import (
     DEFAULT_MAX_WORDS,
     DEFAULT_VECTORS,
@@ -41,10 +33,8 @@ from swmd_spark.settings.distance import (
 )
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft
-from swmd_spark.text.coverage import check_coverage, coverage_of
-from swmd_spark.text.language import check_language
 from swmd_spark.text.letters import letter_vectors
-from swmd_spark.text.lexicon import Lexicon, Numbering, TextRules
+from swmd_spark.text.lexicon import Lexicon, TextRules
 from swmd_spark.text.vector_source import Found, Placing, VectorSource
 from swmd_spark.transport import solving
 from swmd_spark.transport.documents import Documents
@@ -64,9 +54,10 @@ class Distance:
     lexicon: Lexicon
     parameters: Parameters | None = None  # if it was learned
     source: VectorSource | None = None  # of more words; a stored distance's may be gone
-    added: Found = field(default_factory=lambda: Found([], np.empty((0, 0), np.float32)))  # after the lexicon's
+    added: Found = NO_WORDS  # words that are numbered after the lexicon's
     origin: "Distance | None" = None  # without those
     context: Context | None = None
+    precomputed_metric: Metric | None = None  # of the lexicon's words, as an index stores it
 
     # Making and storing
 
@@ -78,16 +69,15 @@ class Distance:
 
         A distance that is the start of `learning` has context unless the settings say otherwise.
         """
-        rules, source = (
-            text_rules(engine, settings, stop_words),
-            open_vectors(engine, settings.vectors or DEFAULT_VECTORS),
-        )
-        if source.knows_every_word and rules.version > 1:
+        rules = text_rules(engine, settings, stop_words)
+        source = open_vectors(engine, settings.vectors or DEFAULT_VECTORS)
+        if source.knows_every_word:
             rules = replace(rules, joined="likely")
-        warming.prepare(*["encoder"] * source.knows_every_word)
+            warming.prepare("encoder")
         lexicon = Lexicon(rules, source.spec, source.fingerprint(), origin=source.origin)
         context = Context.chosen(settings, source, learning=learning)
-        warming.prepare(*["context"] * bool(context))
+        if context:
+            warming.prepare("context")
         return cls(lexicon, source=source, context=context)
 
     @classmethod
@@ -101,22 +91,25 @@ class Distance:
         lexicon = Lexicon(TextRules.read(details["text"]), **details["vectors"], words=words, vectors=vectors)
         if not details["learned"]:
             return cls(lexicon, context=Context.read(saved))
-        projection, weights = (
-            lists_to_matrix(saved.table("projection")["vector"]),
-            saved.table("word_weights")["weight"],
-        )
-        parameters = Parameters(projection, np.array(weights, np.float32), details.get("spelling", 0.0))
+        projection = lists_to_matrix(saved.table("projection")["vector"])
+        weights = np.array(saved.table("word_weights")["weight"], np.float32)
+        parameters = Parameters(projection, weights, details["spelling"])
         return cls(lexicon, parameters, context=Context.read(saved))
 
     def reopened(self, engine: Engine, owner: str, moved: str | None = None) -> "Distance":
         """Open the source again, at the place where it was last found or else where it has `moved` to."""
-        context, lexicon = self.context, self.lexicon
-        apart = context and context.embedder.provenance.fingerprint != lexicon.fingerprint
-        words_moved = None if apart and context and moved and context.embedder.is_at(moved) else moved
-        if (source := reopen_vectors(engine, lexicon, owner, words_moved)) and words_moved:
+        context = self.context
+        lexicon = self.lexicon
+        words_moved = moved
+        has_own_encoder = context and context.embedder.provenance.fingerprint != lexicon.fingerprint
+        if moved and context and has_own_encoder and context.embedder.is_at(moved):
+            words_moved = None  # it is the context's encoder that has moved
+        source = reopen_vectors(engine, lexicon, owner, words_moved)
+        if source and words_moved:
             lexicon = replace(lexicon, spec=source.spec, origin=source.origin)
-        context = context and replace(context, embedder=context.embedder.reopened(moved, source))
-        return Distance(lexicon, self.parameters, source, context=context)
+        if context:
+            context = replace(context, embedder=context.embedder.reopened(moved, source))
+        return Distance(lexicon, self.parameters, source, context=context, precomputed_metric=self.precomputed_metric)
 
     def placed(self, place: Placing) -> "Distance":
         """Replace each open source, as a task must whose files are copies."""
@@ -125,7 +118,8 @@ class Distance:
 
     def write(self, draft: Draft) -> dict[str, Any]:
         """Write the tables, and return the rest for the manifest."""
-        lexicon, parameters = self.whole().lexicon, self.parameters
+        lexicon = self.whole().lexicon
+        parameters = self.parameters
         _write_vectors(draft, Found(list(lexicon.words), lexicon.vectors), 0)
         weights = np.ones(len(lexicon.words), np.float32) if parameters is None else parameters.weights
         draft.write_table(
@@ -134,9 +128,13 @@ class Distance:
         if parameters is not None:
             rows = np.arange(len(parameters.projection), dtype=np.int32)
             draft.write_table("projection", pa.table({"row": rows, "vector": matrix_to_lists(parameters.projection)}))
-        details = {"learned": parameters is not None, "vectors": lexicon.provenance, "text": lexicon.rules.stored()}
-        details |= {"spelling": self.spelling} if self.spelling else {}
-        return details | ({"context": self.context.write(draft)} if self.context else {})
+        return {
+            "learned": parameters is not None,
+            "vectors": lexicon.provenance,
+            "text": lexicon.rules.stored(),
+            "spelling": self.spelling,
+            "context": self.context.write(draft) if self.context else None,
+        }
 
     def write_added(self, draft: Draft) -> None:
         _write_vectors(draft, self.added, len(self.lexicon.words))
@@ -159,20 +157,23 @@ class Distance:
         return digest.hexdigest()
 
     def refuse_other_rules(self, engine: Engine, settings: TextSettings, owner: str) -> None:
-        rules, dropped = self.lexicon.rules, settings.stop_words
+        """Refuse text settings that a stored distance would ignore."""
+        rules = self.lexicon.rules
+        dropped = settings.stop_words
         differences = {
-            "--text-rules": settings.text_rules and settings.text_rules != rules.version,
-            "--keep-case": settings.keep_case and not rules.keep_case,
-            "--stop-words": dropped and stop_words_of(engine, dropped, rules.version) != rules.stop_words,
-            "--max-words": settings.max_words and settings.max_words != rules.max_words,
-            "--no-normalize": settings.no_normalize and rules.normalize,
-            "--context": settings.context != "auto" and not _is_context(settings.context, self.context),
-            "--context-weight": settings.context_weight not in (None, self.context.weight if self.context else 0),
+            "keep_case": settings.keep_case and not rules.keep_case,
+            "stop_words": dropped and stop_words_of(engine, dropped, rules.version) != rules.stop_words,
+            "max_words": settings.max_words and settings.max_words != rules.max_words,
+            "no_normalize": settings.no_normalize and rules.normalize,
+            "context": settings.context != "auto" and not _is_context(settings.context, self.context),
+            "context_weight": settings.context_weight not in (None, self.context.weight if self.context else 0),
         }
-        if flags := [flag for flag, differs in differences.items() if differs]:
-            raise InputError(
-                f"{flags[0]} does not match the {owner}, which applies its own text settings. Leave it out."
-            )
+        for name, differs in differences.items():
+            if differs:
+                raise InputError(
+                    f"{option_name(name)} does not match the {owner}, which applies its own text settings. "
+                    "Leave it out."
+                )
 
     # Words
 
@@ -182,9 +183,11 @@ class Distance:
 
     @functools.cached_property
     def metric(self) -> Metric:
-        if self.origin is None:
-            return self._metric_of(self.lexicon.words, self.lexicon.vectors, 0)
-        return self.origin.metric.joined(self._metric_of(*self.added, len(self.lexicon.words)))
+        if self.origin is not None:
+            return self.origin.metric.joined(self._metric_of(*self.added, len(self.lexicon.words)))
+        if self.precomputed_metric is not None:
+            return self.precomputed_metric
+        return self._metric_of(self.lexicon.words, self.lexicon.vectors, 0)
 
     @property
     def spelling(self) -> float:
@@ -214,79 +217,20 @@ class Distance:
         *,
         check: Callable[[Rows], object] | None = None,
         keep: Collection[str] = (),
+        encode: bool = True,
     ) -> tuple["Distance", list[Prepared]]:
         """Turn inputs into numbered documents. Only their vocabulary comes to this process.
 
         `check` may refuse the first input's usable rows before any vector is looked up. The rows `keep` their
-        `content` or, if there is context, their `embedding` only on request.
-        """
-        rules, reported = self.lexicon.rules, not all(source.casual for source in sources)
-        encoder = self.source if self.source and self.source.knows_every_word else None
-        has_texts = any(source.rows.types["content"] != TEXTS for source in sources)
-        with engine.stage("Reading documents"):
-            bags = [count_words(source.rows, rules, cap=bool(encoder)) for source in sources]
-            bags = [note_contents(rows, sampled=bool(encoder) and reported) for rows in bags]
-            bags = [(rows if "content" in keep or self.context else rows.drop("content")).keep() for rows in bags]
-            sources = list(map(with_unique_ids, sources, bags))
-            if check:
-                check(bags[0].where("reason", None))
-            used = {word for rows in bags for word in rows.entries("words").to_pylist()}
-        distance, fall_backs = self._extended(engine, used, has_texts)
-        if context := self.context:
-            dropped = {"content", "embedding"}.difference(keep)
-            coded = (context.coded(engine, context.embedder.add_to(engine, source.rows)) for source in sources)
-            sources = [replace(one, rows=rows.drop(*dropped)) for one, rows in zip(sources, coded, strict=True)]
-        with engine.stage("Numbering words"):
-            used.update(*fall_backs.values())
-            numbering = Numbering.make(distance._numbers(used), fall_backs)
-            shared = engine.share(numbering)
-            prepared = [number_words(source, shared, rules.max_words) for source in sources]
-            if encoder and reported:
-                for texts in map(sample_openings, bags):
-                    check_language(texts, self.lexicon.spec, encoder.files, "--vectors", engine.progress)
-        if reported:
-            self._report(engine.progress, used.difference(fall_backs), numbering, prepared)
-        return distance, prepared
-
-    def _numbers(self, words: Iterable[str]) -> dict[str, int]:
-        stored, added = (
-            self.lexicon.numbers,
-            {word: at for at, word in enumerate(self.added.words, len(self.lexicon.words))},
-        )
-        return {word: number for word in words if (number := stored.get(word, added.get(word))) is not None}
-
-    def _extended(self, engine: Engine, words: set[str], has_texts: bool) -> tuple["Distance", dict[str, list[str]]]:
-        """Look up new words, and say what stands for each joined form that has no vector.
-
-        Parts are asked for together with their forms, since a look-up may be a pass over a large file.
+        `content` or, if there is context, their `embedding` only on request. Unless told to `encode` the texts, it
+        leaves their `context` NULL.
         """
         stored = self.whole()
-        rules, new = stored.lexicon.rules, words.difference(stored.lexicon.numbers)
-        may_lack = has_texts and not (self.source and self.source.knows_every_word)
-        cuts = rules.fall_backs(new if may_lack else (), stored.lexicon.numbers)
-        asked = new.union(cuts, *cuts.values()).difference(stored.lexicon.numbers)
-        if not (found := look_up_on(engine, stored.lexicon, self.source, sorted(asked))) or not found.words:
-            return stored, cuts
-        if cuts:
-            cuts = rules.fall_backs(new, ChainMap(dict.fromkeys(found.words, 0), stored.lexicon.numbers))
-            found = found.among(new.union(*cuts.values()))
-        return replace(stored, added=found, origin=stored), cuts
-
-    def _report(self, progress: Progress, used: set[str], numbering: Numbering, prepared: Sequence[Prepared]) -> None:
-        sums = {name: sum(each.sums[name] for each in prepared) for name in ("have_words", "coverage", "truncated")}
-        coverage = coverage_of(used, set(numbering.words.to_pylist()), sums["have_words"], sums["coverage"])
-        lexicon, rules = self.lexicon, self.lexicon.rules
-        check_coverage(coverage, lexicon.spec, progress, proven=bool(lexicon.words))
-        report_truncated(progress, sums["truncated"], rules)
-        progress.in_force |= rules.in_force() | {
-            "vectors": lexicon.spec,
-            "max_words": rules.max_words,
-            "no_normalize": not rules.normalize,
-            "context": self.context.embedder.provenance.spec if self.context else "none",
-        }
-        vectors = lexicon.provenance | {"available": self.source is not None}
-        weight = self.context.weight if self.context else 0.0
-        progress.facts |= {"vectors": vectors, "coverage": coverage, "context_weight": weight}
+        preparer = Preparer(engine, stored.lexicon, self.source, self.context, encode)
+        added, prepared = preparer.prepare(sources, check, keep)
+        if not added.words:
+            return stored, prepared
+        return replace(stored, added=added, origin=stored, precomputed_metric=None), prepared
 
     # For documents that this distance was prepared with
 
@@ -318,7 +262,8 @@ class Distance:
     def between(self, engine: Engine, left: pa.Array, right: pa.Array) -> F64:
         """Return the exact distance between the texts of each row, or NaN if either has no known word."""
         distance, sides = self.prepare(engine, [of_contents(engine, side) for side in (left, right)])
-        tables, result = [side.corpus.table for side in sides], np.full(len(left), np.nan)
+        tables = [side.corpus.table for side in sides]
+        result = np.full(len(left), np.nan)
         rows, *places = np.intersect1d(*(table["id"] for table in tables), return_indices=True)
         one, other = (Documents.from_table(table.take(own)) for table, own in zip(tables, places, strict=True))
         result[rows] = solving.listed_pairs(distance.metric, one, other, SolverSettings()).distance

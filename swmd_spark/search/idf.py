@@ -47,7 +47,8 @@ def _rarities(engine: Engine, corpora: tuple[Corpus, ...], words: int) -> F32:
         yield {"word": np.append(found, _ANY_WORD).astype(np.int32), "documents": np.append(documents, len(firsts))}
 
     bags = (corpus.rows(engine).select("key", "word_ids") for corpus in corpora)
-    rows, parts = functools.reduce(lambda one, other: one.union(other), bags), sum(c.block_count() for c in corpora)
+    rows = functools.reduce(lambda one, other: one.union(other), bags)
+    parts = sum(corpus.block_count() for corpus in corpora)
     table = rows.group("key", parts, count, {"word": INT, "documents": LONG}).totals(["word"], ["documents"])
     frequencies = np.zeros(words + 1)
     frequencies[np.asarray(table["word"])] = np.asarray(table["documents"])

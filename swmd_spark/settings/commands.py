@@ -6,7 +6,7 @@ from swmd_spark.errors import InputError
 from swmd_spark.options import Settings, option
 from swmd_spark.settings.budget import TuneOptions
 from swmd_spark.settings.distance import SearchSettings, SolverSettings, TextSettings
-from swmd_spark.settings.inputs import ReadSettings, WithinOption
+from swmd_spark.settings.inputs import ReadSettings, RejectsOption, WithinOption
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES, MOST_PAIRS
 from swmd_spark.settings.training import EXACT_HELP, METHODS, METHODS_HELP, AcceptingOption, TrainingSettings
 
@@ -15,7 +15,7 @@ _PAIRS = "A table of left_id and right_id, both in --input, or of left_text and 
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobOptions(Settings):
+class JobOptions(RejectsOption):
     """Every command that reads documents."""
 
     output: str = option("The folder to write.", metavar="DIR")
@@ -23,18 +23,19 @@ class JobOptions(Settings):
     seed: int = option("Seed of every random choice.", default=0, at_least=0, at_most=2**31 - 2)
     engine: str = option(
         "Where the job runs. auto is local, in this process and without Java, unless something needs Spark or the "
-        f"input files are over {MOST_LOCAL_BYTES >> 20} MiB.",
+        f"input files are over {MOST_LOCAL_BYTES >> 20} MiB, or twice that once decompressed.",
         default="auto",
         choices=("auto", "local", "spark"),
     )
     threads: int | None = option(
-        "The most threads of the local engine. Default: the processors that the process may use.",
+        "The most threads of the local engine, or of an embedded Spark. Default: the processors that the process may "
+        "use, container limits included.",
         default=None,
         at_least=1,
     )
     master: str | None = option(
         "Spark's master, or sc://HOST:PORT for Spark Connect. Default: what spark-submit or SPARK_REMOTE says, or else "
-        "local[*].",
+        "an embedded Spark.",
         default=None,
         metavar="URL",
     )

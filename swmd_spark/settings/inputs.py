@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from swmd_spark.options import Settings, option
 
+DEFAULT_MAX_REJECTED = 0.5
+
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnSettings(Settings):
@@ -25,6 +27,23 @@ class ColumnSettings(Settings):
         "An array of strings to use as it is, instead of the text.", default=None, metavar="NAME"
     )
 
+    @property
+    def content_names(self) -> tuple[str, ...]:
+        """The columns that a document's content is made from."""
+        return (self.tokens_column or self.text_column,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RejectsOption(Settings):
+    """Rows that cannot be used."""
+
+    max_rejected: float = option(
+        "Refuse the job, and write nothing, if a larger share of an input's rows is rejected.",
+        default=DEFAULT_MAX_REJECTED,
+        at_least=0,
+        at_most=1,
+    )
+
 
 def column_names(lists: Iterable[str]) -> tuple[str, ...]:
     """Split lists such as `a,b`, in which a name that has a comma is in double quotes."""
@@ -33,7 +52,7 @@ def column_names(lists: Iterable[str]) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadSettings(ColumnSettings):
+class ReadSettings(ColumnSettings, RejectsOption):
     """Columns that pass through a job."""
 
     keep_columns: tuple[str, ...] = option(

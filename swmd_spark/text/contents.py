@@ -17,10 +17,20 @@ def as_text(content: Content) -> str:
     return content if isinstance(content, str) else " ".join(filter(None, content or ()))
 
 
+def as_literal(content: Content) -> str:
+    """Return a text as it is, and tokens as Spark prints an array. Ids that are made from the content depend on it."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    return f"[{', '.join('null' if token is None else token for token in content)}]"
+
+
 def excess(content: Content) -> str | None:
     """Say how a document is past the limit on its length, if it is."""
-    limit, unit = (LONGEST_TEXT, "characters") if isinstance(content, str) else (MOST_TOKENS, "tokens")
-    return f"{len(content):,} {unit}, where the limit is {limit:,}" if content and len(content) > limit else None
+    limit = LONGEST_TEXT if isinstance(content, str) else MOST_TOKENS
+    if not content or len(content) <= limit:
+        return None
+    unit = "characters" if isinstance(content, str) else "tokens"
+    return f"{len(content):,} {unit}, where the limit is {limit:,}"
 
 
 def content_column(contents: Sequence[Content]) -> pa.Array:
@@ -48,5 +58,6 @@ def text_hash(content: Content) -> int:
     """Return what Spark's `xxhash64` gives. Saved indexes hold it, to tell whether a document has changed."""
     digest = _SPARK_SEED
     for part in [content] if isinstance(content, str) else content or ():
-        digest = digest if part is None else xxhash.xxh64_intdigest(part.encode(), digest)
-    return digest - (digest >> 63 << 64)
+        if part is not None:
+            digest = xxhash.xxh64_intdigest(part.encode(), digest)
+    return digest - (digest >> 63 << 64)  # as a signed number

@@ -11,7 +11,8 @@ from swmd_spark.text.stop_words import function_words, languages, library_words
 from swmd_spark.text.words import tokenize
 
 MULTILINGUAL_ENCODER = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-SAMPLE_TEXTS, SAMPLE_CHARACTERS = 200, 200
+SAMPLE_TEXTS = 200
+SAMPLE_CHARACTERS = 200
 _FOREIGN_TEXTS = 0.2  # the share that brings the warning
 _SCRIPTS = {"CJK": "Chinese characters", "HIRAGANA": "Japanese", "KATAKANA": "Japanese", "HANGUL": "Korean"}
 
@@ -27,14 +28,23 @@ def check_language(texts: Sequence[str], spec: str, files: Sequence[Path], flag:
         )
 
 
+def other_script(text: str) -> str | None:
+    """Name the script of a text whose letters are mostly not Latin."""
+    if text.isascii():
+        return None
+    letters = filter(str.isalpha, unicodedata.normalize("NFKC", text))
+    scripts = Counter(unicodedata.name(letter, "CJK").split()[0] for letter in letters)
+    latin = scripts.pop("LATIN", 0)
+    if latin >= scripts.total():
+        return None
+    script = scripts.most_common(1)[0][0]
+    return _SCRIPTS.get(script, script.title())
+
+
 def other_than_english(text: str) -> str | None:
     """Name a text's script if it is not Latin, or else the language whose stop words it has, unless that is English."""
-    if not text.isascii():
-        letters = filter(str.isalpha, unicodedata.normalize("NFKC", text))
-        scripts = Counter(unicodedata.name(letter, "CJK").split()[0] for letter in letters)
-        if scripts.pop("LATIN", 0) < scripts.total():
-            script = scripts.most_common(1)[0][0]
-            return _SCRIPTS.get(script, script.title())
+    if script := other_script(text):
+        return script
     words = {word for word in tokenize(text[:SAMPLE_CHARACTERS]) if len(word) > 1}
     english = len(words & function_words())
     if 4 * english > len(words):

@@ -6,21 +6,21 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import filterfalse, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F32, F64, I32, I64, Mask
-from swmd_spark.columns import TEXT, TEXTS, as_lists, lengths_of, positions
+from swmd_spark.arrays import F32
+from swmd_spark.columns import TEXT, positions
 from swmd_spark.errors import InputError
 from swmd_spark.progress import Progress
-from swmd_spark.settings.distance import TEXT_RULES
 from swmd_spark.settings.limits import MOST_DIMENSIONS, MOST_WORDS
 from swmd_spark.text import first_rules, spelling
 from swmd_spark.text.vector_source import Found, VectorSource
 from swmd_spark.text.words import Joined, count_words, most_frequent, tokenizer
 
+TEXT_RULES = 2  # the version for new work; a saved folder keeps its own
 _LARGEST_VALUE = 1e9  # in a raw vector; sums of squares must stay well inside float32
 _STOPS = re.compile(r"\n|(?<=[。！？])|(?<=[.!?])\s|(?<=[.!?][\"'”’)])\s")
 
@@ -37,15 +37,13 @@ class TextRules:
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> "TextRules":
-        """Rules that were saved without a version are the first."""
-        if stored.get("version", 1) > TEXT_RULES:
+        if stored["version"] > TEXT_RULES:
             raise InputError(f"The folder was saved with text rules {stored['version']}. Upgrade swmd-spark.")
-        return cls(**{"version": 1, **stored, "stop_words": frozenset(stored["stop_words"])})
+        return cls(**{**stored, "stop_words": frozenset(stored["stop_words"])})
 
     def stored(self) -> dict[str, Any]:
         """Return the rules in the types of a manifest."""
-        stored = self.__getstate__() | {"stop_words": sorted(self.stop_words)}
-        return {name: value for name, value in stored.items() if name != "pairs" or value}
+        return self.__getstate__() | {"stop_words": sorted(self.stop_words)}
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -55,7 +53,7 @@ class TextRules:
         return replace(EVERY_WORD, version=self.version, keep_case=self.keep_case)
 
     def in_force(self) -> dict[str, Any]:
-        """Return the options that give this spelling, for a summary."""
+        """Return the settings of this spelling, for a summary."""
         return {"text_rules": self.version, "keep_case": self.keep_case}
 
     @cached_property
@@ -69,16 +67,21 @@ class TextRules:
         return (spelling.fold(word) if self.keep_case else word) in self.stop_words
 
     def bag(self, content: str | Sequence[str | None] | None) -> tuple[list[str], list[int]]:
-        """Count the words of a text, or of tokens, which are used as they are."""
+        """Count the words of a text, or of tokens, which are used as they are.
+
+        A text that has only stop words, such as `do it`, keeps them.
+        """
         if not isinstance(content, str):
             return count_words(self._with_pairs(list(filter(None, content or ()))), frozenset())
         if self.pairs:  # none spans two sentences, so that a text's bag is the sum of its sentences'
             words = [word for part in _STOPS.split(content) for word in self._with_pairs(self.split(part))]
         else:
             words = self.split(content)
+        candidates = words
         if self.keep_case and self.stop_words:
-            words = [word for word in words if word.islower() or not self.is_stop_word(word)]
-        return count_words(words, self.stop_words)
+            candidates = [word for word in words if word.islower() or not self.is_stop_word(word)]
+        distinct, counts = count_words(candidates, self.stop_words)
+        return (distinct, counts) if distinct else count_words(words, frozenset())
 
     def _with_pairs(self, words: list[str]) -> list[str]:
         return [*words, *map(" ".join, pairwise(words))] if self.pairs else words
@@ -149,7 +152,8 @@ class Lexicon:
             lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)).astype(np.float32)
             if not lengths.all():
                 found = [word for word, length in zip(found, lengths, strict=True) if length]
-                vectors, lengths = vectors[lengths > 0], lengths[lengths > 0]
+                vectors = vectors[lengths > 0]
+                lengths = lengths[lengths > 0]
             vectors /= lengths[:, None]
         return Found(found, vectors)
 
@@ -159,7 +163,8 @@ class Lexicon:
             return source.lookup(words, progress)
         if not source.knows_every_word:
             return source.matching_by(spelling.entry_form).lookup(words, progress)
-        if (names := list(map(spelling.emoji_in_words, words))) == words:
+        names = list(map(spelling.emoji_in_words, words))
+        if names == words:
             return source.lookup(words, progress)
         found, vectors = source.lookup(list(dict.fromkeys(names)), progress)
         rows = positions(pa.array(names, TEXT), pa.array(found, TEXT))
@@ -168,58 +173,3 @@ class Lexicon:
     def extended(self, found: Found) -> "Lexicon":
         vectors = np.concatenate([self.vectors, found.vectors]) if len(self.words) else found.vectors
         return replace(self, words=[*self.words, *found.words], vectors=vectors)
-
-
-class Numbered(NamedTuple):
-    """Documents ready for the kernels. One with no words must be rejected."""
-
-    words: pa.ListArray
-    counts: pa.ListArray
-    coverage: F64  # the share of each one's word occurrences that have a vector
-    truncated: Mask
-
-
-class Numbering(NamedTuple):
-    """The words of some documents that have a vector, in alphabetical order, and their numbers."""
-
-    words: pa.Array
-    numbers: I32
-    lacking: pa.Array  # joined forms that have none
-    parts: pa.ListArray  # that stand for each of those
-
-    @classmethod
-    def make(cls, numbers: Mapping[str, int], fall_backs: Mapping[str, list[str]]) -> "Numbering":
-        words = sorted(numbers)
-        in_order = np.fromiter(map(numbers.__getitem__, words), np.int32, len(words))
-        return cls(pa.array(words, TEXT), in_order, pa.array(fall_backs, TEXT), pa.array(fall_backs.values(), TEXTS))
-
-    def of(self, words: pa.ListArray, counts: pa.ListArray, are_texts: Mask, most: int) -> Numbered:
-        """Drop the words of each bag that have no number, and keep the `most` frequent of the rest.
-
-        A joined form with no number gives way to its parts, except among tokens.
-        """
-        flat, uses, size = words.flatten(), np.asarray(counts.flatten()), len(words)
-        owners, found = np.repeat(np.arange(size), lengths_of(words)), positions(flat, self.words)
-        if len(self.lacking):
-            owners, found, uses = self._with_parts(flat, are_texts[owners], owners, found, uses)
-        kept = found >= 0
-        coverage = np.bincount(owners, uses * kept, size) / np.bincount(owners, uses, size).clip(1)
-        known = np.bincount(owners[kept], minlength=size)
-        for row in np.flatnonzero(known > most):
-            own = np.arange(*np.searchsorted(owners, [row, row + 1]))
-            own = own[kept[own]]
-            spelt = self.words.take(found[own]).to_pylist()
-            kept[np.delete(own, most_frequent(spelt, uses[own].tolist(), most))] = False
-        sizes = known.clip(max=most)
-        return Numbered(as_lists(self.numbers[found[kept]], sizes), as_lists(uses[kept], sizes), coverage, known > most)
-
-    def _with_parts(self, flat: pa.Array, in_text: Mask, owners: I64, found: I64, uses: I32) -> tuple[I64, I64, I32]:
-        """Put parts in the place of their forms, and leave each bag's words distinct and in alphabetical order."""
-        unknown = np.flatnonzero(in_text & (found < 0))
-        forms = positions(flat.take(unknown), self.lacking)
-        replaced, parts = unknown[forms >= 0], self.parts.take(forms[forms >= 0])
-        stay = np.delete(np.arange(len(found)), replaced)
-        origins = np.append(stay, np.repeat(replaced, lengths_of(parts)))
-        found, width = np.append(found[stay], positions(parts.flatten(), self.words)), len(self.words) + 1
-        cells, into = np.unique(owners[origins] * width + found + 1, return_inverse=True)
-        return cells // width, cells % width - 1, np.bincount(into, uses[origins], len(cells)).astype(np.int32)

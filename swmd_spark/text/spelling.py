@@ -94,17 +94,22 @@ def words_in(text: str, *, segment: bool = True) -> list[str]:
 
 
 def _written_out(found: regex.Match) -> str:
-    stem, ending = found["stem"] or "", found["ending"].lower()
+    stem = found["stem"] or ""
+    ending = found["ending"].lower()
     if ending == "'s" and stem.lower() in ("", "let"):
         return f"{stem} us" if stem else " s"  # after a noun it may be a possessive
-    stem = stem[0] + _STEM_ENDS[stem.lower()] if stem.lower() in _STEM_ENDS else "is" if stem.lower() == "ai" else stem
+    if stem.lower() in _STEM_ENDS:
+        stem = stem[0] + _STEM_ENDS[stem.lower()]
+    elif stem.lower() == "ai":
+        stem = "is"
     return f"{stem} {_ENDINGS[ending]}"
 
 
 def _letters_and_pairs(run: str) -> list[str]:
     letters = list(run) if run.isalpha() else _UNSPACED_LETTERS.findall(run)
     words = [""] * (2 * len(letters) - 1)
-    words[::2], words[1::2] = letters, map("".join, pairwise(letters))
+    words[::2] = letters
+    words[1::2] = map("".join, pairwise(letters))
     return words
 
 

@@ -23,7 +23,8 @@ _SHAPES = "".join(
 _JOINT = re.compile(rb"\.a[^ ]*")  # in a text's shape, with the rest of its chunk
 _NUMBER = re.compile(r"-?[\d.,:]+")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")  # a terminal's code, as in a pasted log
-_MOST_CHUNKS, _LONGEST_CHUNK = 100_000, 32  # that are remembered
+_MOST_CHUNKS = 100_000  # that are remembered
+_LONGEST_CHUNK = 32
 
 
 class Tokenizer(dict[str, str]):
@@ -33,7 +34,9 @@ class Tokenizer(dict[str, str]):
     """
 
     def __init__(self, keep_case: bool, joined: Joined, kept_whole: frozenset[str]) -> None:
-        self._keep_case, self._joined, self._kept_whole = keep_case, joined, kept_whole
+        self._keep_case = keep_case
+        self._joined = joined
+        self._kept_whole = kept_whole
         self._blanked = _BLANKED if keep_case else _BLANKED.lower()
 
     def split(self, text: str) -> list[str]:
@@ -44,12 +47,14 @@ class Tokenizer(dict[str, str]):
         if not text.isascii():
             return " ".join(map(self.__getitem__, text.split())).split()
         data = text.encode()
-        plain, shape = data.translate(self._blanked).decode(), data.translate(_SHAPES)
+        plain = data.translate(self._blanked).decode()
+        shape = data.translate(_SHAPES)
         if "+" in text or "#" in text:
             shape = shape.replace(b"a+", b".a")
         if b".a" not in shape:
             return plain.split()
-        pieces, done = list[str](), 0
+        pieces: list[str] = []
+        done = 0
         for at, end in map(re.Match.span, _JOINT.finditer(shape)):
             start = shape.rfind(32, 0, at) + 1
             pieces += plain[done:start], self[text[start:end]]

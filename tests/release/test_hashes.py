@@ -15,7 +15,7 @@ TEXTS = [
     ("sun moon", "b6755d7334ae0218-3", 1648878210031338262, SUN_AND_MOON),
     ("Moon, sun!", "2be0b835b322d6dc", -1300797818395320809, SUN_AND_MOON),
     ("sun sun moon", "a27093d202e6633f", -940548862000285673, 5357792271005307394),
-    ("Étoile 月 🌙 moon", "088efc05ea257407", 203346829000079919, 1938557813621217462),
+    ("Étoile 月 🌙 moon", "088efc05ea257407", 203346829000079919, 6574926651699925330),
     ("sun moon star rain snow hail ...", "be7d38cc01d3bc4c", -9131407978796102476, 9089869551356787811),
     ("Snow, hail and étoile. " * 5, "42c7f64f27f7ae46", -5339846134835138885, 2228458930378617881),
 ]
@@ -41,7 +41,7 @@ def test_made_ids_and_stored_hashes(swmd, tmp_path, flag, used, rejected):
     documents = write_parquet(tmp_path / "d.parquet", body=contents[::-1], label=labels[::-1])
     vectors = write_vectors(tmp_path / "v.vec", SKY | {"étoile": (2, 2), "月": (1, 1)})
 
-    index = swmd("index", input=documents, vectors=vectors, text_rules=1, **{flag: "body"}, **RAW)
+    index = swmd("index", input=documents, vectors=vectors, **{flag: "body"}, **RAW)
 
     stored = index.rows("documents", "label", "id", "text_hash", "key")
     assert [row[1:] for row in stored] == [row[1:] for row in used]

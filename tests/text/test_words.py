@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swmd_spark.text import first_rules, spelling, stop_words
-from swmd_spark.text.lexicon import EVERY_WORD, Numbering, TextRules
+from swmd_spark.text.lexicon import EVERY_WORD, TextRules
+from swmd_spark.text.numbering import Numbering
 from swmd_spark.text.words import tokenize, tokenizer
 
 ENGLISH = TextRules(stop_words.of_language("english", 2), 10, True)
@@ -53,7 +54,7 @@ def test_every_apostrophe_makes_a_contraction(apostrophe):
 def test_the_first_rules_are_as_they_were():
     text = "Won't 2.5 T-shirt C++ new_york 😍 İnek team™ 你好。"
     words = ["won", "t", "2", "5", "t", "shirt", "c", "new_york", "i\u0307nek", "teamtm", "你好"]
-    assert TextRules.read({"stop_words": [], "max_words": 9}).split(text) == words
+    assert TextRules(frozenset(), 9, version=1).split(text) == words
     assert {"no", "not", "why", "don", "t"} < stop_words.of_language("english", 1)
 
 
@@ -101,6 +102,8 @@ def test_what_a_joined_form_gives():
 def test_stop_words_apply_to_text_but_tokens_are_used_as_they_are():
     assert ENGLISH.bag("The cat and the Cat") == (["cat"], [2])
     assert ENGLISH.bag(["The", "the", None, "", "Cat"]) == (["Cat", "The", "the"], [1, 1, 1])
+    assert ENGLISH.bag("Do it, do!") == (["do", "it"], [2, 1])
+    assert replace(ENGLISH, keep_case=True).bag("Do it") == (["Do", "it"], [1, 1])
     assert ENGLISH.bag("Why not? It isn't, without you") == (["not", "why", "without"], [2, 1, 1])
 
 

@@ -1,0 +1,214 @@
+"""Turn inputs into numbered documents under a distance. Only their vocabulary comes to this process."""
+
+from collections import ChainMap
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from swmd_spark.columns import DOUBLE, INT, INTS, TEXTS, Batch, Columns, as_mask, lengths_of
+from swmd_spark.documents.bags import count_words, note_contents, reject_unknown, report_truncated, sample_openings
+from swmd_spark.documents.findings import Findings
+from swmd_spark.documents.inputs import Input
+from swmd_spark.documents.metadata import kept_column
+from swmd_spark.documents.row_counts import RowCounts, check_input, count_rows
+from swmd_spark.encoders.vectors import look_up_on
+from swmd_spark.engine.base import Engine, Shared
+from swmd_spark.engine.rows import Rows
+from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
+from swmd_spark.search.context import Context
+from swmd_spark.search.corpus import DOCUMENT_COLUMNS, Corpus, Prepared, with_context_column
+from swmd_spark.text.coverage import Coverage
+from swmd_spark.text.language import MULTILINGUAL_ENCODER, check_language, other_script
+from swmd_spark.text.lexicon import Lexicon
+from swmd_spark.text.numbering import Numbering
+from swmd_spark.text.vector_source import Found, VectorSource
+
+NO_WORDS = Found([], np.empty((0, 0), np.float32))
+
+
+class _NewWords(NamedTuple):
+    found: Found
+    fall_backs: dict[str, list[str]]  # the words that stand for each joined form that has no vector
+
+
+class _NumberedInput(NamedTuple):
+    source: Input
+    corpus: Corpus
+    row_counts: RowCounts
+    with_words: int  # documents, known or not
+    sum_of_coverage: float
+    truncated: int
+    unreadable: int
+
+
+@dataclass(frozen=True)
+class Preparer:
+    """The parts of a distance that reading texts needs."""
+
+    engine: Engine
+    lexicon: Lexicon
+    vectors: VectorSource | None  # a stored distance's may be gone
+    context: Context | None
+    encodes: bool  # whether texts get their context now
+
+    def prepare(
+        self, sources: Sequence[Input], check: Callable[[Rows], object] | None, keep: Collection[str]
+    ) -> tuple[Found, list[Prepared]]:
+        """Return the words that come after the lexicon's, and the documents. See `Distance.prepare`."""
+        is_checked = not all(source.casual for source in sources)
+        has_texts = any(source.rows.types["content"] != TEXTS for source in sources)
+        with self.engine.stage("Reading documents"):
+            counted = [self._count_words(source, "content" in keep, is_checked) for source in sources]
+            if check:
+                check(counted[0].rows.where("reason", None))
+            words = {word for source in counted for word in source.rows.entries("words").to_pylist()}
+        added, fall_backs = self._look_up(words, has_texts)
+        encoded = [self._with_context(source, keep) for source in counted]
+        with self.engine.stage("Numbering words"):
+            words.update(*fall_backs.values())
+            numbers = self._numbers(words, added)
+            numbering = self.engine.share(Numbering.make(numbers, fall_backs))
+            numbered = [self._number_words(source, numbering) for source in encoded]
+            if is_checked:
+                self._check_language(counted)
+        findings = _findings(words.difference(fall_backs), numbers, numbered)
+        if is_checked:
+            self._report(findings)
+        if findings.unreadable_documents:
+            self.engine.progress.warn(
+                f"{findings.unreadable_documents:,} texts are in a script that the encoder {self.lexicon.spec} cannot "
+                f"read. {_use_another_encoder()}"
+            )
+        return added, [Prepared(each.source, each.corpus, each.row_counts, findings) for each in numbered]
+
+    @property
+    def _has_encoder(self) -> bool:
+        return self.vectors is not None and self.vectors.knows_every_word
+
+    def _count_words(self, source: Input, keeps_content: bool, is_checked: bool) -> Input:
+        rows = count_words(source.rows, self.lexicon.rules, cap=self._has_encoder)
+        rows = note_contents(rows, sampled=self._has_encoder and is_checked)
+        if not keeps_content and not (self.context and self.encodes):
+            rows = rows.drop("content")
+        return check_input(source, rows.keep())
+
+    def _look_up(self, words: set[str], has_texts: bool) -> _NewWords:
+        """Parts are asked for together with their joined forms, since a look-up may be a pass over a large file."""
+        rules = self.lexicon.rules
+        stored = self.lexicon.numbers
+        new = words.difference(stored)
+        fall_backs = rules.fall_backs(new, stored) if has_texts and not self._has_encoder else {}
+        found = self._vectors_of(sorted(new.union(fall_backs, *fall_backs.values()).difference(stored)))
+        if fall_backs and found.words:
+            fall_backs = rules.fall_backs(new, ChainMap(dict.fromkeys(found.words, 0), stored))
+            found = found.among(new.union(*fall_backs.values()))
+        return _NewWords(found, fall_backs)
+
+    def _vectors_of(self, words: list[str]) -> Found:
+        """Refuse if the vectors are lost, since leaving out the new words would change the answers."""
+        if not words:
+            return NO_WORDS
+        if self.vectors is None or not self.vectors.still_has(self.lexicon.fingerprint):
+            raise InputError(
+                f"The vectors {self.lexicon.spec} are gone, have changed or cannot be read, and the texts have new "
+                f"words that need them, such as {words[0][:30]!r}. Restore them, or say where they are now with "
+                f"{option_name('moved_vectors')}."
+            )
+        return look_up_on(self.engine, self.lexicon, self.vectors, words) or NO_WORDS
+
+    def _with_context(self, source: Input, keep: Collection[str]) -> Input:
+        if not self.context or not self.encodes:
+            return replace(source, rows=with_context_column(source.rows))
+        rows = self.context.coded(self.engine, self.context.embedder.add_to(self.engine, source.rows))
+        return replace(source, rows=rows.drop(*{"content", "embedding"}.difference(keep)))
+
+    def _numbers(self, words: Iterable[str], added: Found) -> dict[str, int]:
+        """Return the number of each of the words that has a vector."""
+        stored = self.lexicon.numbers
+        numbers = {word: stored[word] for word in words if word in stored}
+        return numbers | {word: number for number, word in enumerate(added.words, len(self.lexicon.words))}
+
+    def _number_words(self, source: Input, numbering: Shared[Numbering]) -> _NumberedInput:
+        """Number each row's words, and reject the rows in which none has a vector."""
+        max_words = self.lexicon.rules.max_words
+        script_remedy = _use_another_encoder() if self._has_encoder else None
+
+        def work(batch: Batch) -> Columns:
+            words = batch["words"]
+            bags = numbering.get().of(words, batch["counts"], as_mask(batch["is_text"]), max_words)
+            lengths = lengths_of(bags.words)
+            unknown = np.flatnonzero((lengths == 0) & as_mask(batch["reason"].is_null()))
+            rejects = {name: batch[name].to_pylist() for name in ("reason", "detail")}
+            reject_unknown(rejects, unknown, "no vector for", lambda row: words[row].as_py())
+            unreadable = np.zeros(len(batch), np.int32)
+            for row in unknown:
+                if script_remedy and (script := other_script("".join(words[row].as_py()))):
+                    rejects["detail"][row] = f"The encoder cannot read {script}. {script_remedy}"
+                    unreadable[row] = 1
+            return rejects | {
+                "word_ids": bags.words,
+                "counts": bags.counts,
+                "length": lengths,
+                "coverage": bags.coverage,
+                "with_words": np.asarray(batch["length"]).clip(max=1),
+                "truncated": np.asarray(batch["truncated"]) | bags.truncated,
+                "unreadable": unreadable,
+            }
+
+        rows = source.rows.add(work, word_ids=INTS, coverage=DOUBLE, with_words=INT, unreadable=INT)
+        rows = rows.drop("words", "is_text", "opening").keep()
+        row_counts, sums = count_rows(source.name, rows, "length", "truncated", "coverage", "with_words", "unreadable")
+        rows = rows.drop("length", "coverage", "with_words", "unreadable")
+        documents = rows.where("reason", None).select(*DOCUMENT_COLUMNS, *kept_column(rows.types))
+        return _NumberedInput(
+            source=replace(source, rows=rows),
+            corpus=Corpus(documents, row_counts.used, sums["length"], source.labelled),
+            row_counts=row_counts,
+            with_words=sums["with_words"],
+            sum_of_coverage=sums["coverage"],
+            truncated=sums["truncated"],
+            unreadable=sums["unreadable"],
+        )
+
+    def _check_language(self, sources: Sequence[Input]) -> None:
+        if self.vectors is None or not self._has_encoder:
+            return
+        for source in sources:
+            texts = sample_openings(source.rows)
+            check_language(texts, self.lexicon.spec, self.vectors.files, option_name("vectors"), self.engine.progress)
+
+    def _report(self, findings: Findings) -> None:
+        """Warn or refuse as the findings call for, and put them and the distance's settings in the job's summary."""
+        progress = self.engine.progress
+        lexicon = self.lexicon
+        remedy = _use_another_encoder() if findings.unreadable_documents else None
+        findings.coverage.check(lexicon.spec, progress, proven=bool(lexicon.words), remedy=remedy)
+        report_truncated(progress, findings.truncated_documents, lexicon.rules)
+        progress.in_force |= lexicon.rules.in_force() | {
+            "vectors": lexicon.spec,
+            "max_words": lexicon.rules.max_words,
+            "no_normalize": not lexicon.rules.normalize,
+            "context": self.context.embedder.provenance.spec if self.context else "none",
+        }
+        progress.facts |= {
+            "vectors": lexicon.provenance | {"available": self.vectors is not None},
+            "coverage": asdict(findings.coverage),
+            "context_weight": self.context.weight if self.context else 0.0,
+        }
+
+
+def _findings(words: set[str], known: Collection[str], inputs: Sequence[_NumberedInput]) -> Findings:
+    documents = sum(each.with_words for each in inputs)
+    sum_of_coverage = sum(each.sum_of_coverage for each in inputs)
+    return Findings(
+        coverage=Coverage.of(words, known, documents, sum_of_coverage),
+        truncated_documents=sum(each.truncated for each in inputs),
+        unreadable_documents=sum(each.unreadable for each in inputs),
+    )
+
+
+def _use_another_encoder() -> str:
+    return f"Build with a multilingual encoder, such as {option_name('vectors')} {MULTILINGUAL_ENCODER}"
