@@ -163,7 +163,7 @@ def _with_zeros(w: F64, report: Report) -> F64:
 
 
 def _solution(state: ADMMState, w: F64, strengths: Strengths, history: list[Iteration]) -> Solution:
-    shared = Assessment(0.0, *state.shared.groups.assess(w), 0, 0, np.zeros(1), np.zeros(1))
+    shared = Assessment(0.0, *state.shared.groups.assess(w), 0, np.zeros(1), np.zeros(1))
     assessment = add_reports([state.blocks.total(methodcaller("assess", w)), shared])
     objective = assessment.loss + strengths.group_strength * assessment.penalty + _elastic_net(w, strengths)
     return Solution(w, objective, assessment, False, history, state)

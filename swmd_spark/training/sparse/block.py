@@ -12,7 +12,6 @@ from scipy.sparse import csr_array, hstack
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.documents.targets import LabelForm, Targets
-from swmd_spark.training.calibration import count_by_level
 from swmd_spark.training.logistic_loss import class_probabilities, logistic_loss
 from swmd_spark.training.sparse.groups import GroupCopies, GroupReport, Groups
 from swmd_spark.training.sparse.proximal import proximal_fit
@@ -65,9 +64,8 @@ class Assessment(NamedTuple):
     groups: float
     groups_kept: float
     held_out: int
-    held_out_errors: int
     held_out_losses: F64  # one for each of SHARPENINGS
-    held_out_counts: F64  # by level of confidence or, with several labels a row, by cutoff
+    held_out_counts: F64  # see `LabelForm.count_outcomes`
 
 
 class LabelledRows(NamedTuple):
@@ -153,11 +151,10 @@ class ConsensusBlock:
         form = LabelForm.of_targets(labels)
         answers = class_probabilities(margins, form)
         truth = form.indicators(labels, answers.shape[1])
-        wrong = np.zeros(0, bool) if form.multilabel else answers.argmax(axis=1) != labels
-        counts = form.count_outcomes(answers, labels) if form.multilabel else count_by_level(answers.max(axis=1), wrong)
+        counts = form.count_outcomes(answers, labels)
         brier = np.array([((class_probabilities(factor * margins, form) - truth) ** 2).sum() for factor in SHARPENINGS])
         loss = logistic_loss(self.training.features @ w, self.training.labels).total
-        return Assessment(loss, *self.copies.groups.assess(w), len(labels), int(wrong.sum()), brier, counts)
+        return Assessment(loss, *self.copies.groups.assess(w), len(labels), brier, counts)
 
     def _spread(self, values: Any, size: int) -> F64:
         full = np.zeros((size, *values.shape[1:]))

@@ -20,9 +20,7 @@ from swmd_spark.engine.sharding import add_reports
 from swmd_spark.progress import Update
 from swmd_spark.settings.budget import Budget
 from swmd_spark.settings.sparse import SparseSettings
-from swmd_spark.training.calibration import SeveralLabelsTrust, Trust, cuts_by_level
 from swmd_spark.training.checkpoint import NO_CHECKPOINT, Checkpoint
-from swmd_spark.training.cutoffs import best_cutoff
 from swmd_spark.training.sparse.admm import ADMMState, Solution, solve
 from swmd_spark.training.sparse.corpus import FOLDS
 from swmd_spark.training.sparse.penalties import Scale, Strengths
@@ -59,8 +57,9 @@ class Tuning:
     path: tuple[PathPoint, ...] = ()
     held_out_rows: int = 0
     study: Study[None] | None = None
-    trust: Trust | None = None  # by the held-out rows
     fold_weights: dict[int, F64] = field(default_factory=dict)  # of the fit without each fold, at these strengths
+
+    trust: None = None
 
     @property
     def chosen(self) -> PathPoint | None:
@@ -105,10 +104,8 @@ def tune(
     study = search.refine(budget, seed) if budget else None
     checkpoint.drop("search")
     scores = add_reports(solution.assessment for solution in search.best.solutions)
-    counts = scores.held_out_counts
-    trust = SeveralLabelsTrust.at(best_cutoff(counts)) if problem.form.multilabel else Trust(cuts=cuts_by_level(counts))
     fold_weights = {fold: solution.weights for fold, solution in zip(folds, search.best.solutions, strict=True)}
-    return Tuning(search.best.strengths, open_names, tuple(search.path), scores.held_out, study, trust, fold_weights)
+    return Tuning(search.best.strengths, open_names, tuple(search.path), scores.held_out, study, fold_weights)
 
 
 def fit_folds(
@@ -272,8 +269,7 @@ class _CoordinateSearch:
         trial = fit_folds(self._problem, self._folds, states, strengths, fit, self._keep_words)
         scores = add_reports(solution.assessment for solution in trial.solutions)
         loss = float(scores.held_out_losses.min()) / scores.held_out
-        error = scores.held_out_errors / scores.held_out
-        error = best_cutoff(scores.held_out_counts).error if self._problem.form.multilabel else error
+        error = self._problem.form.best_rule(scores.held_out_counts).error
         self.path.append(PathPoint(trial.strengths, loss, error, trial.words_kept, trial.iterations))
         self._update(len(self.path), max(len(self.path) + 1, USUAL_POINTS))
         return trial, loss
