@@ -55,13 +55,17 @@ def main() -> None:
     parser.add_argument("--split", default="test")
     options = parser.parse_args()
     table = pd.read_parquet(options.data / f"{options.corpus}.parquet")
-    train, judged = table[table.split == "train"], table[table.split == options.split]
+    train = table[table.split == "train"]
+    judged = table[table.split == options.split]
     if "label" in table:
-        train, judged = pairs_of_classes(train), pairs_of_classes(judged)
-    texts, least = pd.concat(train[side] for side in SIDES), lowest_match(train.score.to_numpy())
+        train = pairs_of_classes(train)
+        judged = pairs_of_classes(judged)
+    texts = pd.concat(train[side] for side in SIDES)
+    least = lowest_match(train.score.to_numpy())
 
     def report(name: str, distances: F64, seconds: str = "") -> None:
-        rho, auc = spearmanr(-distances, judged.score).statistic, roc_auc_score(judged.score >= least, -distances)
+        rho = spearmanr(-distances, judged.score).statistic
+        auc = roc_auc_score(judged.score >= least, -distances)
         print_row(name, f"{100 * rho:.1f}", f"{100 * auc:.1f}", seconds)
 
     print_header("Method", "Spearman", "AUC", "Training, core-seconds")
@@ -78,7 +82,8 @@ def main() -> None:
             found = pd.read_parquet(output / "distances").set_index("left_id").distance
             return found.reindex(range(len(judged)), fill_value=found.median()).to_numpy()  # for a rejected pair
 
-        archive, model = saved("archive", texts.to_frame("text")), Path(folder, "model")
+        archive = saved("archive", texts.to_frame("text"))
+        model = Path(folder, "model")
         matches = saved("matches", train.loc[train.score >= least, SIDES])
         methods: dict[str, dict[str, object]] = {
             "`--method idf`": {"method": "idf", "input": archive},

@@ -14,9 +14,10 @@ from swmd_spark.engine.sharding import in_process
 from swmd_spark.progress import Progress
 from swmd_spark.settings.distance import SearchSettings
 from swmd_spark.settings.training import TrainingSettings
-from swmd_spark.training.distance.shard import Shard
-from swmd_spark.training.distance.splitting import is_held_out
+from swmd_spark.training.distance.fold import LearningTask
+from swmd_spark.training.distance.shard import LabelledShard
 from swmd_spark.training.distance.trainer import learn
+from swmd_spark.training.folds import Folds
 from swmd_spark.training.scores import brier_score
 from swmd_spark.training.voting import MOST_VOTERS, choose_vote
 from swmd_spark.transport.metric import Metric
@@ -37,18 +38,24 @@ VARIANTS = {
 
 def score(corpus: Corpus, settings: TrainingSettings, pool: ThreadPoolExecutor) -> str:
     documents, labels, keys = corpus.train
-    scored, fitted = np.flatnonzero(keys % 4 == 0), np.flatnonzero(keys % 4)
-    vectors, classes = corpus.lexicon.vectors, labels.max() + 1
-    shard = Shard(documents.take(fitted), labels[fitted], is_held_out(keys[fitted], len(fitted), settings), vectors)
-    metric = Metric.learned(
-        vectors, learn(in_process({0: shard}, pool), [0], len(vectors), settings, Progress()).parameters
-    )
-    queries, references = documents.take(scored), documents.take(fitted)
+    scored = np.flatnonzero(keys % 4 == 0)
+    fitted = np.flatnonzero(keys % 4)
+    vectors = corpus.lexicon.vectors
+    classes = labels.max() + 1
+    folds = Folds.of(len(fitted), settings).of_keys(keys[fitted])
+    shard = LabelledShard(documents.take(fitted), labels[fitted], folds, vectors)
+    learned = learn(in_process({0: shard}, pool), [0], LearningTask(len(vectors), classes), settings, Progress())
+    metric = Metric.learned(vectors, learned.fit.parameters)
+    queries = documents.take(scored)
+    references = documents.take(fitted)
     near = nearest(metric, queries, references, SearchSettings(k=MOST_VOTERS))
-    distances, found = near.distance.reshape(len(queries), -1), near.neighbor.reshape(len(queries), -1)
-    voters, truth = labels[fitted][found], labels[scored]
-    vote, error = choose_vote(distances, voters, truth, classes, None)
-    return f"{100 * brier_score(vote.probabilities(distances, voters, classes), truth):.1f} / {100 * error:.1f}"
+    distances = near.distance.reshape(len(queries), -1)
+    found = near.neighbor.reshape(len(queries), -1)
+    voters = labels[fitted][found]
+    truth = labels[scored]
+    probabilities = choose_vote(distances, voters, truth, classes, None).probabilities(distances, voters, classes)
+    error = np.mean(probabilities.argmax(axis=1) != truth)
+    return f"{100 * brier_score(probabilities, truth):.1f} / {100 * error:.1f}"
 
 
 def main() -> None:

@@ -42,7 +42,9 @@ def evaluate_pairs(job: Job, options: EvaluateOptions, saved: SavedFolder) -> st
     from swmd_spark.training.pairs import scores
 
     warming.prepare("exact")
-    engine, target, distance = job.engine, job.target(), distance_for_pairs(job, saved, options.moved_vectors)
+    engine = job.engine
+    target = job.target()
+    distance = distance_for_pairs(job, saved, options.moved_vectors)
     if not (table := read_pair_table(engine, options, targets=True)).has_targets:
         raise InputError("--pairs has no label or score to evaluate by. Add one, or use `swmd distances`.")
     distance, pairs, _, input_counts = prepare_listed(job, options, distance, table)

@@ -1,6 +1,7 @@
 """`swmd train --method idf` and `swmd train --pairs`"""
 
 from dataclasses import replace
+from typing import Any
 
 from swmd_spark.app.job import Job
 from swmd_spark.app.listed_pairs import describe_metrics
@@ -16,7 +17,9 @@ from swmd_spark.training.run import Run
 
 
 def train_idf(job: Job, options: TrainOptions) -> str:
-    engine, target, source = job.engine, job.target(), job.read_input(options)
+    engine = job.engine
+    target = job.target()
+    source = job.read_input(options)
     plain = Distance.plain(engine, options, learning=True)
     words, (prepared,) = replace(plain, context=None).prepare(engine, [source])  # no text needs to be encoded
     if not prepared.corpus.count:
@@ -34,20 +37,43 @@ def train_idf(job: Job, options: TrainOptions) -> str:
 def train_on_pairs(job: Job, options: TrainOptions) -> str:
     from swmd_spark.training.pairs.fitting import fit_to_pairs
 
-    engine, target = job.engine, job.target()
-    table, documents = (
-        read_pair_table(engine, options, targets=True),
-        job.read_input(options) if options.input else None,
-    )
+    engine = job.engine
+    target = job.target()
+    table = read_pair_table(engine, options, targets=True)
+    documents = job.read_input(options) if options.input else None
     run = Run(lambda key: SavedCheckpoint(engine, target.place, options, key))
-    distance, threshold, input_counts = fit_to_pairs(engine, table, documents, options, run)
-    with job.writing(target, input_counts) as draft, engine.stage("Writing the model"):
-        write_matching_model(draft, distance, threshold)
+    fit = fit_to_pairs(engine, table, documents, options, run)
+    threshold = fit.threshold.value
+    job.facts |= {
+        "threshold": threshold,
+        "drawn_pairs": fit.drawn_pairs,
+        "context_weight": fit.distance.context.weight if fit.distance.context else 0.0,
+        "convergence": fit.convergence,
+        "resumed": fit.resumed,
+    }
+    if fit.metrics:
+        job.facts["metrics"] = fit.metrics
+    else:
+        engine.progress.warn("No pairs were held out, so the threshold is from those that the distance was fitted to.")
+    with job.writing(target, fit.input_counts) as draft, engine.stage("Writing the model"):
+        write_matching_model(draft, fit.distance, threshold)
     remove_checkpoints(target.place)
 
     lines = [f"Wrote a model to {target.place}. Two texts match up to a distance of {threshold:.4g}."]
-    if drawn := job.facts["drawn_pairs"]:
-        lines.append(f"All the pairs are matches, so {drawn:,} others were drawn from the texts.")
-    if metrics := job.facts.get("metrics"):
-        lines.append(f"On {metrics['rows']:,} held-out pairs: {describe_metrics(metrics)}")
-    return "\n".join([*lines, account(input_counts)])
+    if fit.drawn_pairs:
+        lines.append(f"All the pairs are matches, so {fit.drawn_pairs:,} others were drawn from the texts.")
+    if fit.metrics:
+        lines += _describe_held_out(fit.metrics)
+    return "\n".join([*lines, account(fit.input_counts)])
+
+
+def _describe_held_out(metrics: dict[str, Any]) -> list[str]:
+    ranking = describe_metrics({name: metrics[name] for name in ("auc", "spearman") if name in metrics})
+    decisions = describe_metrics({name: metrics[name] for name in ("precision", "recall", "f1")})
+    on_pairs = f"On {metrics['rows']:,} held-out pairs: {ranking}"
+    if metrics["searched_texts"]:
+        return [on_pairs, f"In a search for the matches of {metrics['searched_texts']:,} held-out texts: {decisions}"]
+    return [
+        f"{on_pairs} {decisions}",
+        "Most listed matches lie behind many unlisted texts, which may match too, so a search could not be scored.",
+    ]

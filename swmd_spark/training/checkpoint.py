@@ -23,17 +23,18 @@ class Checkpoint:
 
     def once(self, name: str, compute: Callable[[], T]) -> T:
         """Return a stage's result, without computing it again if it was left here."""
-        if (value := self.get(name)) is None:
+        value = self.get(name)
+        if value is None:
             value = compute()
             self.put(name, value)
         return value
 
     def within(self, prefix: str) -> "Checkpoint":
         """Return a part of this checkpoint, for one of several runs that use the same names."""
-        return _Part(self, prefix)
+        return _Prefixed(self, prefix)
 
 
-class _Part(Checkpoint):
+class _Prefixed(Checkpoint):
     def __init__(self, whole: Checkpoint, prefix: str) -> None:
         self._whole = whole
         self._prefix = prefix

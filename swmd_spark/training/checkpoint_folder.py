@@ -72,9 +72,11 @@ class SavedCheckpoint(Checkpoint):
         numbers = itertools.count()
 
         def save_apart(value: object) -> list[int] | None:
-            if isinstance(value, Shards) and (count := value.save(place / f"shards-{(number := next(numbers))}")):
-                return [number, count]
-            return None
+            if not isinstance(value, Shards):
+                return None
+            number = next(numbers)
+            count = value.save(place / f"shards-{number}")
+            return [number, count] if count else None
 
         try:
             earlier = self._saved()
@@ -104,7 +106,8 @@ class SavedCheckpoint(Checkpoint):
     def _read(self, place: Place) -> dict[str, Any]:
         content = (place / _STATE).read()
         engine = self._engine
-        if hashlib.sha256(state := content[_DIGEST_BYTES:]).digest() != content[:_DIGEST_BYTES]:
+        state = content[_DIGEST_BYTES:]
+        if hashlib.sha256(state).digest() != content[:_DIGEST_BYTES]:
             raise ValueError("its checksum is wrong")
         return values.loads(state, lambda number, count: engine.load_shards(place / f"shards-{number:d}", count))
 

@@ -19,7 +19,7 @@ from swmd_spark.transport.search import nearest
 NEIGHBORS = 5
 CANDIDATES = 200
 UNJUDGED = -1
-_DOUBT = 2  # of a document's nearest centroids that share another label
+_DOUBT = 2  # a document is doubtful if so many of its nearest centroids share another label
 
 
 class Verdicts(NamedTuple):

@@ -26,7 +26,7 @@ class Range(NamedTuple):
 Space = Mapping[str, Range | list[Any]]
 
 
-class Trial(NamedTuple):
+class TuningTrial(NamedTuple):
     settings: dict[str, Any]
     loss: float
 
@@ -37,7 +37,7 @@ class Study(Generic[T]):
 
     settings: dict[str, Any]
     result: T
-    trials: list[Trial]
+    trials: list[TuningTrial]
     capped: bool
 
     def summary(self) -> dict[str, Any]:
@@ -73,14 +73,15 @@ def minimize(
     optuna = load_optuna()
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed))
     study.enqueue_trial(first_settings(space))
-    trials: list[Trial] = []
+    trials: list[TuningTrial] = []
     started = clock()
     repeats = 0
     capped = False
     while len(trials) < budget.tune_trials and repeats < _MOST_REPEATS:
         asked = study.ask()
         settings = {name: _suggest(asked, name, values) for name, values in space.items()}
-        if earlier := next((trial for trial in trials if trial.settings == settings), None):
+        earlier = next((trial for trial in trials if trial.settings == settings), None)
+        if earlier:
             study.tell(asked, earlier.loss)
             repeats += 1
             continue
@@ -91,7 +92,7 @@ def minimize(
         study.tell(asked, loss)
         if all(loss < trial.loss for trial in trials):
             best = settings, result
-        trials.append(Trial(settings, loss))
+        trials.append(TuningTrial(settings, loss))
         repeats = 0
         update(len(trials), budget.tune_trials)
     return Study(*best, trials, capped)

@@ -1,4 +1,4 @@
-"""The shards with one fold held out: what is learned from the rest, and how the fold judges it."""
+"""The shards with one fold held out: what is learned from the rest, and its loss on the fold."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -11,81 +11,95 @@ from swmd_spark.arrays import F32, F64, I64
 from swmd_spark.engine.sharding import Runner, Task, add_reports
 from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.training.distance import start
-from swmd_spark.training.distance.gradients import Batch
-from swmd_spark.training.distance.shard import Shard
+from swmd_spark.training.distance.gradients import QueryBatch
+from swmd_spark.training.distance.shard import LabelledShard
 from swmd_spark.transport.metric import Parameters
 
 _START_SHARDS = 8  # each fits a start of its own from the same axes, and the starts are averaged
-_JUDGED = 384  # held-out queries in a check
+_VALIDATION_QUERIES = 384  # held-out rows in a check
+_QUERIES_A_TASK = 64
 
 
-class Goal(NamedTuple):
-    """What there is to learn."""
+class LearningTask(NamedTuple):
+    """The sizes of what there is to learn."""
 
     words: int  # in the vocabulary
     classes: int
     folds: int = 1
     context_weights: Sequence[float] = (0.0,)  # to choose among
 
+    @property
+    def middle_context_weight(self) -> float:
+        return self.context_weights[len(self.context_weights) // 2]
 
-class Census(NamedTuple):
+
+class FoldSizes(NamedTuple):
+    """The rows of one shard."""
+
     fitting: int
     held_out: int
 
 
-def _census(shard: Shard) -> Census:
-    return Census(len(shard.fitting), len(shard.held_out))
+def _sizes(shard: LabelledShard) -> FoldSizes:
+    return FoldSizes(len(shard.fitting), len(shard.held_out))
 
 
-class Fold:
-    """The shards, with one fold held out."""
+class ShardedFold:
+    """Runs tasks on the shards, with one fold held out."""
 
-    def __init__(self, run: Runner, shards: Sequence[int], number: int, goal: Goal, settings: TrainingSettings) -> None:
-        self._run, self._number, self._goal, self._settings = run, number, goal, settings
-        census = zip(shards, self.run([Task(shard, _census) for shard in shards]), strict=True)
-        self.census = {shard: counts for shard, counts in census if counts.fitting}
-        self.judged: list[tuple[int, I64]] = []
-        wanted = _JUDGED
-        for shard, counts in self.census.items():
-            chosen = np.random.default_rng((settings.seed, shard, 2)).permutation(counts.held_out)[:wanted]
-            self.judged += [(shard, chosen[at : at + 64]) for at in range(0, len(chosen), 64)]
+    def __init__(
+        self, run: Runner, shards: Sequence[int], number: int, task: LearningTask, settings: TrainingSettings
+    ) -> None:
+        self._run = run
+        self._number = number
+        self._task = task
+        self._settings = settings
+        sizes = zip(shards, self.run([Task(shard, _sizes) for shard in shards]), strict=True)
+        self.sizes: dict[int, FoldSizes] = {shard: own for shard, own in sizes if own.fitting}
+        self.validation_queries: list[tuple[int, I64]] = []  # a shard and some of its held-out rows, for each task
+        wanted = _VALIDATION_QUERIES
+        for shard, own in self.sizes.items():
+            chosen = np.random.default_rng((settings.seed, shard, 2)).permutation(own.held_out)[:wanted]
+            for first in range(0, len(chosen), _QUERIES_A_TASK):
+                self.validation_queries.append((shard, chosen[first : first + _QUERIES_A_TASK]))
             wanted -= len(chosen)
 
     def run(self, tasks: Sequence[Task]) -> list[Any]:
-        return self._run(self._own(tasks))
+        return self._run(self._in_fold(tasks))
 
-    def _own(self, tasks: Iterable[Task]) -> list[Task]:
+    def _in_fold(self, tasks: Iterable[Task]) -> list[Task]:
         return [Task(shard, methodcaller("in_fold", self._number, work)) for shard, work in tasks]
 
-    def _on_some(self, work: Callable[[Shard], Any]) -> list[Any]:
-        return self.run([Task(shard, work) for shard in list(self.census)[:_START_SHARDS]])
+    @property
+    def _start_shards(self) -> list[int]:
+        return list(self.sizes)[:_START_SHARDS]
+
+    def _on_start_shards(self, work: Callable[[LabelledShard], Any]) -> list[Any]:
+        return self.run([Task(shard, work) for shard in self._start_shards])
+
+    def word_covariance(self) -> F32:
+        (covariance,) = self.run([Task(self._start_shards[0], start.word_covariance)])
+        return covariance
 
     def principal_axes(self) -> F32:
-        covariance = np.mean(self._on_some(start.covariance), axis=0)
+        covariance = np.mean(self._on_start_shards(start.covariance), axis=0)
         return start.principal_axes(covariance, self._settings.dimensions)
 
     def start_tasks(self, axes: F32, steps: int | None = None) -> list[Task]:
-        fit, seed, shards = partial(start.fit, axes=axes, steps=steps), self._settings.seed, list(self.census)
-        return self._own(Task(shard, partial(fit, seed=(seed, shard))) for shard in shards[:_START_SHARDS])
+        fit = partial(start.fit, axes=axes, steps=steps)
+        seed = self._settings.seed
+        return self._in_fold(Task(shard, partial(fit, seed=(seed, shard))) for shard in self._start_shards)
 
     def context_projection(self, *, whole: bool = False) -> F32 | None:
-        if not any(self._goal.context_weights):
+        if not any(self._task.context_weights):
             return None
-        scatters = self._on_some(methodcaller("scatter", self._goal.classes, whole=whole))
+        scatters = self._on_start_shards(methodcaller("scatter", self._task.classes, whole=whole))
         return add_reports(scatters).projection()
 
     def losses(self, parameters: Parameters) -> F64:
         """Return the summed held-out loss, for each context weight and temperature."""
-        weights = self._goal.context_weights
-        batches = [Batch(parameters, self._settings, some, context_weight=middle(weights)) for _, some in self.judged]
-        tasks = zip(self.judged, batches, strict=True)
-        return add_reports(
-            self.run([Task(shard, partial(batch.held_out_losses, weights)) for (shard, _), batch in tasks])
-        )
-
-    def judge(self, parameters: Parameters) -> float:
-        return float(self.losses(parameters).min()) / sum(len(some) for _, some in self.judged)
-
-
-def middle(weights: Sequence[float]) -> float:
-    return weights[len(weights) // 2]
+        tasks = []
+        for shard, queries in self.validation_queries:
+            batch = QueryBatch(parameters, self._settings, queries, context_weight=self._task.middle_context_weight)
+            tasks.append(Task(shard, partial(batch.held_out_losses, self._task.context_weights)))
+        return add_reports(self.run(tasks))

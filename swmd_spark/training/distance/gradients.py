@@ -15,28 +15,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swmd_spark.arrays import F32, F64, I32, I64
+from swmd_spark.arrays import F32, F64, I64
 from swmd_spark.kernels.entropic import Solutions
 from swmd_spark.kernels.gradient import add_plans, add_pulls
 from swmd_spark.settings.distance import SolverSettings
 from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.training.distance.loss import held_out_losses, loss_and_slopes
-from swmd_spark.training.distance.shard import Shard
+from swmd_spark.training.distance.shard import LabelledShard
+from swmd_spark.training.distance.steps import Gradient, Point
 from swmd_spark.transport.metric import Parameters
 from swmd_spark.transport.solving import Solver, longest
 from swmd_spark.transport.tables import Buffer, Table, Tables, document
 
 _NEGLIGIBLE = 1e-4  # a change in probability too small to be worth its pair's plan
-
-
-class Gradient(NamedTuple):
-    """Sums over the queries."""
-
-    projection: F32
-    words: I32
-    log_weights: F32  # of those words
-    loss: float
-    skipped: int  # queries with no candidate of their own label
 
 
 class _Comparison(NamedTuple):
@@ -53,7 +44,7 @@ class _Comparison(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
+class QueryBatch:
     """Queries under one set of parameters. They are numbered among the shard's fitting or held-out documents."""
 
     parameters: Parameters
@@ -62,13 +53,17 @@ class Batch:
     tolerance: float = 1e-2
     context_weight: float = 0.0
 
-    def gradient(self, shard: Shard) -> Gradient:
-        comparer = _Comparer(self, shard, queries := shard.fitting[self.queries])
-        by_point, by_weight = np.zeros_like(comparer.view.metric.points), np.zeros(len(shard.vocabulary))
-        loss, skipped, temperature = 0.0, 0, self.settings.temperature
+    def gradient(self, shard: LabelledShard) -> Gradient:
+        queries = shard.fitting[self.queries]
+        comparer = _Comparer(self, shard, queries)
+        by_point = np.zeros_like(comparer.view.metric.points)
+        by_weight = np.zeros(len(shard.vocabulary))
+        loss = 0.0
+        skipped = 0
+        temperature = self.settings.temperature
         for query in queries:
             candidates = comparer.candidates(query)
-            if not shard.likeness([query], candidates).any():
+            if not shard.similarity([query], candidates).any():
                 skipped += 1
                 continue
             comparison = comparer.compare(query, candidates)
@@ -79,11 +74,14 @@ class Batch:
                 comparer.add_gradient(query, comparison, factors, by_point, by_weight)
         moved = np.flatnonzero(by_point.any(axis=1) | (by_weight != 0))
         projection = by_point[moved].T @ shard.vectors[moved]
-        return Gradient(projection, shard.vocabulary[moved], by_weight[moved].astype(np.float32), loss, skipped)
+        by_parameter = Point(projection, by_weight[moved].astype(np.float32))
+        return Gradient(by_parameter, shard.vocabulary[moved], loss, len(queries), skipped)
 
-    def held_out_losses(self, context_weights: Sequence[float], shard: Shard) -> F64:
+    def held_out_losses(self, context_weights: Sequence[float], shard: LabelledShard) -> F64:
         """Return the summed loss for each of some weights (rows), at several temperatures (columns)."""
-        comparer, losses = _Comparer(self, shard, queries := shard.held_out[self.queries]), []
+        queries = shard.held_out[self.queries]
+        comparer = _Comparer(self, shard, queries)
+        losses = []
         for query in queries:
             found = comparer.compare(query, comparer.candidates(query))
             energies = np.array([[found.energies(self.settings.temperature, weight)] for weight in context_weights])
@@ -92,12 +90,16 @@ class Batch:
 
 
 class _Comparer:
-    def __init__(self, batch: Batch, shard: Shard, queries: I64) -> None:
-        self._shard, self._settings, self.view = shard, batch.settings, shard.view(batch.parameters)
+    def __init__(self, batch: QueryBatch, shard: LabelledShard, queries: I64) -> None:
+        self._shard = shard
+        self._settings = batch.settings
+        self.view = shard.view(batch.parameters)
         solving = SolverSettings(solver="sinkhorn", epsilon=batch.settings.epsilon, tolerance=batch.tolerance)
-        self._solver, self._tables = Solver(solving, longest(shard.documents)), Tables(self.view.metric)
+        self._solver = Solver(solving, longest(shard.documents))
+        self._tables = Tables(self.view.metric)
         self._plans = Buffer()
-        centroids, gaps = self.view.centroids, np.zeros((len(queries), len(shard.labels)), np.float32)
+        centroids = self.view.centroids
+        gaps = np.zeros((len(queries), len(shard.labels)), np.float32)
         if batch.context_weight:
             gaps = 2 - 2 * shard.directions()[queries] @ shard.directions().T
         rough = np.einsum("ij,ij->i", centroids, centroids) - 2 * centroids[queries] @ centroids.T
@@ -106,7 +108,9 @@ class _Comparer:
 
     def candidates(self, query: int) -> I64:
         """Return the fitting documents nearest by centroid and context, without those equal to the query."""
-        fitting, contents, count = self._shard.fitting, self._shard.contents, self._settings.candidates
+        fitting = self._shard.fitting
+        contents = self._shard.contents
+        count = self._settings.candidates
         others = fitting[contents[fitting] != contents[query]]
         if len(others) <= count:
             return others
@@ -117,17 +121,22 @@ class _Comparer:
         solutions = self._solver.entropic(table, np.arange(len(candidates)), potentials=True)
         f = solutions.f.reshape(len(candidates), -1)[:, : len(table.mass)]
         objective = f @ table.mass + np.add.reduceat(solutions.g * table.bags.mass, table.bags.starts[:-1])
-        same = self._shard.likeness([query], candidates)[0]
+        same = self._shard.similarity([query], candidates)[0]
         return _Comparison(table, solutions, objective, self._gaps[query][candidates].astype(np.float64), same)
 
     def add_gradient(self, query: int, comparison: _Comparison, factors: F64, by_point: F32, by_weight: F64) -> None:
         """Add the gradient of Σ factors × D."""
-        table, solutions = comparison.table, comparison.solutions
-        (words, a), bags, points = document(self.view.bags, query), table.bags, self.view.metric.points
-        plans, epsilon = self._plans.of(table.costs.size), float(self._settings.epsilon)
+        table = comparison.table
+        solutions = comparison.solutions
+        words, a = document(self.view.bags, query)
+        bags = table.bags
+        points = self.view.metric.points
+        plans = self._plans.of(table.costs.size)
+        epsilon = float(self._settings.epsilon)
         plans.fill(0)
         add_plans(table.costs, a, bags, solutions, factors, epsilon, self._solver.space.pair, plans)
-        plan, others = plans.reshape(len(table.vocabulary), -1)[:, : len(a)], table.vocabulary
+        plan = plans.reshape(len(table.vocabulary), -1)[:, : len(a)]
+        others = table.vocabulary
         for matrix, sources, targets in ((plan, others, words), (plan.T, words, others)):
             shipped = matrix @ np.ones(len(targets), np.float32)
             add_pulls(points, sources, shipped, matrix @ points.take(targets, axis=0), by_point)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swmd_spark.arrays import F32, I64
-from swmd_spark.documents.targets import Targets, likeness
+from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.kernels.costs import centroids
 from swmd_spark.kernels.pair import Bags
 from swmd_spark.training.distance.whitening import Scatter
@@ -17,7 +17,7 @@ from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric, Parameters
 
 
-class View(NamedTuple):
+class ProjectedShard(NamedTuple):
     """A shard under given parameters."""
 
     metric: Metric
@@ -25,7 +25,7 @@ class View(NamedTuple):
     centroids: F32
 
 
-class Shard:
+class LabelledShard:
     """Labelled documents that are compared only with one another. Words are renumbered from 0.
 
     Its first fold is `held_out`, and the rest is `fitting`. Without context, `embeddings` has no columns.
@@ -36,30 +36,36 @@ class Shard:
     ) -> None:
         self.vocabulary, words = np.unique(documents.words, return_inverse=True)
         self.documents = Documents(documents.starts, words.astype(np.int32), documents.counts)
-        self.vectors, self.labels, self._folds = vectors[self.vocabulary], labels, folds
+        self.vectors = vectors[self.vocabulary]
+        self.labels = labels
+        self._folds = folds
         self.embeddings = np.empty((len(labels), 0), np.float32) if embeddings is None else embeddings
         self.contents = self.documents.distinct()[1]  # equal for equal documents, which teach each other nothing
         self._hold_out(0)
 
     def _hold_out(self, fold: int) -> None:
-        self.fitting, self.held_out = np.flatnonzero(self._folds != fold), np.flatnonzero(self._folds == fold)
+        self.fitting = np.flatnonzero(self._folds != fold)
+        self.held_out = np.flatnonzero(self._folds == fold)
+        self._fold = fold
         self._lock = threading.Lock()
-        self._latest: tuple[Parameters, View] | None = None
+        self._latest: tuple[Parameters, ProjectedShard] | None = None
         self._directions: F32 | None = None
-        self._other: tuple[int, Shard] | None = None
+        self._other_fold: LabelledShard | None = None  # the last that was asked for
 
-    def in_fold(self, fold: int, work: Callable[["Shard"], Any]) -> Any:
+    def in_fold(self, fold: int, work: Callable[["LabelledShard"], Any]) -> Any:
         """Do some work with another fold held out."""
+        if fold == self._fold:
+            return work(self)
         with self._lock:
-            if fold and (self._other is None or self._other[0] != fold):
-                self._other = fold, copy.copy(self)
-                self._other[1]._hold_out(fold)
-            shard = self._other[1] if fold and self._other else self
+            if self._other_fold is None or self._other_fold._fold != fold:
+                self._other_fold = copy.copy(self)
+                self._other_fold._hold_out(fold)
+            shard = self._other_fold
         return work(shard)
 
-    def likeness(self, queries: I64 | list[int], references: I64) -> np.ndarray:
+    def similarity(self, queries: I64 | list[int], references: I64) -> np.ndarray:
         """Return the share of their labels that each query has in common with each reference."""
-        return likeness(self.labels[queries], self.labels[references])
+        return LabelForm.of_targets(self.labels).similarity(self.labels[queries], self.labels[references])
 
     def scatter(self, classes: int, *, whole: bool = False) -> Scatter:
         rows = slice(None) if whole else self.fitting
@@ -73,11 +79,11 @@ class Shard:
                 self._directions = unit_rows(self.embeddings @ projection[:, :-1].T + projection[:, -1])
             return self._directions
 
-    def view(self, parameters: Parameters) -> View:
+    def view(self, parameters: Parameters) -> ProjectedShard:
         """Project the shard, once for all the tasks of a step."""
         with self._lock:
             if self._latest is None or self._latest[0] is not parameters:
                 metric = Metric(self.vectors @ parameters.projection.T, parameters.weights[self.vocabulary], True)
                 bags = self.documents.bags(metric.weights)
-                self._latest = parameters, View(metric, bags, centroids(metric.points, bags))
+                self._latest = parameters, ProjectedShard(metric, bags, centroids(metric.points, bags))
             return self._latest[1]

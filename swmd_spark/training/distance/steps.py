@@ -1,151 +1,182 @@
-"""The S-WMD steps."""
+"""The S-WMD steps, on classes or on pairs. An `Objective` supplies the gradients and the held-out loss."""
 
-import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from swmd_spark.arrays import F32, I64
-from swmd_spark.engine.sharding import Task
+from swmd_spark.arrays import F32, I32
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.progress import Update
 from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.training.checkpoint import Checkpoint
-from swmd_spark.training.distance import start
 from swmd_spark.training.distance.descent import Adam, descend, typical_entry
-from swmd_spark.training.distance.fold import Census, Fold
-from swmd_spark.training.distance.gradients import Batch, Gradient
+from swmd_spark.training.distance.start import unit_cost
 from swmd_spark.transport.metric import Parameters
 
-QUERIES_A_TASK = 16
 _CHECK_EVERY = 25  # steps
-_FEW_ROWS, _PASSES_OVER_FEW = 100, 10
+_UNCHECKED_PASSES = 10  # over rows that are too few to hold any out, and are learned by heart by then
 _AVERAGING = 0.03  # the newest step's share in the running mean of the parameters
 _WEIGHT_RANGE = (0.01, 10.0)
+_DIVERGED = 30  # times the first size of the projection's entries
+
+
+class Point(NamedTuple):
+    """All that the steps learn. A gradient has the same form."""
+
+    projection: F32  # A
+    log_weights: F32
+    context_projection: F32 = np.empty((0, 1), np.float32)  # P, with b as its last column; empty if it is not learned
+    log_context_weight: F32 = np.zeros((), np.float32)  # log λ
+
+    @property
+    def parameters(self) -> Parameters:
+        return Parameters(self.projection, np.exp(self.log_weights))
+
+    @property
+    def context_weight(self) -> float:
+        return float(np.exp(self.log_context_weight)) if self.context_projection.size else 0.0
+
+
+class Gradient(NamedTuple):
+    """One task's sums over some terms of the loss."""
+
+    slopes: Point  # whose `log_weights` are those of the `words`
+    words: I32
+    loss: float
+    terms: int = 1
+    skipped: int = 0  # of the terms, those that have no loss: queries with no candidate of their own label
+
+
+class Objective(Protocol):
+    """A loss over shards. Its tasks have a fixed order, so the cluster's size changes nothing."""
+
+    has_held_out_rows: bool
+    steps_a_pass: float
+    expects_early_gain: bool  # see `descend`
+
+    def gradients(self, point: Point, step: int) -> list[Gradient]:
+        """Return the gradients of a batch, which depends on the seed and the step alone."""
+
+    def held_out_loss(self, point: Point) -> float: ...
+
+
+class Convergence(NamedTuple):
+    steps: int
+    kept_step: int
+    stopped_early: bool
+    skipped_queries: int
+    held_out_loss: dict[int, float]  # by step
+    batch_loss: list[float | None]
+
+    def summary(self) -> dict[str, Any]:
+        checks = [{"step": step, "loss": loss} for step, loss in self.held_out_loss.items()]
+        return self._asdict() | {"held_out_loss": checks}
 
 
 def take_steps(
-    fold: Fold,
-    first: Parameters,
-    context_weight: float,
-    spread: F32,
+    objective: Objective,
+    first: Point,
+    word_covariance: F32,
     settings: TrainingSettings,
     update: Update,
     checkpoint: Checkpoint,
-) -> tuple[Parameters, dict[str, Any]]:
-    walk, so_far = checkpoint.get("steps") or (_Walk.start(first, settings), first)
+    *,
+    learn_context_weight: bool = False,
+) -> tuple[Point, Convergence]:
+    """Return the point with the lowest held-out loss. The mean cost under `word_covariance` is held at 1."""
+    optimizer, so_far = checkpoint.get("steps") or (Optimizer.at(first, settings, learn_context_weight), first)
+    steps = settings.steps
+    if settings.patience and settings.held_out and not objective.has_held_out_rows:
+        steps = min(steps, math.ceil(_UNCHECKED_PASSES * objective.steps_a_pass))
+
+    def step(number: int) -> Point:
+        optimizer.step(objective.gradients(optimizer.current, number), word_covariance, settings)
+        if not typical_entry(optimizer.current.projection) <= _DIVERGED * typical_entry(first.projection):
+            raise InputError(f"Training diverged at step {number}. Lower {option_name('projection_rate')}.")
+        update(number, steps)
+        return optimizer.average
+
     result = descend(
         so_far,
-        _Stepper(fold, walk, context_weight, spread, settings, update).step,
-        fold.judge if settings.patience and fold.judged else None,
-        steps=_most_steps(settings, fold.census),
+        step,
+        objective.held_out_loss if settings.patience and objective.has_held_out_rows else None,
+        steps=steps,
         every=_CHECK_EVERY,
         patience=settings.patience,
-        wary=True,  # where the steps only learn their rows by heart, that shows at once
-        before_step=lambda descent: checkpoint.put("steps", (walk, descent)),
+        expect_early_gain=objective.expects_early_gain,
+        before_step=lambda descent: checkpoint.put("steps", (optimizer, descent)),
     )
     checkpoint.drop("steps")
-    return result.parameters, {
-        "steps": result.steps,
-        "kept_step": result.best_step,
-        "stopped_early": result.stopped_early,
-        "skipped_queries": walk.skipped,
-        "held_out_loss": [{"step": step, "loss": loss} for step, loss in result.held_out_loss.items()],
-        "batch_loss": walk.losses,
-    }
-
-
-def _most_steps(settings: TrainingSettings, census: dict[int, Census]) -> int:
-    """Rows that are too few to hold any out are learned by heart in a few passes, and more only cost time."""
-    fitting, held_out = map(sum, zip(*census.values(), strict=True))
-    if held_out or not (settings.patience and settings.held_out) or fitting > _FEW_ROWS:
-        return settings.steps
-    return min(settings.steps, math.ceil(_PASSES_OVER_FEW * fitting / settings.batch_size))
-
-
-def _shuffled_for_ever(count: int, seed: tuple[int, ...]) -> Iterator[int]:
-    random = np.random.default_rng(seed)
-    while True:
-        yield from random.permutation(count)
+    convergence = Convergence(
+        result.steps, result.best_step, result.stopped_early, optimizer.skipped, result.held_out_loss, optimizer.losses
+    )
+    return result.parameters, convergence
 
 
 @dataclass
-class _Walk:
+class Optimizer:
     """All that one step hands to the next."""
 
-    current: Parameters
-    mean: Parameters
-    adams: tuple[Adam, Adam]
-    runaway: float  # a typical entry of the projection past this means that training has diverged
-    losses: list[float | None] = field(default_factory=list)  # one for each step
+    current: Point
+    average: Point  # under Adam, a running mean of the steps, which is steadier than the last
+    adams: list[Adam]  # for each field of a point
+    losses: list[float | None] = field(default_factory=list)  # of each step's batch
     skipped: int = 0
 
     @classmethod
-    def start(cls, first: Parameters, settings: TrainingSettings) -> "_Walk":
-        size = typical_entry(first.projection)
-        return cls(first, first, (Adam(settings.projection_rate * size), Adam(settings.weight_rate)), 30 * size)
+    def at(cls, first: Point, settings: TrainingSettings, learn_context_weight: bool) -> "Optimizer":
+        adams = [
+            Adam(settings.projection_rate * typical_entry(first.projection)),
+            Adam(settings.weight_rate),
+            Adam(settings.projection_rate / 2 / math.sqrt(first.context_projection.shape[1])),
+            Adam(settings.weight_rate if learn_context_weight else 0.0),
+        ]
+        return cls(first, first, adams)
+
+    def step(self, gradients: Sequence[Gradient], word_covariance: F32, settings: TrainingSettings) -> None:
+        skipped = sum(gradient.skipped for gradient in gradients)
+        terms = sum(gradient.terms for gradient in gradients) - skipped
+        self.skipped += skipped
+        self.losses.append(round(sum(gradient.loss for gradient in gradients) / terms, 5) if terms else None)
+
+        slopes = _mean_slopes(gradients, len(self.current.log_weights))
+        if settings.optimizer == "sgd":
+            self.current = _sgd_step(self.current, slopes, settings)
+            self.average = self.current
+            return
+        self.current = self._adam_step(slopes, word_covariance)
+        share = max(_AVERAGING, 1 / len(self.losses))
+        self.average = Point(*(old + share * (new - old) for old, new in zip(self.average, self.current, strict=True)))
+
+    def _adam_step(self, slopes: Point, word_covariance: F32) -> Point:
+        fields = zip(self.current, self.adams, slopes, strict=True)
+        moved = Point(*(value + adam.update(slope) for value, adam, slope in fields))
+        # Left alone, A grows to sharpen the softmax, which lowers ε in effect and slows Sinkhorn a hundredfold.
+        projection = unit_cost(moved.projection, word_covariance)
+        return moved._replace(projection=projection, log_weights=moved.log_weights.clip(*map(math.log, _WEIGHT_RANGE)))
 
 
-class _Stepper:
-    """Takes S-WMD steps. Tasks and sums have a fixed order, so the cluster's size changes nothing."""
+def _sgd_step(point: Point, slopes: Point, settings: TrainingSettings) -> Point:
+    """The paper's rule, which moves the weights themselves and not their logarithms."""
+    weights = np.exp(point.log_weights)
+    weights -= settings.weight_rate * slopes.log_weights / weights
+    projection = point.projection - settings.projection_rate * slopes.projection
+    return point._replace(projection=projection, log_weights=np.log(weights.clip(*_WEIGHT_RANGE)))
 
-    def __init__(
-        self, fold: Fold, walk: _Walk, context_weight: float, spread: F32, settings: TrainingSettings, update: Update
-    ) -> None:
-        self._run, self._walk, self._spread, self._settings, self._update = fold.run, walk, spread, settings, update
-        self._context_weight = context_weight
-        self._queries = itertools.cycle(
-            (shard, _shuffled_for_ever(own.fitting, (settings.seed, shard, 1))) for shard, own in fold.census.items()
-        )
-        for _ in walk.losses:  # a resumed run passes over the batches of the steps taken
-            self._next_batch()
 
-    def step(self, number: int) -> Parameters:
-        """Take one step. Under Adam, return the running mean of the steps so far, which is steadier than the last."""
-        walk, settings = self._walk, self._settings
-        batch = partial(Batch, walk.current, settings, context_weight=self._context_weight)
-        tasks = [Task(shard, batch(chosen).gradient) for shard, chosen in self._next_batch()]
-        walk.current = self._moved(*self._sum(self._run(tasks)))
-        if not typical_entry(walk.current.projection) <= walk.runaway:
-            raise InputError(f"Training diverged at step {number}. Lower --projection-rate.")
-        share = max(_AVERAGING, 1 / number) if settings.optimizer == "adam" else 1.0
-        walk.mean = Parameters(
-            (1 - share) * walk.mean.projection + share * walk.current.projection,
-            walk.mean.weights ** (1 - share) * walk.current.weights**share,
-        )
-        self._update(number, settings.steps)
-        return walk.mean
-
-    def _next_batch(self) -> list[tuple[int, I64]]:
-        """Return a shard and some of its queries, for each task of a step."""
-        size, batch = self._settings.batch_size, []
-        for first in range(0, size, QUERIES_A_TASK):
-            shard, queries = next(self._queries)
-            batch.append((shard, np.fromiter(queries, np.int64, min(QUERIES_A_TASK, size - first))))
-        return batch
-
-    def _sum(self, gradients: list[Gradient]) -> tuple[F32, F32]:
-        """Return the batch's mean gradient for the projection and the log weights."""
-        size, skipped = self._settings.batch_size, sum(gradient.skipped for gradient in gradients)
-        self._walk.skipped += skipped
-        loss = sum(gradient.loss for gradient in gradients)
-        self._walk.losses.append(round(loss / (size - skipped), 5) if skipped < size else None)
-        by_weight = np.zeros_like(self._walk.current.weights)
-        for gradient in gradients:
-            by_weight[gradient.words] += gradient.log_weights
-        return np.sum([gradient.projection for gradient in gradients], axis=0) / size, by_weight / np.float32(size)
-
-    def _moved(self, by_projection: F32, by_log_weight: F32) -> Parameters:
-        projection, weights = self._walk.current.projection, self._walk.current.weights
-        if self._settings.optimizer == "adam":
-            # Left alone, A grows to sharpen the softmax, which lowers ε in effect and slows Sinkhorn a hundredfold.
-            projection = start.unit_cost(projection + self._walk.adams[0].update(by_projection), self._spread)
-            weights = weights * np.exp(self._walk.adams[1].update(by_log_weight))
-        else:
-            projection = projection - self._settings.projection_rate * by_projection
-            weights = weights - self._settings.weight_rate * by_log_weight / weights
-        return Parameters(projection.astype(np.float32), np.clip(weights, *_WEIGHT_RANGE).astype(np.float32))
+def _mean_slopes(gradients: Sequence[Gradient], words: int) -> Point:
+    by_log_weight = np.zeros(words, np.float32)
+    for gradient in gradients:
+        by_log_weight[gradient.words] += gradient.slopes.log_weights
+    sums = Point(
+        np.sum([gradient.slopes.projection for gradient in gradients], axis=0),
+        by_log_weight,
+        np.sum([gradient.slopes.context_projection for gradient in gradients], axis=0),
+        np.sum([gradient.slopes.log_context_weight for gradient in gradients], axis=0),
+    )
+    terms = sum(gradient.terms for gradient in gradients)
+    return Point(*(np.asarray(total / terms, np.float32) for total in sums))

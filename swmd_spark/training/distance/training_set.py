@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from swmd_spark.arrays import F32
 from swmd_spark.columns import Batch, bytes_to_matrix, lengths_of
-from swmd_spark.documents.targets import targets_of
+from swmd_spark.documents.targets import LabelForm
 from swmd_spark.encoders.embedding import EMBEDDING
 from swmd_spark.engine.base import Engine, Held
 from swmd_spark.engine.rows import Rows
@@ -16,9 +16,9 @@ from swmd_spark.search.corpus import Block, Corpus, Prepared
 from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.training.checkpoint import Checkpoint
 from swmd_spark.training.distance import splitting
-from swmd_spark.training.distance.fold import Goal
-from swmd_spark.training.distance.shard import Shard
-from swmd_spark.training.distance.trainer import Learned, learn
+from swmd_spark.training.distance.fold import LearningTask
+from swmd_spark.training.distance.shard import LabelledShard
+from swmd_spark.training.distance.trainer import LearnedDistance, learn
 from swmd_spark.training.folds import NO_FOLD, Folds, leaves_enough
 from swmd_spark.training.near_copies import find_near_copies
 
@@ -57,21 +57,24 @@ class TrainingSet:
         checkpoint: Checkpoint,
         *,
         here: bool,
-    ) -> Learned:
+    ) -> LearnedDistance:
         """With `here`, the steps run in this process."""
-        classes, folds, corpus = self.classes, self.folds, self.prepared.corpus
+        classes = self.classes
+        folds = self.folds
+        corpus = self.prepared.corpus
         shared = Held(vectors) if here else engine.share(vectors)
 
-        def make(batch: Batch) -> Shard:
+        def make(batch: Batch) -> LabelledShard:
             table, documents = Block.of(batch)
-            labels, own = targets_of(table["label"], classes), folds.of_keys(np.asarray(table["key"]))
-            return Shard(documents, labels, own, shared.get(), embeddings_of(table))
+            labels = LabelForm.of_column(table["label"].type).encode(table["label"], classes)
+            own = folds.of_keys(np.asarray(table["key"]))
+            return LabelledShard(documents, labels, own, shared.get(), embeddings_of(table))
 
         count = splitting.shard_count(corpus.count, corpus.words)
-        goal = Goal(len(vectors), len(classes), max(1, folds.number), context_weights)
+        task = LearningTask(len(vectors), len(classes), max(1, folds.number), context_weights)
         with engine.runner(self.documents.drop("context"), count, make, here=here) as (run, shards):
             learned = checkpoint.once(
-                "distance", lambda: learn(run, shards, goal, settings, engine.progress, checkpoint)
+                "distance", lambda: learn(run, shards, task, settings, engine.progress, checkpoint)
             )
         report = {"gradients": "driver" if here else "executors", "shards": len(shards), **learned.convergence}
         return learned._replace(convergence=report)
@@ -81,7 +84,9 @@ class TrainingSet:
 
     def sides(self, engine: Engine, fold: int) -> tuple[Corpus, Corpus]:
         """Return a fold's rows, and all the others."""
-        folds, corpus, own = self.folds, self.prepared.corpus, self.held_out(fold)
+        folds = self.folds
+        corpus = self.prepared.corpus
+        own = self.held_out(fold)
         whole = engine.table(self.judged) if len(self.judged) == corpus.count else self.documents
         others = whole.filter(lambda batch: folds.of_keys(np.asarray(batch["key"])) != fold)
         words = int(lengths_of(own["word_ids"]).sum())
@@ -91,7 +96,9 @@ class TrainingSet:
 
 def _documents(prepared: Prepared) -> Rows:
     rows = prepared.source.rows.where("reason", None)
-    return rows.select(*prepared.corpus.types, *["embedding"] * ("embedding" in rows.types))
+    if "embedding" in rows.types:
+        return rows.select(*prepared.corpus.types, "embedding")
+    return rows.select(*prepared.corpus.types)
 
 
 def embeddings_of(batch: Batch) -> F32 | None:

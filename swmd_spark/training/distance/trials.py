@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.progress import Update
 from swmd_spark.settings.budget import Budget
 from swmd_spark.settings.training import TrainingSettings
@@ -26,7 +27,10 @@ def open_settings(settings: TrainingSettings) -> Space:
     space = {name: Range(getattr(TrainingSettings, name), *ends) for name, ends in bounds.items()}
     space = {name: values for name, values in space.items() if getattr(settings, name) == values.first}
     if not space:
-        raise InputError(f"--tune has no setting left to choose under --method {settings.method}. Leave it out.")
+        raise InputError(
+            f"{option_name('tune')} has no setting left to choose under {option_name('method')} {settings.method}. "
+            "Leave it out."
+        )
     return space
 
 
@@ -41,7 +45,10 @@ def tune(
     def attempt(chosen: dict[str, Any]) -> tuple[float, tuple[T, HeldOut]]:
         trained, held_out = train(replace(settings, **chosen))
         if held_out is None:
-            raise InputError("--tune needs ten held-out rows or more. Give more rows, or raise --held-out.")
+            raise InputError(
+                f"{option_name('tune')} needs ten held-out rows or more. "
+                f"Give more rows, or raise {option_name('held_out')}."
+            )
         return brier_score(held_out.shares, held_out.truth), (trained, held_out)
 
     return minimize(attempt, open_settings(settings), budget, settings.seed, update=update)

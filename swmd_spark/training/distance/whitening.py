@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swmd_spark.arrays import F32, F64
-from swmd_spark.documents.targets import Targets, are_flags
+from swmd_spark.documents.targets import LabelForm, Targets
 
 _SHRINKAGE = 0.75  # of the scatter within classes, towards a sphere
 _STRETCH = 10.0  # the most that a squared gap gains along a direction which parts the classes
@@ -26,23 +26,20 @@ class Scatter(NamedTuple):
     def of(cls, embeddings: F32, labels: Targets, classes: int) -> "Scatter":
         """A row with several labels is divided among them. Those with none are a class."""
         exact = embeddings.astype(np.float64)
-        if are_flags(labels):
-            flags = np.column_stack([labels, ~labels.any(axis=1)])
-            shares = flags / flags.sum(axis=1, keepdims=True)
-            return cls(shares.sum(axis=0), shares.T @ exact, exact.T @ exact)
-        sums = np.zeros((classes, embeddings.shape[1]))
-        np.add.at(sums, labels, exact)
-        return cls(np.bincount(labels, minlength=classes).astype(np.float64), sums, exact.T @ exact)
+        memberships = LabelForm.of_targets(labels).memberships(labels, classes)
+        return cls(memberships.sum(axis=0), memberships.T @ exact, exact.T @ exact)
 
     def projection(self) -> F32:
         """Return P, with −P × the mean as its last column. It gives the embeddings a mean squared length of 1.
 
         P turns them as little as it can, so that a code's components stay of like size.
         """
-        total, means = self.counts.sum(), self.sums / np.maximum(self.counts, 1e-9)[:, None]
+        total = self.counts.sum()
+        means = self.sums / np.maximum(self.counts, 1e-9)[:, None]
         variances, axes = np.linalg.eigh((self.squares - self.sums.T @ means) / total)
         variances = (1 - _SHRINKAGE) * variances.clip(0) + _SHRINKAGE * max(variances.mean(), 1e-9)
-        whitening, mean = axes / np.sqrt(variances) @ axes.T, self.sums.sum(axis=0) / total
+        whitening = axes / np.sqrt(variances) @ axes.T
+        mean = self.sums.sum(axis=0) / total
         centres = (means - mean) @ whitening
         between, axes = np.linalg.eigh(centres.T * (self.counts / total) @ centres)
         between = between.clip(0)

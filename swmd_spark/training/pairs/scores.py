@@ -24,25 +24,35 @@ def spearman(distances: F64, targets: F64) -> float | None:
 
 def auc(distances: F64, matches: Mask) -> float | None:
     """Return the chance that a match is nearer than another pair, or None if there is only one kind."""
-    same, others = int(matches.sum()), int((~matches).sum())
+    same = int(matches.sum())
+    others = int((~matches).sum())
     if not (same and others):
         return None
     return float((rankdata(-distances)[matches].sum() - same * (same + 1) / 2) / (same * others))
 
 
-def best_threshold(distances: F64, matches: Mask) -> float:
+def best_threshold(distances: F64, matches: Mask, at_most: float = np.inf) -> float:
     """Return the distance with the highest F1, half way between the last pair that it takes and the next."""
     values, places = np.unique(distances, return_inverse=True)
-    found, taken = np.cumsum(np.bincount(places, matches)), np.cumsum(np.bincount(places))
-    best = int(np.argmax(found / (taken + matches.sum())))
-    return float(values[best : best + 2].mean())
+    true_positives = np.cumsum(np.bincount(places, matches))
+    taken = np.cumsum(np.bincount(places))
+    best = int(np.argmax(np.where(values <= at_most, true_positives / (taken + matches.sum()), -1)))
+    return min(float(values[best : best + 2].mean()), at_most)
 
 
 def at_threshold(distances: F64, matches: Mask, threshold: float) -> dict[str, Any]:
     taken = distances <= threshold
-    right, said, there = int((taken & matches).sum()), int(taken.sum()), int(matches.sum())
-    shares = {"precision": (right, said), "recall": (right, there), "f1": (2 * right, said + there)}
-    return {"threshold": threshold} | {name: part / whole if whole else None for name, (part, whole) in shares.items()}
+    true_positives = int((taken & matches).sum())
+    return {
+        "threshold": threshold,
+        "precision": _ratio(true_positives, int(taken.sum())),
+        "recall": _ratio(true_positives, int(matches.sum())),
+        "f1": _ratio(2 * true_positives, int(taken.sum() + matches.sum())),
+    }
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
 
 
 def metrics(distances: F64, targets: F64, scored: bool, threshold: float | None = None) -> dict[str, Any]:

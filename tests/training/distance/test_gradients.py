@@ -4,9 +4,9 @@ import pytest
 from scipy.special import logsumexp, rel_entr
 
 from swmd_spark.settings.training import TrainingSettings
-from swmd_spark.training.distance.gradients import Batch
+from swmd_spark.training.distance.gradients import QueryBatch
 from swmd_spark.training.distance.loss import loss_and_slopes
-from swmd_spark.training.distance.shard import Shard
+from swmd_spark.training.distance.shard import LabelledShard
 from swmd_spark.transport.metric import Metric, Parameters
 from tests.references import problem, random_documents
 
@@ -40,8 +40,8 @@ def test_gradients_match_finite_differences(epsilon, tolerance, weight):
     labels, settings = np.arange(9) % 3, TrainingSettings(temperature=3.0, epsilon=epsilon)
     projection, log_weights = 0.2 * random.normal(size=(3, 6)), 0.5 * random.normal(size=WORDS)
     parameters = Parameters(projection.astype(np.float32), np.exp(log_weights).astype(np.float32))
-    shard = Shard(documents, labels, np.full(9, -1), vectors, np.random.default_rng(1).normal(size=(9, 40)))
-    gradient = Batch(parameters, settings, QUERIES, tolerance, weight).gradient(shard)
+    shard = LabelledShard(documents, labels, np.full(9, -1), vectors, np.random.default_rng(1).normal(size=(9, 40)))
+    gradient = QueryBatch(parameters, settings, QUERIES, tolerance, weight).gradient(shard)
     context = weight, shard.directions()
 
     def loss(along_projection, along_weights):
@@ -52,9 +52,11 @@ def test_gradients_match_finite_differences(epsilon, tolerance, weight):
     assert gradient.loss == pytest.approx(loss(0, 0), rel=1e-4)
     for _ in range(2):
         step = 1e-4 * random.normal(size=projection.shape)
-        assert (gradient.projection * step).sum() == pytest.approx((loss(step, 0) - loss(-step, 0)) / 2, rel=5e-3)
+        assert (gradient.slopes.projection * step).sum() == pytest.approx(
+            (loss(step, 0) - loss(-step, 0)) / 2, rel=5e-3
+        )
         step = 1e-4 * random.normal(size=WORDS)
-        assert gradient.log_weights @ step[gradient.words] == pytest.approx(
+        assert gradient.slopes.log_weights @ step[gradient.words] == pytest.approx(
             (loss(0, step) - loss(0, -step)) / 2, rel=5e-3
         )
 
@@ -62,10 +64,10 @@ def test_gradients_match_finite_differences(epsilon, tolerance, weight):
 def test_a_query_with_no_neighbour_of_its_label_is_skipped_and_counted():
     random = np.random.default_rng(0)
     documents, vectors = random_documents(random, 4, WORDS, 8, 4), random.normal(size=(WORDS, 4)).astype(np.float32)
-    shard = Shard(documents, np.array([0, 1, 1, 1]), np.full(4, -1), vectors)
+    shard = LabelledShard(documents, np.array([0, 1, 1, 1]), np.full(4, -1), vectors)
     parameters = Parameters(np.eye(4, dtype=np.float32), np.ones(WORDS, np.float32))
-    gradient = Batch(parameters, TrainingSettings(), np.array([0])).gradient(shard)
-    assert (gradient.skipped, gradient.loss, gradient.projection.any()) == (1, 0, False)
+    gradient = QueryBatch(parameters, TrainingSettings(), np.array([0])).gradient(shard)
+    assert (gradient.skipped, gradient.loss, gradient.slopes.projection.any()) == (1, 0, False)
 
 
 def test_the_loss_stays_finite_when_the_right_label_is_very_far():

@@ -11,8 +11,8 @@ from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.text.words import count_words
 from swmd_spark.training.checkpoint import NO_CHECKPOINT
 from swmd_spark.training.distance.descent import descend
-from swmd_spark.training.distance.fold import Goal
-from swmd_spark.training.distance.shard import Shard
+from swmd_spark.training.distance.fold import LearningTask
+from swmd_spark.training.distance.shard import LabelledShard
 from swmd_spark.training.distance.trainer import learn
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
@@ -32,14 +32,14 @@ def documents(count, seed):
 
 def fit(shards=1, threads=2, scale=1.0, checkpoint=NO_CHECKPOINT, **settings):
     parts = {
-        n: Shard(documents(120, n), np.arange(120) % 3, np.arange(120) // 100 - 1, VECTORS * scale)
+        n: LabelledShard(documents(120, n), np.arange(120) % 3, np.arange(120) // 100 - 1, VECTORS * scale)
         for n in range(shards)
     }
     with ThreadPoolExecutor(threads) as pool:
         return learn(
             in_process(parts, pool),
             list(parts),
-            Goal(len(VECTORS), 3),
+            LearningTask(len(VECTORS), 3),
             TrainingSettings(**{"steps": 25} | settings),
             Progress(),
             checkpoint,

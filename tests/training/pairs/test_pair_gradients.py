@@ -6,8 +6,9 @@ from scipy.stats import spearmanr
 from sklearn.metrics import f1_score, roc_auc_score
 
 from swmd_spark.settings.distance import SolverSettings
+from swmd_spark.training.distance.steps import Point
 from swmd_spark.training.pairs import scores
-from swmd_spark.training.pairs.gradients import Point, Shard, gradient, ranking_loss
+from swmd_spark.training.pairs.gradients import PairShard, gradient, ranking_loss
 from swmd_spark.transport.documents import Documents
 
 PAIRS, WORDS, WIDTH = 12, 40, 5
@@ -23,7 +24,7 @@ def problem(width):
     bags = [random.choice(WORDS, random.integers(1, 20), replace=False).tolist() for _ in range(2 * PAIRS)]
     documents = Documents.from_lists(bags, [random.integers(1, 4, len(bag)).tolist() for bag in bags])
     targets, held_out = random.integers(0, 3, PAIRS).astype(float), np.arange(PAIRS) % 6 == 0
-    shard = Shard(documents, normal(2 * PAIRS, width), targets, held_out, normal(WORDS, 6))
+    shard = PairShard(documents, np.arange(2 * PAIRS), normal(2 * PAIRS, width), targets, held_out, normal(WORDS, 6))
     return shard, Point(normal(3, 6) / 5, normal(WORDS) / 2, normal(width, width + 1), np.array(0.4, np.float32))
 
 

@@ -12,7 +12,7 @@ from swmd_spark.engine.local import LocalEngine
 from swmd_spark.progress import Progress
 from swmd_spark.search.choosing import threshold_of_model
 from swmd_spark.training.distance import splitting
-from swmd_spark.training.pairs import trainer
+from swmd_spark.training.pairs.objective import PairObjective
 from tests.commands import write_parquet
 from tests.formulas import distance_function
 from tests.toy import RAW, topic_documents
@@ -64,6 +64,36 @@ def test_pairs_teach_a_distance_and_a_threshold(swmd, tmp_path, vectors, trainin
     assert metrics["auc"] == pytest.approx(roc_auc_score(labels, -distances))
     assert metrics["f1"] == pytest.approx(f1_score(labels, distances <= threshold))
     assert metrics["f1"] > 0.85
+    assert model.summary["metrics"]["searched_texts"] == 0  # most texts of a topic are not listed as matches
+
+
+def products(count):
+    """Return two listings of each product, which differ by a word. Sister products differ by about as much."""
+    random = np.random.default_rng(0)
+    words = [f"{topic}{number}" for topic in ("art", "law", "sea", "filler") for number in range(20)]
+    texts = []
+    for number in range(count):
+        if number % 4 == 0:
+            family = list(random.choice(words, 8, replace=False))
+        own = family + list(random.choice(words, 1))
+        texts += [" ".join(own + list(random.choice(words, random.integers(1, 4)))) for _ in range(2)]
+    return texts
+
+
+@pytest.mark.parametrize("non_matches", [True, False])
+def test_the_printed_precision_is_that_of_a_search(swmd, tmp_path, vectors, non_matches):
+    documents = write_parquet(tmp_path / "products.parquet", id=range(800), text=products(400))
+    rows = [(left, left + 1, 1) for left in range(0, 800, 2)]
+    rows += [(left, (left + 401) % 800, 0) for left in range(0, 800, 2) if non_matches]
+    left, right, label = zip(*rows, strict=True)
+    pairs = write_parquet(tmp_path / "pairs.parquet", left_id=left, right_id=right, label=label)
+    model = swmd("train", pairs=pairs, input=documents, vectors=vectors, steps=0, held_out=0.4)
+    wanted = {"max_distance": model.summary["threshold"], "exclude_self": True}
+    search = swmd("neighbors", model=model.folder, queries=documents, corpus=documents, **wanted)
+    right = [query // 2 == neighbor // 2 for query, neighbor in search.rows("neighbors", "query_id", "neighbor_id")]
+    assert model.summary["metrics"]["precision"] == pytest.approx(np.mean(right), abs=0.08)
+    assert model.summary["metrics"]["recall"] == pytest.approx(sum(right) / 800, abs=0.08)
+    assert np.mean(right) > 0.3  # the listed pairs alone would take all the sisters, for a precision of 1/7
 
 
 def test_the_form_and_order_of_pairs_do_not_change_the_model(swmd, tmp_path, vectors, training_set):
@@ -101,15 +131,15 @@ def test_executors_and_driver_agree_over_several_shards(on_spark, locally, monke
 
 
 def test_an_interrupted_run_resumes_to_the_same_model(locally, monkeypatch, tmp_path, vectors, unseen):
-    options, advance = {"pairs": unseen, "vectors": vectors, "steps": 6, "patience": 0}, trainer._Walk.advance
+    options, gradients = {"pairs": unseen, "vectors": vectors, "steps": 6, "patience": 0}, PairObjective.gradients
 
-    def failing(walk, number, *rest):
+    def failing(objective, point, number):
         if number == 4:
             raise RuntimeError("the power failed")
-        return advance(walk, number, *rest)
+        return gradients(objective, point, number)
 
     with monkeypatch.context() as patch:
-        patch.setattr(trainer._Walk, "advance", failing)
+        patch.setattr(PairObjective, "gradients", failing)
         assert locally.attempt("train", output=tmp_path / "model", checkpoint_seconds=0, **options).status == 1
     resumed = locally("train", output=tmp_path / "model", resume=True, **options)
     assert resumed.summary["resumed"]
