@@ -9,7 +9,8 @@ from airflow.sdk import DAG
 from airflow.timetables.interval import CronDataIntervalTimetable
 from swmd_jobs import DATA, DAY, DEFAULT_ARGS, swmd
 
-DOCUMENTS, INDEX = f"{DATA}/incoming/day={DAY}", f"{DATA}/index"
+DOCUMENTS = f"{DATA}/incoming/day={DAY}"
+INDEX = f"{DATA}/index"
 RESULT = {"overwrite": True, "skip_if_empty": True}
 
 with DAG(

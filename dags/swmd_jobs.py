@@ -5,6 +5,7 @@ swmd_jobs  the folder of launchers; by default `jobs/` beside `dags/`
 swmd_conf  the folder with `spark.properties` and a TOML file for each job; by default `conf/` beside `dags/`
 """
 
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -24,9 +25,20 @@ def _folder(name: str) -> str:
     return f"{{{{ var.value.get('swmd_{name}', {default!r}) }}}}"
 
 
-def _require_connection(_: Any) -> None:
-    """Fail if the connection is missing. The provider would silently submit to YARN."""
-    Connection.get(CONNECTION)
+def read_properties(path: str) -> dict[str, str]:
+    """Read a file in the form of spark-defaults.conf: a key and its value on each line, with a space or = between."""
+    text = re.sub(r"\\\n\s*", "", Path(path).read_text(encoding="utf-8-sig"))  # a backslash continues a line
+    return dict(re.findall(r"^[ \t]*([^#!\s=:][^\s=:]*)[ \t]*[=:]?[ \t]*(.*?)[ \t]*$", text, re.MULTILINE))
+
+
+class SwmdOperator(SparkSubmitOperator):
+    """Gives its `properties_file` as --conf, since --properties-file makes Spark skip the cluster's own defaults."""
+
+    def execute(self, context: Any) -> None:
+        Connection.get(CONNECTION)  # fails if it is missing; the provider would silently submit to YARN
+        self.conf = read_properties(self.properties_file)
+        self.properties_file = None
+        super().execute(context)
 
 
 def swmd(command: str, **flags: str | bool) -> SparkSubmitOperator:
@@ -35,7 +47,7 @@ def swmd(command: str, **flags: str | bool) -> SparkSubmitOperator:
     for name, value in flags.items():
         flag = f"--{name.replace('_', '-')}"
         arguments.append(flag if value is True else f"{flag}={value}")
-    return SparkSubmitOperator(
+    return SwmdOperator(
         task_id=command,
         name=f"swmd {command} {DAY}",
         conn_id=CONNECTION,
@@ -43,5 +55,4 @@ def swmd(command: str, **flags: str | bool) -> SparkSubmitOperator:
         application=f"{_folder('jobs')}/{command.replace('-', '_')}.py",
         application_args=arguments,
         properties_file=f"{_folder('conf')}/spark.properties",
-        pre_execute=_require_connection,
     )

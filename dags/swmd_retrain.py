@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from airflow.sdk import DAG
 from swmd_jobs import DATA, DAY, DEFAULT_ARGS, swmd
 
-LABELLED, CANDIDATE = f"{DATA}/labelled", f"{DATA}/candidates/day={DAY}"
+LABELLED = f"{DATA}/labelled"
+CANDIDATE = f"{DATA}/candidates/day={DAY}"
 
 with DAG(
     "swmd_retrain",

@@ -59,7 +59,13 @@ def run(tmp_path_factory, data, vectors):
         properties.write(f"spark.driver.extraJavaOptions {LIGHT_JVM}\nspark.ui.enabled false\n")
         properties.write("spark.python.daemon.module swmd_spark.engine.spark.daemon\nspark.sql.shuffle.partitions 1\n")
         properties.write(f"spark.sql.codegen.wholeStage false\nspark.pyspark.python {sys.executable}\n")
+    (home / "cluster").mkdir()
+    (data / "events").mkdir()
+    (home / "cluster/spark-defaults.conf").write_text(
+        f"spark.eventLog.enabled true\nspark.eventLog.dir {data}/events\n"
+    )
     env = spark_environment(
+        SPARK_CONF_DIR=home / "cluster",
         PATH=f"{SPARK_HOME / 'bin'}:{os.environ['PATH']}",
         AIRFLOW_HOME=home,
         AIRFLOW__CORE__DAGS_FOLDER=ROOT / "dags",
@@ -97,6 +103,10 @@ def test_a_model_is_trained_evaluated_and_promoted(retrained, data):
     )
     assert (model["counts"]["used"], scores["metrics"]["rows"]) == (90, 30)
     assert model["promotion"]["candidate_error"] == scores["metrics"]["error"] < 0.2
+
+
+def test_the_clusters_own_defaults_apply(retrained, data):
+    assert len(list((data / "events").glob("*local-*"))) >= 3
 
 
 def test_a_day_is_labelled_matched_and_appended_and_a_rerun_changes_nothing(run, retrained, locally, data, vectors):

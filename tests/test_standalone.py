@@ -60,7 +60,7 @@ def submit(own, shared, cluster):
     }
     with standalone(cluster, hidden=[own, *{sys.prefix} - {sys.base_prefix}, ROOT]) as url:
         start = [SPARK_HOME / "bin/spark-submit", "--master", url, "--properties-file", ROOT / "conf/spark.properties"]
-        start += ["--archives", f"{own}/environment.tar.gz#swmd"]
+        start += ["--load-spark-defaults", "--archives", f"{own}/environment.tar.gz#swmd"]
         start += [part for key, value in conf.items() for part in ("--conf", f"{key}={value}")]
         env = spark_environment(TMPDIR=own)
         yield lambda *arguments: subprocess.run(

@@ -103,7 +103,7 @@ class Suite:
 
     def _submit(self, conf, *program):
         start = [SPARK_HOME / "bin/spark-submit", "--master", "yarn", "--archives", f"{self._archive}#swmd"]
-        start += ["--properties-file", ROOT / "conf/spark.properties"]
+        start += ["--properties-file", ROOT / "conf/spark.properties", "--load-spark-defaults"]
         start += flags(conf=[f"{key}={value}" for key, value in (YARN | conf).items()])
         env = self._hadoop.env | ({} if conf.items() >= CLIENT.items() else {"PYTHONPATH": ""})
         with (log := self._folder / "submit.log").open("w") as stream:
