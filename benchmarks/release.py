@@ -122,8 +122,6 @@ def main() -> None:
 
         if "first" in options.sections:
             compare(old, new, small, ["auto"], 1)
-            for _ in range(2):  # the second leaves the archive of the JVM's classes
-                new.seconds(small[2], "spark")
             for side in (old, new):  # encodes r8's words, and compiles Sinkhorn's kernels
                 side.seconds(("r8 index", "index", {"input": data / "r8.parquet", "vectors": options.vectors}), "auto")
                 side.seconds(small[3], "auto", solver="sinkhorn")

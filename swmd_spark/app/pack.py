@@ -41,10 +41,13 @@ exit 127
 
 def _distributions(names: Sequence[str]) -> list[metadata.Distribution]:
     """Return the installed distributions that these need, themselves included."""
-    found, seen, waiting = {}, set(), [(name, "") for name in names]
+    found = {}
+    seen = set()
+    waiting = [(name, "") for name in names]  # each with one of its extras
     while waiting:
         name, extra = waiting.pop()
-        if (name := canonicalize_name(name)) in _FROM_SPARK or (name, extra) in seen:
+        name = canonicalize_name(name)
+        if name in _FROM_SPARK or (name, extra) in seen:
             continue
         seen.add((name, extra))
         try:
@@ -69,10 +72,15 @@ def _files(include: Sequence[str]) -> Iterator[tuple[str, Path]]:
             raise InputError(f"The package {distribution.name} has no list of its files. Install it with pip.")
         for file in distribution.files:
             # NumPy's public testing module imports some of its tests.
-            if file.parts[0] != ".." and ("tests" not in file.parts or file.parts[0] == "numpy"):
-                names = [str(file), *([importlib.util.cache_from_source(str(file))] if file.suffix == ".py" else [])]
-                paths = ((name, Path(str(distribution.locate_file(name)))) for name in names)
-                yield from ((name, path) for name, path in paths if path.is_file())
+            if file.parts[0] == ".." or ("tests" in file.parts and file.parts[0] != "numpy"):
+                continue
+            names = [str(file)]
+            if file.suffix == ".py":
+                names.append(importlib.util.cache_from_source(str(file)))
+            for name in names:
+                path = Path(str(distribution.locate_file(name)))
+                if path.is_file():
+                    yield name, path
 
 
 def _write(path: Path, files: dict[str, Path], progress: Display) -> None:
@@ -83,7 +91,8 @@ def _write(path: Path, files: dict[str, Path], progress: Display) -> None:
         tarfile.open(path, "w:gz", compresslevel=1, dereference=True, format=tarfile.GNU_FORMAT) as archive,
     ):
         entry = tarfile.TarInfo("bin/python")
-        entry.size, entry.mode = len(launcher), 0o755
+        entry.size = len(launcher)
+        entry.mode = 0o755
         archive.addfile(entry, io.BytesIO(launcher))
         for done, (name, file) in enumerate(sorted(files.items())):
             archive.add(file, f"packages/{name}")
@@ -91,7 +100,8 @@ def _write(path: Path, files: dict[str, Path], progress: Display) -> None:
 
 
 def pack(options: PackOptions) -> str:
-    output, progress = Path(options.output).expanduser(), Display()
+    output = Path(options.output).expanduser()
+    progress = Display()
     if not output.name.endswith((".tar.gz", ".tgz")):
         raise InputError(f"Spark unpacks an archive by its name, so --output must end in .tar.gz, unlike {output}.")
     if output.exists() and not (options.overwrite and output.is_file()):
@@ -102,7 +112,8 @@ def pack(options: PackOptions) -> str:
     with progress.stage("Compiling kernels"):
         compile_all()
     with tempfile.TemporaryDirectory(prefix=".swmd-pack-", dir=output.parent) as scratch:
-        _write(draft := Path(scratch, output.name), dict(_files(options.include)), progress)
+        draft = Path(scratch, output.name)
+        _write(draft, dict(_files(options.include)), progress)
         draft.replace(output)
     archives = shlex.quote(f"{output}#swmd")
     submit = f"  spark-submit --archives {archives} --conf spark.pyspark.python=./swmd/bin/python"

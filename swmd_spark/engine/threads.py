@@ -21,6 +21,7 @@ _THREAD_VARIABLES = (
     "TOKIO_WORKER_THREADS",  # deltalake
 )
 _MODULES_WITH_POOLS = ("scipy.linalg._fblas", "sklearn.utils._openmp_helpers")  # each loads a library of its own
+_limiting_blas = threading.RLock()
 
 
 def usable_cores() -> int:
@@ -54,15 +55,14 @@ def thread_limit(threads: int) -> Iterator[None]:
                 restore.callback(os.environ.update, {name: before})
             os.environ[name] = str(threads)
 
-        for get_size, set_size in [
-            (pa.cpu_count, pa.set_cpu_count),
-            (pa.io_thread_count, pa.set_io_thread_count),
-            *((library.get_num_threads, library.set_num_threads) for library in _libraries().lib_controllers),
-        ]:
-            size = get_size()
-            if size and size > threads:
-                restore.callback(set_size, size)
-                set_size(threads)
+        for get_size, set_size in [(pa.cpu_count, pa.set_cpu_count), (pa.io_thread_count, pa.set_io_thread_count)]:
+            restore.callback(set_size, get_size())
+            set_size(min(get_size(), threads))
+
+        libraries = _libraries()
+        too_large = {each["prefix"]: threads for each in libraries.info() if (each["num_threads"] or 0) > threads}
+        if too_large:
+            restore.enter_context(libraries.limit(limits=too_large))
         yield
 
 
@@ -76,33 +76,15 @@ def _find_libraries(imported: frozenset[str]) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-class _BlasLimit:
-    """BLAS has one thread count for the whole process, so only the last of its concurrent users may restore it."""
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS to one thread within a block in which every core already has a task.
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._restore = ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            for library in _libraries().select(user_api="blas").lib_controllers:
-                size = library.get_num_threads()
-                if size != 1:
-                    self._restore.callback(library.set_num_threads, size)
-                    library.set_num_threads(1)
-            self._users += 1
-
-    def __exit__(self, *failure: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._restore.close()
-
-
-_blas_limit = _BlasLimit()
-
-
-def one_blas_thread() -> _BlasLimit:
-    """Keep BLAS to one thread within a `with` block, in which every core already has a task."""
-    return _blas_limit
+    The number is the whole process's, so only the first of several concurrent callers sets it. A later one would take
+    1 for the number to restore.
+    """
+    with ExitStack() as stack:
+        if _limiting_blas.acquire(blocking=False):
+            stack.callback(_limiting_blas.release)
+            stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        yield

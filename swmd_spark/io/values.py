@@ -4,6 +4,7 @@ JSON holds None, booleans, numbers, text and lists as they are. Any other value 
 """
 
 import dataclasses
+import functools
 import importlib
 import io
 import json
@@ -19,8 +20,9 @@ _CLASSES = {"swmd_spark.training.distance.descent:Adam"}
 
 def dumps(value: object, save_apart: Callable[[object], list[int] | None] = lambda _: None) -> bytes:
     """`save_apart` may save an object elsewhere, and return the arguments with which `load_apart` finds it."""
-    writer, sink = _Writer(save_apart), io.BytesIO()
+    writer = _Writer(save_apart)
     tree = json.dumps(writer.encode(value)).encode()
+    sink = io.BytesIO()
     np.savez(sink, np.frombuffer(tree, np.uint8), *writer.arrays)
     return sink.getvalue()
 
@@ -28,23 +30,16 @@ def dumps(value: object, save_apart: Callable[[object], list[int] | None] = lamb
 def loads(content: bytes, load_apart: Callable[..., Any] | None = None) -> Any:
     with np.load(io.BytesIO(content), allow_pickle=False) as saved:
         tree, *arrays = (saved[f"arr_{number}"] for number in range(len(saved.files)))
-    apart: dict[tuple[int, ...], Any] = {}
-
-    def once(key: list[int]) -> Any:
-        if load_apart is None:
-            raise ValueError("it refers to another file")
-        if tuple(key) not in apart:
-            apart[tuple(key)] = load_apart(*key)
-        return apart[tuple(key)]
-
     kinds: dict[str, Callable[[Any], Any]] = {
         "tuple": tuple,
         "dict": dict,
         "array": arrays.__getitem__,
         "scalar": lambda pair: np.dtype(pair[0]).type(pair[1]),
         "csr": _sparse,
-        "apart": once,
     }
+    if load_apart:
+        load_once = functools.cache(load_apart)
+        kinds["apart"] = lambda key: load_once(*key)
 
     def decode(node: dict[str, Any]) -> Any:
         ((kind, parts),) = node.items()
@@ -58,7 +53,8 @@ class _Writer:
 
     def __init__(self, save_apart: Callable[[object], list[int] | None]) -> None:
         self.arrays: list[np.ndarray] = []
-        self._save_apart, self._seen = save_apart, dict[int, Any]()
+        self._save_apart = save_apart
+        self._seen: dict[int, Any] = {}
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.number | np.bool_):
@@ -86,7 +82,8 @@ class _Writer:
             return {"csr": self.encode([value.data, value.indices, value.indptr, value.shape])}
         if key := self._save_apart(value):
             return {"apart": key}
-        _class_named(name := f"{type(value).__module__}:{type(value).__qualname__}")
+        name = f"{type(value).__module__}:{type(value).__qualname__}"
+        _class_named(name)  # refuses what could not be read back
         return {name: self._pairs(value._asdict() if hasattr(value, "_fields") else vars(value))}
 
 

@@ -1,13 +1,18 @@
 """Which engine a command runs on."""
 
+import gzip
 import os
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from swmd_spark.documents.inputs import read_documents
 from swmd_spark.engine import local
 from swmd_spark.engine.choosing import starts_on_spark
-from swmd_spark.errors import InputError
+from swmd_spark.errors import InputError, NeedsSpark
+from swmd_spark.progress import Progress
 from swmd_spark.settings.commands import TrainOptions
 from tests.commands import in_new_process, write_parquet
 from tests.toy import RAW, SKY, write_vectors
@@ -52,6 +57,38 @@ def test_so_do_surroundings_that_may_name_a_cluster(monkeypatch, name):
     monkeypatch.setenv(name, "x")
     assert starts_on_spark(TrainOptions(input="i", output="o"))
     assert not starts_on_spark(TrainOptions(input="i", output="o", engine="local"))
+
+
+@pytest.mark.parametrize("name", ["d.parquet", "d.csv.gz"])
+def test_an_input_is_too_large_by_what_it_holds_once_decompressed(tmp_path, monkeypatch, name):
+    path = tmp_path / name
+    text = "sun moon " * 100
+    if path.suffix == ".gz":
+        path.write_bytes(gzip.compress("".join(["id,text\n", *(f"{n},{text}\n" for n in range(300))]).encode()))
+    else:
+        pq.write_table(pa.table({"id": range(300), "text": [text] * 300}), path)  # which stores the text once
+    options = TrainOptions(input=str(path), output="o")
+
+    def read(limit):
+        monkeypatch.setattr(local, "MOST_LOCAL_BYTES", limit)
+        with local.LocalEngine(Progress(), on_trial=True) as engine:
+            return read_documents(engine, "input", str(path), None, options)
+
+    read(300_000)
+    assert path.stat().st_size < 50_000
+    with pytest.raises(NeedsSpark):
+        read(50_000)
+
+
+@pytest.mark.parametrize("error", [MemoryError(), pa.ArrowMemoryError("malloc of size 64 failed")])
+def test_running_out_of_memory_is_not_called_a_damaged_file(locally, pair, monkeypatch, error):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", fail)
+    result = locally.attempt("distances", **pair)
+    assert result.status == 1
+    assert "ran out of memory" in result.err
 
 
 def test_a_job_moves_to_spark_for_a_filter_or_a_large_input(on_spark, pair, monkeypatch):

@@ -4,6 +4,7 @@ import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
 from pyspark.sql import functions as sf
 
@@ -92,6 +93,25 @@ def test_reliable_checkpoints_are_removed(spark, checkpoints):
         return not list(checkpoints.glob("*/*"))
 
     wait_for(is_removed, "the cleaner", 60)
+
+
+def test_hadoop_settings_of_the_session_reach_the_driver(spark, tmp_path):
+    (tmp_path / "words.txt").write_text("sun")
+    key = "fs.viewfs.mounttable.session.link./data"
+    spark.conf.set(key, tmp_path.as_uri())
+    try:
+        with SparkEngine(Progress(), spark) as engine:
+            assert engine.locate("viewfs://session/data/words.txt").read() == b"sun"
+    finally:
+        spark.conf.unset(key)
+
+
+def test_columns_of_any_name_are_selected(spark):
+    names = ["a.b", "c`d", "${price}", "rows", "Review Text"]
+    with SparkEngine(Progress(), spark) as engine:
+        rows = engine.table(pa.table([[number] for number in range(len(names))], names))
+        assert rows.drop("${price}").collect().to_pylist() == [{"a.b": 0, "c`d": 1, "rows": 3, "Review Text": 4}]
+        assert rows.select(price="${price}").collect().to_pylist() == [{"price": 2}]
 
 
 def test_a_command_says_what_it_cannot_set_in_a_running_session(on_spark, tmp_path):

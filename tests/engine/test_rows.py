@@ -35,7 +35,8 @@ def nulls_first(row):
 
 @given(ROWS, st.integers(1, 4))
 def test_local_rows_sort_group_and_total_as_python_does(values, parts):
-    rows = rows_of(LocalEngine(Progress(), threads=2), values)
+    engine = LocalEngine(Progress(), threads=2)
+    rows = rows_of(engine, values)
     expected = sorted(((s, n) for n, s in values), key=nulls_first)
     assert tuples(rows.select("s", "n").sorted(["s", "n"], parts).collect()) == expected
     assert tuples(rows.select("s", "n").first(3, ["s", "n"])) == expected[:3]
@@ -48,6 +49,10 @@ def test_local_rows_sort_group_and_total_as_python_does(values, parts):
         "n", parts, lambda number, batch: [{"n": [number], "rows": [len(batch)]}], {"n": LONG, "rows": LONG}
     )
     assert dict(tuples(sizes.collect())) == Counter(n % parts for n, _ in values)
+
+    known = engine.table(pa.table({"n": pa.array([4, 1, 2], LONG), "square": [16, 1, 4]}))
+    squares = [(n, s, n * n if n in (1, 2, 4) else None) for n, s in values]
+    assert tuples(rows.lookup(known, "n").collect()) == squares
 
     def distinct(batches):
         yield {"n": list({n for batch in batches for n in batch["n"].to_pylist()})}

@@ -1,6 +1,9 @@
+import tracemalloc
+
 import numpy as np
 from pyspark.sql import functions as sf
 
+from swmd_spark.engine.rows import conformed
 from swmd_spark.engine.spark import shards as module
 from swmd_spark.engine.spark.rows import SparkRows
 from swmd_spark.engine.spark.shards import SparkShards, Store
@@ -23,6 +26,19 @@ def test_reports_are_added_in_the_order_of_the_shards(spark, tmp_path, monkeypat
         report = formed(spark, store, 5).total(lambda values: [(values[0], np.arange(400_000))])  # of several pieces
     assert [first for first, _ in report] == [0, 2, 3, 4]
     assert all(np.array_equal(large, np.arange(400_000)) for _, large in report)
+
+
+def test_a_worker_keeps_nothing_of_the_shards_that_it_has_sent():
+    shard = np.zeros(1 << 20)
+    tracemalloc.start()
+    try:
+        for _ in range(3):
+            batches = conformed(module._pack(0, shard, is_report=False), module._TYPES)
+            assert sum(batch.nbytes for batch in batches) > shard.nbytes
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < shard.nbytes
 
 
 def test_lineage_is_cut_and_only_what_live_shards_need_is_kept(spark, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from swmd_spark.io import values
 from swmd_spark.training.distance.descent import Adam, Descent
-from swmd_spark.training.sparse.block import Rows
+from swmd_spark.training.sparse.block import LabelledRows
 
 _KEYS = st.integers() | st.text() | st.tuples(st.integers(), st.text())
 _NUMBERS = st.sampled_from([np.float32, np.float64, np.int32, np.uint64, np.bool_]).map(np.dtype)
@@ -26,7 +26,7 @@ def test_plain_values_come_back_with_their_types(value):
 def test_records_come_back_and_an_array_is_saved_once():
     adam, labels = Adam(0.1), np.arange(2, dtype=np.int32)
     adam.update(np.ones(2, np.float32))
-    saved = adam, Descent(labels, held_out_loss={5: 0.5}), Rows(csr_array(np.eye(2, 3)), labels)
+    saved = adam, Descent(labels, held_out_loss={5: 0.5}), LabelledRows(csr_array(np.eye(2, 3)), labels)
     other, descent, rows = values.loads(values.dumps(saved))
     assert other.update(np.float32([1, -2])).tobytes() == adam.update(np.float32([1, -2])).tobytes()
     assert (type(descent), descent.held_out_loss) == (Descent, {5: 0.5})
