@@ -145,11 +145,9 @@ def test_cluster_paths(data):
 def test_delimited_files(data):
     with reading():
         text = decode(data)
-        if found := delimited.detect(text, "file", ["text", "id"]):
-            backslashes, _ = delimited.survey(io.StringIO(text, newline=""), "file", found[0])
-            dialect = found[0]._replace(backslashes=backslashes)
-            rows = delimited.rows(io.StringIO(text, newline=""), "file", dialect)
-            assert all(len(row.fields) <= len(dialect.columns) for row in rows)
+        if found := delimited.survey(io.StringIO(text, newline=""), "file", ["text", "id"]):
+            rows = delimited.rows(io.StringIO(text, newline=""), "file", found.dialect)
+            assert all(len(row.fields) <= len(found.dialect.columns) for row in rows)
 
 
 @MANY
@@ -197,7 +195,7 @@ def test_a_sound_delimited_file_is_read_back(rows, separator, quoting, title, en
         rows = [[field.replace("\t", "a") for field in row] for row in rows]
     csv.writer(written, delimiter=separator, quoting=quoting).writerows([columns, *rows])
     text = decode((title + written.getvalue()).encode(encoding))
-    dialect, _ = delimited.detect(text, "file", ["text", "id"])
+    dialect, _ = delimited.survey(io.StringIO(text, newline=""), "file", ["text", "id"])
     assert (dialect.separator, dialect.columns) == (separator, columns)
     found = delimited.rows(io.StringIO(text, newline=""), "file", dialect)
     assert [(row.fields, row.problem) for row in found] == [(row, None) for row in rows]
@@ -210,7 +208,8 @@ def test_a_sound_delimited_file_is_read_back(rows, separator, quoting, title, en
 def test_json_files(data):
     with reading():
         found = json_records.records(TextFile(io.StringIO(decode(data), newline=""), "file", None), ["text", "id"], "_")
-        json_types.field_types(found)
+        for values in json_records.as_columns(list(found)).values():
+            assert len(json_types.as_column(values, json_types.unify([json_types.infer(values)]))) == len(values)
 
 
 def test_the_stated_limits(tmp_path):

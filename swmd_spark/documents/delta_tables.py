@@ -18,7 +18,7 @@ def open_delta(engine: Engine, selection: Selection) -> Source:
         return engine.read_parquet(Found(selection.table, PARQUET, [], selection))
     except NoConnector:
         snapshot = Snapshot.of(selection)
-    return _Scanned(engine, snapshot, snapshot.types, snapshot.size)
+    return _DeltaSource(engine, snapshot, snapshot.types, snapshot.size)
 
 
 def has_rows(source: Source, selection: Selection) -> bool:
@@ -29,11 +29,14 @@ def has_rows(source: Source, selection: Selection) -> bool:
 
 
 def _first_row(batches: Iterator[Batch]) -> list[Batch]:
-    return [batch[:1]] if (batch := next(batches, None)) is not None else []
+    batch = next(batches, None)
+    return [] if batch is None else [batch[:1]]
 
 
 @dataclass(frozen=True, eq=False)
-class _Scanned(Source):
+class _DeltaSource(Source):
+    """A table that tasks read with the `deltalake` package."""
+
     engine: Engine
     snapshot: Snapshot
     types: Types

@@ -1,21 +1,22 @@
 """Turn a file's bytes into text. Every parser and every option that names a text file comes through here."""
 
-import codecs
 import gzip
 import io
-import json
+import logging
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar, cast
+from typing import IO, Any, NamedTuple, TypeVar
 
 from swmd_spark.errors import InputError
 from swmd_spark.io.places import Place
 
 GZIP_MAGIC = b"\x1f\x8b"
-READ_ERRORS = (OSError, EOFError, zlib.error, UnicodeError)
+READ_ERRORS = (OSError, EOFError, zlib.error)
 
 T = TypeVar("T")
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it warns of every empty file
 
 
 class TextFile(NamedTuple):
@@ -31,26 +32,25 @@ class TextFile(NamedTuple):
         return f"{self.name}, line {number}" if self.whole else self.name
 
 
-def _as_windows_1252(error: Any) -> tuple[str, int]:
-    stray = error.object[error.start : error.end]
-    return stray.decode("cp1252", "replace") if error.encoding == "utf-8" else "\ufffd", error.end
-
-
-codecs.register_error("swmd-windows-1252", _as_windows_1252)
-
-
-def open_text(raw: IO[bytes]) -> IO[str]:
-    """Read a seekable stream as text, keeping its line ends. In UTF-8, a byte that does not fit is Windows-1252."""
-    compressed = raw.read(2) == GZIP_MAGIC
-    raw.seek(0)
-    stream = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if compressed else raw
-    encoding = json.detect_encoding(stream.read(4))  # any of UTF-8, 16 and 32, with or without a byte-order mark
-    stream.seek(0)
-    return io.TextIOWrapper(stream, encoding, errors="swmd-windows-1252", newline="")
-
-
 def decode(data: bytes) -> str:
-    return open_text(io.BytesIO(data)).read()
+    """Return bytes as text: by their byte-order mark, or else in the first of these encodings that fits them all.
+
+    Latin-1 fits any bytes, so the library never goes on to guess.
+    """
+    from bs4.dammit import UnicodeDammit  # slow to import, and Parquet does not need it
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "iso-8859-1"]).unicode_markup or ""
+
+
+def unpack(content: bytes) -> bytes:
+    return gzip.decompress(content) if content.startswith(GZIP_MAGIC) else content
+
+
+def unpack_head(head: bytes) -> bytes:
+    """Return the start of a file's content, given the start of the file."""
+    if not head.startswith(GZIP_MAGIC):
+        return head
+    return zlib.decompressobj(wbits=16 + zlib.MAX_WBITS).decompress(head, 8 * len(head))
 
 
 def parse_file(
@@ -58,10 +58,11 @@ def parse_file(
 ) -> Iterator[T]:
     """Parse a file's content or, given None, the local file of that name."""
     try:
-        with Path(name).open("rb") if content is None else io.BytesIO(content) as raw:
-            yield from parse(TextFile(open_text(raw), name, detail, whole))
+        utf8 = decode(unpack(Path(name).read_bytes() if content is None else content)).encode()
     except READ_ERRORS as error:
         raise InputError(f"{name} cannot be read: {error}.") from None
+    stream = io.TextIOWrapper(io.BytesIO(utf8), "utf-8", newline="")  # a StringIO would take four bytes a character
+    yield from parse(TextFile(stream, name, detail, whole))
 
 
 def read_text(place: Place, flag: str) -> str:
@@ -70,11 +71,6 @@ def read_text(place: Place, flag: str) -> str:
     if entry is None or entry.is_folder:
         raise InputError(f"{flag} {place} is not a file. Check the path.")
     try:
-        return io.StringIO(decode(place.read()), newline=None).read()
+        return io.StringIO(decode(unpack(place.read())), newline=None).read()
     except READ_ERRORS as error:
         raise InputError(f"{flag} {place} cannot be read: {error}.") from None
-
-
-def unpack_head(head: bytes) -> bytes:
-    """Return the start of a file's content, given the start of the file."""
-    return zlib.decompressobj(31).decompress(head, 8 * len(head)) if head.startswith(GZIP_MAGIC) else head

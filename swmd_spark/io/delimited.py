@@ -1,25 +1,40 @@
 """CSV and TSV, parsed strictly so that a broken row is reported and never swallows the rows after it."""
 
 import csv
-import io
 import itertools
 import re
 from collections import deque
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
+from swmd_spark.errors import InputError
 from swmd_spark.io import headers
 
 LONGEST_FIELD = 1 << 28  # characters that are held while a closing quote is sought
 TOO_LONG = "a field too long to be read to its end"
 _SEPARATORS = ",\t;|"
+_LONGEST_HEADER = 1 << 16
 
 
 class Dialect(NamedTuple):
     separator: str
     skipped: int  # lines up to and including the header
-    columns: tuple[str, ...]
+    columns: tuple[str, ...]  # "" is one that is not read
     backslashes: bool = False  # whether a quote in a quoted field is \" as Spark writes it, and not ""
+    optional: int = 0  # how many of the last columns a row may lack, because the header does not name them
+
+    @property
+    def least_fields(self) -> int:
+        return len(self.columns) - self.optional
+
+    def fits(self, fields: list[str]) -> bool:
+        """Tell whether some fields are a row. It may end in any number of separators.
+
+        A row that fills an optional column and still has a field too many has a separator in its text.
+        """
+        if len(fields) <= len(self.columns):
+            return len(fields) >= self.least_fields
+        return not "".join(fields[self.least_fields :]).strip()
 
 
 class Row(NamedTuple):
@@ -28,28 +43,91 @@ class Row(NamedTuple):
     warning: str | None = None
 
 
-def detect(head: str, name: str, expected: headers.Expected) -> tuple[Dialect, str | None] | None:
-    """Return the dialect whose header names the most expected columns, and any warning; or None for an empty file."""
-    lines = [line[:65536] for line in itertools.islice(io.StringIO(head, newline=""), headers.TITLE_LINES + 1)]
+class Survey(NamedTuple):
+    dialect: Dialect
+    warnings: list[str]
 
-    def split(separator: str) -> list[list[str]]:
-        return [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines]
 
-    def merit(separator: str) -> tuple[int, int, int, bool]:
-        filled = [(at, line) for at, line in enumerate(split(separator)) if "".join(line).strip()]
-        best = max(((headers.score(line, expected), -at, len(line)) for at, line in filled), default=(0, 0, 0))
-        return *best, separator == "\t" and bool(re.search(r"(?i)\.(tsv|tab)(\.gz)?$", name))
+def survey(stream: IO[str], name: str, expected: headers.Expected) -> Survey | None:
+    """Find out how a file is written, reading it through if need be. An empty file gives None."""
+    lines = [line[:_LONGEST_HEADER] for line in itertools.islice(stream, headers.TITLE_LINES + 1)]
+    if lines and "\0" in lines[0]:
+        raise InputError(f"{name} is not text, or is UTF-16 with no byte-order mark. Save it as UTF-8.")
+    separator = max(_SEPARATORS, key=lambda separator: _merit(lines, separator, name, expected))
+    header = headers.find(_split(lines, separator), name, expected)
+    if header is None:
+        return None
+    last_named = max(at for at, column in enumerate(header.columns) if column)
+    dialect = Dialect(separator, header.line, header.columns, optional=len(header.columns) - last_named - 1)
+    warnings = [header.warning]
 
-    separator = max(_SEPARATORS, key=merit)
-    header = headers.find(split(separator), name, expected)
-    return header and (Dialect(separator, header.line, header.columns), header.warning)
+    quotes = _quote_marks(stream)
+    if quotes or "" in header.columns:
+        trial = _trial(stream, name, dialect)
+        if trial.faults and '\\"' in quotes:
+            trial = min(trial, _trial(stream, name, dialect._replace(backslashes=True)), key=lambda each: each.faults)
+        dialect = trial.dialect
+        warnings.append(trial.warning)
+    return Survey(dialect, [warning for warning in warnings if warning])
+
+
+def _split(lines: list[str], separator: str) -> list[list[str]]:
+    return [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines]
+
+
+def _merit(lines: list[str], separator: str, name: str, expected: headers.Expected) -> tuple[int, int, int, bool]:
+    """Rank a separator by the header that it gives: the most expected columns, the earliest, and the most columns."""
+    candidates = [
+        (headers.score(fields, expected), -at, len(fields))
+        for at, fields in enumerate(_split(lines, separator))
+        if "".join(fields).strip()
+    ]
+    fits_name = separator == "\t" and bool(re.search(r"(?i)\.(tsv|tab)(\.gz)?$", name))
+    return *max(candidates, default=(0, 0, 0)), fits_name
+
+
+def _quote_marks(stream: IO[str]) -> set[str]:
+    stream.seek(0)
+    pieces = iter(lambda: stream.read(1 << 20) + stream.readline(), "")
+    return {mark for piece in pieces for mark in ('"', '\\"') if mark in piece}
+
+
+class _Trial(NamedTuple):
+    dialect: Dialect  # with names for the unnamed columns that have values
+    faults: int
+    warning: str | None  # the first
+
+
+def _trial(stream: IO[str], name: str, dialect: Dialect) -> _Trial:
+    """Read a file through in one dialect."""
+    stream.seek(0)
+    unnamed = [at for at, column in enumerate(dialect.columns) if not column]
+    filled: set[int] = set()
+    faults = 0
+    first_warning = None
+    short_rows = 0
+    long_rows = 0
+    for fields, problem, warning in rows(stream, name, dialect):
+        faults += bool(problem or warning)
+        first_warning = first_warning or warning
+        if unnamed and not problem:
+            filled.update(at for at in unnamed if at < len(fields) and fields[at].strip())
+            short_rows += len(fields) == dialect.least_fields
+            long_rows += len(fields) > dialect.least_fields
+    columns = headers.with_unnamed(dialect.columns, filled)
+    if short_rows > long_rows:  # the header's last separators are strays, so a longer row has one in its text
+        dialect = dialect._replace(columns=columns[: dialect.least_fields], optional=0)
+    else:
+        dialect = dialect._replace(columns=columns)
+    return _Trial(dialect, faults, first_warning)
 
 
 class _Lines:
     """Feeds the parser, and can take back all but the first line of a record that it refused."""
 
     def __init__(self, stream: IO[str]) -> None:
-        self._stream, self._returned = stream, deque[str]()
+        self._stream = stream
+        self._returned: deque[str] = deque()
         self.record: list[str] = []
 
     def __iter__(self) -> "_Lines":
@@ -68,7 +146,8 @@ class _Unescaping:
     """Doubles the escaped quotes. The csv module's own `escapechar` would also act outside quoted fields."""
 
     def __init__(self, lines: _Lines, separator: str) -> None:
-        self._lines, self._quoted = lines, re.compile(rf'(?s)(?:^|(?<=[{separator}])) *"(?:[^"\\]++|\\.)*+')
+        self._lines = lines
+        self._quoted_field = re.compile(rf'(?s)(?:^|(?<=[{separator}])) *"(?:[^"\\]++|\\.)*+')
 
     def __iter__(self) -> "_Unescaping":
         return self
@@ -76,27 +155,11 @@ class _Unescaping:
     def __next__(self) -> str:
         line = next(self._lines)
         opened = '"' if len(self._lines.record) > 1 else ""  # only a quoted field goes on over a line's end
-        return self._quoted.sub(self._doubled, opened + line)[len(opened) :]
+        return self._quoted_field.sub(self._doubled, opened + line)[len(opened) :]
 
     @staticmethod
     def _doubled(field: re.Match[str]) -> str:
         return re.sub(r'\\(["\\])', lambda escape: '""' if escape[1] == '"' else "\\", field[0])
-
-
-def _fits(fields: list[str], width: int) -> bool:
-    return len(fields) == width or (len(fields) > width and not "".join(fields[width:]).strip())
-
-
-def _unquoted(line: str, dialect: Dialect) -> list[str]:
-    return line.rstrip("\r\n").split(dialect.separator)
-
-
-def _share_like_rows(record: list[str], dialect: Dialect, width: int) -> float:
-    """Return the share of a record's later lines that would be rows if quotes meant nothing, if its first would be."""
-    first, *later = (_unquoted(line, dialect) for line in record if line.strip())
-    if not later or len(first) < width or (width == 1 and dialect.separator != "\t"):
-        return 0
-    return sum(_fits(fields, width) for fields in later) / len(later)
 
 
 def rows(stream: IO[str], name: str, dialect: Dialect) -> Iterator[Row]:
@@ -106,22 +169,25 @@ def rows(stream: IO[str], name: str, dialect: Dialect) -> Iterator[Row]:
     """
     csv.field_size_limit(LONGEST_FIELD)
     header = [stream.readline() for _ in range(dialect.skipped)][-1].strip()
-    lines, number, tabs = _Lines(stream), dialect.skipped + 1, dialect.separator == "\t"
-    width = max(at + 1 for at, column in enumerate(dialect.columns) if column or not at)
+    is_tsv = dialect.separator == "\t"
+    has_several_columns = dialect.least_fields > 1
+    lines = _Lines(stream)
     feed = _Unescaping(lines, dialect.separator) if dialect.backslashes else lines
     parser = csv.reader(feed, delimiter=dialect.separator, skipinitialspace=True, strict=True)
+    number = dialect.skipped + 1
     while True:
-        number, warning = number + len(lines.record), None
+        number += len(lines.record)
         lines.record.clear()
+        warning = None
         try:
             fields = next(parser)
-            problem = None if _fits(fields, width) else f"{len(fields)} fields where the header has {width}"
+            problem = _misfit(fields, lines.record[-1], header, dialect)
         except StopIteration:
             return
         except csv.Error as error:
             problem = TOO_LONG if "field limit" in str(error) else "a quote that is not closed, or not doubled"
-        if not problem and len(lines.record) > 1 and (share := _share_like_rows(lines.record, dialect, width)):
-            if tabs and width > 1 and share >= 0.5 and '"' not in header:
+        if not problem and len(lines.record) > 1 and (share := _share_like_rows(lines.record, dialect)):
+            if is_tsv and has_several_columns and share >= 0.5 and '"' not in header:
                 problem = "a quote that is not closed"
             else:
                 warning = (
@@ -131,30 +197,38 @@ def rows(stream: IO[str], name: str, dialect: Dialect) -> Iterator[Row]:
         if problem:
             lines.take_back()
             fields = _unquoted(lines.record[0], dialect)
-            problem = None if tabs and _fits(fields, width) else problem
-        elif width > 1 and lines.record[0].strip().removeprefix("\ufeff") == header:
+            if is_tsv and dialect.fits(fields):
+                problem = None
+        elif has_several_columns and lines.record[0].strip().removeprefix("\ufeff") == header:
             problem = "the header again"
         if "".join(fields).strip():
             detail = problem and f"{name}, line {number}: {problem}: {lines.record[0].strip()[:200]}"
-            yield Row(fields[:width], detail, warning)
+            yield Row(fields[: len(dialect.columns)], detail, warning)
 
 
-def survey(stream: IO[str], name: str, dialect: Dialect) -> tuple[bool, str | None]:
-    """Read a file through. Return whether it has fewer faults with `backslashes`, and its first warning."""
-
-    def trial(backslashes: bool) -> tuple[int, bool, str | None]:
-        stream.seek(0)
-        faults, first = 0, None
-        for _, problem, warning in rows(stream, name, dialect._replace(backslashes=backslashes)):
-            faults, first = faults + bool(problem or warning), first or warning
-        return faults, backslashes, first
-
-    if '"' not in (marks := _quote_marks(stream)):
-        return False, None
-    usual = trial(False)
-    return (min(usual, trial(True)) if usual[0] and '\\"' in marks else usual)[1:]
+def _misfit(fields: list[str], line: str, header: str, dialect: Dialect) -> str | None:
+    """Say why some fields are not a row, if they are not."""
+    if not dialect.fits(fields) or (dialect.optional and _runs_on(fields, line, header, dialect)):
+        return f"{len(fields)} fields where the header has {dialect.least_fields}"
+    return None
 
 
-def _quote_marks(stream: IO[str]) -> set[str]:
-    pieces = iter(lambda: stream.read(1 << 20) + stream.readline(), "")
-    return {mark for piece in pieces for mark in ('"', '\\"') if mark in piece}
+def _runs_on(fields: list[str], line: str, header: str, dialect: Dialect) -> bool:
+    """Tell whether a text with no quotes runs on into an unnamed column, as `1,yes, we can` does under `id,text,`."""
+    spaced = f"{dialect.separator} "
+    extra = fields[dialect.least_fields :]
+    return (
+        bool(extra and extra[0].strip()) and spaced not in header and line.rstrip().endswith(spaced + extra[0].strip())
+    )
+
+
+def _unquoted(line: str, dialect: Dialect) -> list[str]:
+    return line.rstrip("\r\n").split(dialect.separator)
+
+
+def _share_like_rows(record: list[str], dialect: Dialect) -> float:
+    """Return the share of a record's later lines that would be rows if quotes meant nothing, if its first would be."""
+    first, *later = (_unquoted(line, dialect) for line in record if line.strip())
+    if not later or len(first) < dialect.least_fields or (dialect.least_fields == 1 and dialect.separator != "\t"):
+        return 0
+    return sum(map(dialect.fits, later)) / len(later)

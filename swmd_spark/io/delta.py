@@ -13,6 +13,7 @@ from swmd_spark.columns import TEXT, Batch, Types
 from swmd_spark.errors import InputError
 from swmd_spark.io.parquet import spark_type
 from swmd_spark.io.places import LocalPlace, Place
+from swmd_spark.options import option_name
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _EVERY_FILE = re.compile(r"(part-?)?\*+((\.\w+)?\.parquet)?")
@@ -44,7 +45,7 @@ class Selection(NamedTuple):
         if unknown := [name for name, _ in self.patterns if name.lower() not in known]:
             raise InputError(
                 f"The Delta table {self.table} has no partition column {unknown[0]!r} of texts, whole numbers, dates "
-                "or booleans. Name the table's own folder, and choose its rows with --where."
+                f"or booleans. Name the table's own folder, and choose its rows with {option_name('where')}."
             )
         return [(known[name.lower()], pattern) for name, pattern in self.patterns]
 
@@ -54,19 +55,21 @@ def _has_one_spelling(kind: pa.DataType) -> bool:
 
 
 def _as_regex(glob: str) -> str:
-    def translate(piece: str) -> str:
-        if len(piece) == 1:
-            return {"*": ".*", "?": "."}.get(piece) or re.escape(piece)
-        inner = piece[1:-1]
-        return (
-            f"[{inner.replace('!', '^')}]" if piece[0] == "[" else f"(?:{'|'.join(map(_as_regex, inner.split(',')))})"
-        )
-
+    """Translate a glob of a partition's folder, in which %2A is a plain asterisk."""
     pieces = re.split("((?:%[0-9A-Fa-f]{2})+)", glob)
     return "".join(
-        re.escape(unquote(piece)) if at % 2 else "".join(map(translate, _GLOB_PIECE.findall(piece)))
+        re.escape(unquote(piece)) if at % 2 else "".join(map(_piece_as_regex, _GLOB_PIECE.findall(piece)))
         for at, piece in enumerate(pieces)
     )
+
+
+def _piece_as_regex(piece: str) -> str:
+    if len(piece) == 1:
+        return {"*": ".*", "?": "."}.get(piece) or re.escape(piece)
+    if piece.startswith("["):
+        return piece.replace("!", "^")
+    choices = map(_as_regex, piece[1:-1].split(","))
+    return f"(?:{'|'.join(choices)})"
 
 
 @contextmanager
@@ -104,18 +107,21 @@ class Snapshot(NamedTuple):
         with _opened(str(selection.table)) as table:
             types = {field.name: spark_type(field.type) for field in pa.schema(table.schema().to_arrow())}
             partitioned = {name: types[name] for name in table.metadata().partition_columns}
-            patterns, files = selection.columns(partitioned), pa.table(table.get_add_actions())
-            values = files["partition"].to_pylist() if partitioned and len(files) else [{}] * len(files)
-            chosen = [
-                (own, size)
-                for own, size in zip(values, files["size_bytes"].to_pylist() if len(files) else (), strict=True)
-                if all(re.fullmatch(pattern, _spelt(own[name]), re.DOTALL) for name, pattern in patterns)
+            patterns = selection.columns(partitioned)
+            files = [
+                file
+                for file in _live_files(table)
+                if all(re.fullmatch(pattern, _spelt(file.partition[name]), re.DOTALL) for name, pattern in patterns)
             ]
-            size, by = sum(size for _, size in chosen), [name for name, _ in patterns]
+            size = sum(file.size for file in files)
             if size > _ONE_SCAN_BYTES:
-                by = [name for name, kind in partitioned.items() if _has_one_spelling(kind)]
-            scans = {" AND ".join(_condition(name, own[name], types[name]) for name in by) for own, _ in chosen}
-            return cls(str(selection.table), table.version(), types, size, [each or None for each in sorted(scans)])
+                scan_by = [name for name, kind in partitioned.items() if _has_one_spelling(kind)]
+            else:
+                scan_by = [name for name, _ in patterns]
+            scans = {
+                " AND ".join(_condition(name, file.partition[name], types[name]) for name in scan_by) for file in files
+            }
+            return cls(str(selection.table), table.version(), types, size, [scan or None for scan in sorted(scans)])
 
     def read(self, scans: Sequence[str | None], names: Sequence[str]) -> Iterator[Batch]:
         with _opened(self.path, self.version) as table:
@@ -123,13 +129,29 @@ class Snapshot(NamedTuple):
                 yield from pa.RecordBatchReader.from_stream(table.scan(list(names), condition))
 
 
+class _LiveFile(NamedTuple):
+    partition: dict[str, Any]
+    size: int
+
+
+def _live_files(table: Any) -> list[_LiveFile]:
+    actions = pa.table(table.get_add_actions())
+    wanted = [name for name in ("partition", "size_bytes") if name in actions.schema.names]
+    return [_LiveFile(row.get("partition", {}), row["size_bytes"]) for row in actions.select(wanted).to_pylist()]
+
+
 def _spelt(value: Any) -> str:
     """Return a partition's value as its folder has it."""
-    return NULL_PARTITION if value in (None, "") else str(value).lower() if isinstance(value, bool) else str(value)
+    if value in (None, ""):
+        return NULL_PARTITION
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _condition(name: str, value: Any, kind: pa.DataType) -> str:
     column = '"' + name.replace('"', '""') + '"'
     if value in (None, ""):
         return f"({column} IS NULL OR {column} = '')" if kind == TEXT else f"{column} IS NULL"
-    return f"{column} = " + (_spelt(value) if isinstance(value, int) else "'" + str(value).replace("'", "''") + "'")
+    if isinstance(value, int):
+        return f"{column} = {_spelt(value)}"
+    escaped = str(value).replace("'", "''")
+    return f"{column} = '{escaped}'"

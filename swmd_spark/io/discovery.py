@@ -1,5 +1,6 @@
 """Find the files that an input names, and tell their format."""
 
+import fnmatch
 import itertools
 import re
 from collections import defaultdict
@@ -14,7 +15,12 @@ from swmd_spark.io.places import Entry, Place
 from swmd_spark.progress import Progress
 from swmd_spark.settings import limits
 
-PARQUET, DELIMITED, JSON, WORKBOOK, FASTTEXT, TEXTS = "Parquet", "CSV or TSV", "JSON", "Excel", "fastText", "text"
+PARQUET = "Parquet"
+DELIMITED = "CSV or TSV"
+JSON = "JSON"
+WORKBOOK = "Excel"
+FASTTEXT = "fastText"
+TEXTS = "text"
 _SUFFIXES = {
     PARQUET: "parquet parq pq",
     DELIMITED: "csv tsv tab",
@@ -44,6 +50,11 @@ class DataFile(NamedTuple):
         }
 
     @property
+    def folder(self) -> str:
+        """The relative path of the folder that it lies in."""
+        return self.relative.rpartition("/")[0]
+
+    @property
     def hadoop_reads(self) -> bool:
         """Whether Spark's readers see a file of this name. They skip some in silence, and fail on others."""
         name = self.place.name
@@ -59,7 +70,15 @@ class DataFile(NamedTuple):
             and b"\0" not in self.head()[:1024]
         )
 
+    @property
+    def unpacked_size(self) -> int:
+        """At least how many bytes its content has. A gzip file ends with its last member's size, modulo 4 GiB."""
+        if self.place.read(2) != GZIP_MAGIC:
+            return self.size
+        return max(self.size, int.from_bytes(self.place.tail(4), "little"))
+
     def head(self, size: int = 1 << 17) -> bytes:
+        """Return the start of the content, unpacked."""
         try:
             return unpack_head(self.place.read(size))
         except READ_ERRORS as error:
@@ -67,14 +86,22 @@ class DataFile(NamedTuple):
 
 
 class Found(NamedTuple):
+    """The data that an input's path names."""
+
     root: Place  # as it was named
     format: str
     files: list[DataFile]
     delta: Selection | None = None  # in place of files
 
 
+class _Listing(NamedTuple):
+    files: list[DataFile]
+    hidden: list[DataFile]  # by Spark's rules, and not for being bookkeeping such as _SUCCESS
+
+
 def _format_by_name(file: DataFile) -> str | None:
-    return _BY_SUFFIX.get(re.sub(r"\.(gz|gzip|snappy|zstd)$", "", file.place.name.lower()).rpartition(".")[2])
+    name = re.sub(r"\.(gz|gzip|snappy|zstd)$", "", file.place.name.lower())
+    return _BY_SUFFIX.get(name.rpartition(".")[2])
 
 
 def _format_by_content(head: bytes) -> str | None:
@@ -91,14 +118,15 @@ def _format_by_content(head: bytes) -> str | None:
 def _format(file: DataFile) -> str:
     if kind := _format_by_name(file) or _format_by_content(file.head()):
         return kind
-    raise InputError(f"{file.place} is not Parquet, CSV, TSV, JSON or an Excel workbook. Save it as one of those.")
+    raise InputError(
+        f"{file.place} is not Parquet, an Excel workbook, or CSV, TSV or JSON in UTF-8. Save it as one of those."
+    )
 
 
 def _base(place: Place) -> Place:
     """Return the folder under which a glob's matches have their relative paths. It takes in no partition."""
-    return next(
-        (above for above in logs.lineage(place) if not _GLOB.search(above.uri) and "=" not in above.name), place
-    )
+    fixed = (above for above in logs.lineage(place) if not _GLOB.search(above.uri) and "=" not in above.name)
+    return next(fixed, place)
 
 
 def _expand(entry: Entry, relative: str) -> list[DataFile]:
@@ -107,23 +135,53 @@ def _expand(entry: Entry, relative: str) -> list[DataFile]:
     return [DataFile(file.place, path, file.size) for path, file in entry.place.files(relative and f"{relative}/")]
 
 
-def _list(place: Place) -> list[DataFile] | None:
-    """List the files of a file, folder or glob, without bookkeeping such as _SUCCESS. None is a missing place."""
+def _list(place: Place) -> _Listing | None:
+    """List the committed files of a file, folder or glob. None is a missing place."""
+    glob_parts: list[str] = []
     if entry := place.entry():
         files = _expand(entry, "")
+        if not entry.is_folder:
+            return _Listing(files, [])
     elif entries := place.matches():
         base = _base(place).uri.rstrip("/") + "/"
-        found = (file for each in entries for file in _expand(each, each.place.uri.removeprefix(base)))
-        files = list({file.place.uri: file for file in found}.values())
+        glob_parts = place.uri.removeprefix(base).split("/")
+        matched = (file for each in entries for file in _expand(each, each.place.uri.removeprefix(base)))
+        files = list({file.place.uri: file for file in matched}.values())
     else:
         return None
-    return [file for file in files if (entry and not entry.is_folder) or not _BOOKKEEPING.search(file.relative)]
+    asked_for = [part for part in glob_parts if _is_hidden(part)]
+    listing = _Listing([], [])
+    for file in _without_uncommitted(files):
+        if _BOOKKEEPING.search(file.relative):
+            continue
+        hidden = (part for part in file.relative.split("/") if _is_hidden(part))
+        if all(any(fnmatch.fnmatchcase(part, pattern) for pattern in asked_for) for part in hidden):
+            listing.files.append(file)
+        else:
+            listing.hidden.append(file)
+    return listing
+
+
+def _is_hidden(name: str) -> bool:
+    """Tell whether Spark would leave a file or folder out of a listing."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
+
+
+def _without_uncommitted(files: list[DataFile]) -> list[DataFile]:
+    """Honour Databricks' commit markers, in the folders that are not hidden."""
+    marked = {file.folder: file for file in files if logs.is_from_databricks(file.place.name)}
+    stale = {
+        folder: logs.uncommitted_by_databricks(file.place.parent)
+        for folder, file in marked.items()
+        if not any(map(_is_hidden, folder.split("/")))
+    }
+    return [file for file in files if file.place.name not in stale.get(file.folder, ())]
 
 
 def _folders_between(files: list[DataFile]) -> list[Place]:
     """Return the folders in the files' relative paths, but for partitions."""
     folders: dict[str, Place] = {}
-    for file in {file.relative.rpartition("/")[0]: file for file in files}.values():
+    for file in {file.folder: file for file in files}.values():
         above = itertools.islice(logs.lineage(file.place), 1, 1 + file.relative.count("/"))
         folders |= {folder.uri: folder for folder in above if "=" not in folder.name}
     return list(folders.values())
@@ -132,15 +190,20 @@ def _folders_between(files: list[DataFile]) -> list[Place]:
 def _live(files: list[DataFile], place: Place, flag: str) -> list[DataFile]:
     """Leave out what a stream has not committed, and refuse the files of any other table that has a log."""
     for log in filter(None, [logs.log_around(place.resolved()), *map(logs.log_of, _folders_between(files))]):
-        own = [file for file in files if log.folder.holds(file.place)]
+        inside = [file for file in files if log.folder.holds(file.place)]
         if log.kind == logs.STREAM:
-            names, start = logs.committed(log.folder), len(log.folder.resolved().uri)
-            parts = (file for file in own if re.match(r"(/[^/]*=[^/]*)*/part-", file.place.resolved().uri[start:]))
-            stale = {file.relative for file in parts if file.place.name not in names}
-            files = [file for file in files if file.relative not in stale]
-        elif place.holds(log.folder) or any(_format_by_name(file) == PARQUET for file in own):
+            stale = _uncommitted_by_stream(inside, log.folder)
+            files = [file for file in files if file not in stale]
+        elif place.holds(log.folder) or any(_format_by_name(file) == PARQUET for file in inside):
             raise log.refusal(flag, place)
     return files
+
+
+def _uncommitted_by_stream(files: list[DataFile], sink: Place) -> set[DataFile]:
+    committed = logs.committed_by_stream(sink)
+    root = sink.resolved().uri
+    parts = (file for file in files if re.match(r"(/[^/]*=[^/]*)*/part-", file.place.resolved().uri.removeprefix(root)))
+    return {file for file in parts if file.place.name not in committed}
 
 
 def delta_selection(place: Place) -> Selection | None:
@@ -151,9 +214,9 @@ def delta_selection(place: Place) -> Selection | None:
 
 def has_no_files(place: Place, flag: str) -> bool:
     """Tell whether a place has no data, or is not there yet. A path into a missing folder is more likely a mistake."""
-    files = _list(place)
-    vacant = not any(file.size for file in _live(files or [], place, flag))
-    return place.parent.exists() if files is None else vacant
+    listing = _list(place)
+    has_data = any(file.size for file in _live(listing.files if listing else [], place, flag))
+    return place.parent.exists() if listing is None else not has_data
 
 
 def _is_table(file: DataFile, expected: headers.Expected) -> bool:
@@ -162,16 +225,25 @@ def _is_table(file: DataFile, expected: headers.Expected) -> bool:
     return _format_by_content(head) not in (DELIMITED, None) or bool(headers.match(expected[0], names))
 
 
+def _are_text_files(nested: list[DataFile], place: Place, expected: headers.Expected) -> bool:
+    """Tell whether the files in subfolders are each one document."""
+    texts = [file for file in nested if not _format_by_name(file) and not file.partitions]
+    if 2 * len(texts) <= len(nested):
+        return False
+    if place.exists():
+        return not texts[0].head().startswith(b"PAR1")
+    return not _is_table(texts[0], expected)
+
+
 def _by_format(files: list[DataFile], place: Place, expected: headers.Expected) -> dict[str, list[DataFile]]:
     """Group the files that hold data. Names decide where they can, and content where they cannot."""
-    nested = [file for file in files if "/" in file.relative]
-    texts = [file for file in nested if not _format_by_name(file) and not file.partitions]
-    if 2 * len(texts) > len(nested) and not (
-        texts[0].head().startswith(b"PAR1") if place.exists() else _is_table(texts[0], expected)
-    ):
+    nested = [file for file in files if file.folder]
+    if _are_text_files(nested, place, expected):
         return {TEXTS: nested}
+    named = [file for file in files if _format_by_name(file)]
+    not_empty = [file for file in files if file.size]
     grouped = defaultdict(list)
-    for file in [file for file in files if _format_by_name(file)] or [file for file in files if file.size] or files:
+    for file in named or not_empty or files:
         grouped[_format(file)].append(file)
     if len(files) == 1 and PARQUET not in grouped and files[0].head(8).startswith(b"PAR1\x15"):
         return {PARQUET: files}
@@ -182,14 +254,21 @@ def discover(place: Place, flag: str, expected: headers.Expected, progress: Prog
     """List the data files of a file, folder or glob. They must share one format."""
     if selection := delta_selection(place):
         return Found(place, PARQUET, [], selection)
-    if (listed := _list(place)) is None:
+    listing = _list(place)
+    if listing is None:
         raise InputError(f"{flag} {place} does not exist. Check the path.")
-    files = _live(listed, place, flag)
+    files = _live(listing.files, place, flag)
     formats = _by_format(files, place, expected)
-    if len(formats) != 1:
-        held = " and ".join(f"{name} ({some[0].relative})" for name, some in formats.items()) or "no data files"
+    if not formats:
+        hidden = f" Names that start with _, as in {listing.hidden[0].relative}, are hidden." if listing.hidden else ""
+        raise InputError(f"{flag} {place} holds no data files.{hidden} Check the path.")
+    if len(formats) > 1:
+        held = " and ".join(f"{name} ({some[0].relative})" for name, some in formats.items())
         raise InputError(f"{flag} {place} holds {held}. Name files of one format, with a glob if need be.")
-    found = Found(place, *formats.popitem())
-    if others := sorted(file.relative for file in set(files) - set(found.files) if file.size):
+    file_format, chosen = formats.popitem()
+    if file_format == TEXTS:  # a document's own name may start with _
+        folders = {file.folder for file in chosen}
+        chosen += [file for file in listing.hidden if file.folder in folders and file.place.name.startswith("_")]
+    if others := sorted(file.relative for file in {*files, *listing.hidden} - set(chosen) if file.size):
         progress.warn(f"{len(others)} other files in {place} were not read, such as {others[0]}.")
-    return found
+    return Found(place, file_format, chosen)

@@ -1,11 +1,15 @@
 """fastText's labelled lines, such as `__label__fruit a ripe pear`."""
 
 import re
-from collections.abc import Iterator
-
-from swmd_spark.io.decoding import TextFile
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+
+
+class Example(NamedTuple):
+    text: str
+    labels: list[str]
 
 
 def is_labelled(text: str) -> bool:
@@ -13,10 +17,11 @@ def is_labelled(text: str) -> bool:
     return bool(_LABEL.search(text.lstrip().partition("\n")[0]))
 
 
-def rows(file: TextFile) -> Iterator[tuple[str, str | None, str | None]]:
-    """Yield each line's text, label and problem."""
-    for number, line in enumerate(file.stream, 1):
-        labels = list(dict.fromkeys(_LABEL.findall(line)))
+def is_multilabel(lines: Iterable[str]) -> bool:
+    return any(len(set(_LABEL.findall(line))) > 1 for line in lines if line.count("__label__") > 1)
+
+
+def examples(lines: Iterable[str]) -> Iterator[Example]:
+    for line in lines:
         if line.strip():
-            problem = f"{file.line(number)}: {len(labels)} labels, not one: {line.strip()[:200]}"
-            yield _LABEL.sub("", line).strip(), labels[0] if labels else None, problem if len(labels) > 1 else None
+            yield Example(_LABEL.sub("", line).strip(), list(dict.fromkeys(_LABEL.findall(line))))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from swmd_spark.errors import InputError
@@ -18,44 +18,68 @@ def name_key(name: str) -> str:
 
 def match(name: str, names: Iterable[str]) -> str | None:
     """Return the column that has a name in any letter case, or else the only one that is written much like it."""
-    alike = [own for own in names if name_key(own) == name_key(name)]
-    return next((own for own in alike if own.lower() == name.lower()), alike[0] if len(alike) == 1 else None)
+    alike = [column for column in names if name_key(column) == name_key(name)]
+    for column in alike:
+        if column.lower() == name.lower():
+            return column
+    return alike[0] if len(alike) == 1 else None
 
 
 def score(names: Iterable[str], expected: Expected) -> int:
+    """Return how many of the expected columns are among some names."""
     return len({*map(name_key, names)} & {*map(name_key, expected)})
 
 
 class Header(NamedTuple):
     line: int  # from 1
-    columns: tuple[str, ...]  # an expected one is spelt as expected, so that files agree
+    columns: tuple[str, ...]  # an expected one is spelt as expected, so that files agree; an unnamed one is ""
     warning: str | None
 
 
 def find(lines: Sequence[Sequence[str]], name: str, expected: Expected) -> Header | None:
     """Take the early line that names the most expected columns, unless it may be a row. An empty table has none."""
-    cells = [[cell.strip() for cell in line] for line in lines]
-    if not (filled := [at for at, line in enumerate(cells[:TITLE_LINES]) if any(line)]):
+    cells = [[cell.strip() for cell in line] for line in lines[: TITLE_LINES + 1]]
+    filled = [at for at, line in enumerate(cells[:TITLE_LINES]) if any(line)]
+    if not filled:
         return None
     at = max(filled, key=lambda each: score(cells[each], expected))
-    columns, named, above = cells[at], score(cells[at], expected), at
-    while above and _looks_like_a_row(cells[above - 1], columns):
-        above -= 1
-    numbered = all(line and line[0].isdecimal() for line in cells[at : at + 2]) and columns[0] not in expected
-    if named < 2 and (above < at or numbered):
+    columns = cells[at]
+    matches = score(columns, expected)
+
+    first_row = at
+    while first_row and _looks_like_a_row(cells[first_row - 1], columns):
+        first_row -= 1
+    has_rows_above = first_row < at
+    is_numbered = all(line and line[0].isdecimal() for line in cells[at : at + 2]) and columns[0] not in expected
+    if matches < 2 and (has_rows_above or is_numbered):
         raise InputError(
-            f"{name} seems to have no header: line {above + 1} looks like a row of data. Add a first line that names "
-            f"the columns, such as {expected[0]}. Put an empty line after any title."
+            f"{name} seems to have no header: line {first_row + 1} looks like a row of data. Add a first line that "
+            f"names the columns, such as {expected[0]}. Put an empty line after any title."
         )
     names = [column.lower() for column in columns if column]
-    if named and (repeated := next((column for column in names if names.count(column) > 1), None)):
-        raise InputError(f"{name} has two columns named {repeated!r}. Rename one.")
-    spellings = {own: each for each in expected if (own := match(each, columns)) and own.lower() != each}
+    repeated = [column for column in names if names.count(column) > 1]
+    if matches and repeated:
+        raise InputError(f"{name} has two columns named {repeated[0]!r}. Rename one.")
+
+    spellings = {own: wanted for wanted in expected if (own := match(wanted, columns)) and own.lower() != wanted}
     warning = f"{name} has its header on line {at + 1}. What is above it looks like rows, and was not read."
-    return Header(at + 1, tuple(spellings.get(own, own) for own in columns), warning if above < at else None)
+    return Header(at + 1, tuple(spellings.get(own, own) for own in columns), warning if has_rows_above else None)
 
 
 def _looks_like_a_row(line: Sequence[str], columns: Sequence[str]) -> bool:
     """A title fills one cell. A row fills most of those that have a name, and no others."""
-    used, named = ({at for at, cell in enumerate(each) if cell} for each in (line, columns))
-    return len(line) > max(named) and not any(line[len(columns) :]) and 2 * len(used & named) > len(named)
+    filled = {at for at, cell in enumerate(line) if cell}
+    named = {at for at, column in enumerate(columns) if column}
+    return len(line) > max(named) and not any(line[len(columns) :]) and 2 * len(filled & named) > len(named)
+
+
+def with_unnamed(columns: Sequence[str], filled: Collection[int]) -> tuple[str, ...]:
+    """Name the unnamed columns that have values as Spark does: `_c0` is the first column."""
+    taken = {column.lower() for column in columns}
+    names = list(columns)
+    for at in filled:
+        if not names[at]:
+            names[at] = f"_c{at}"
+            while names[at] in taken:
+                names[at] += "_"
+    return tuple(names)

@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -19,13 +20,34 @@ _GAP = re.compile(r"[\s,\ufeff\x1e]*")  # a byte-order mark is left where files 
 
 
 def records(file: TextFile, expected: headers.Expected, problem_key: str) -> Iterator[Record]:
-    """Yield each row, with keys in lower case, or a record that says under `problem_key` why there is none."""
+    """Yield each row, or a record that says under `problem_key` why there is none."""
     for number, entry in _entries(file, expected):
         if isinstance(entry, dict):
-            yield {str(key).lower(): value for key, value in entry.items()}
+            yield entry
         else:
             place = file.line(number) if number else file.name
             yield {problem_key: f"{place}: not a JSON object: {str(entry).strip()[:200]}"}
+
+
+def as_columns(rows: list[Record]) -> dict[str, list[Any]]:
+    """Return the values of each key. Keys that differ only in letter case are one column, under the first spelling.
+
+    If a row has two such keys, the later is a column of its own, with `_2` after its name.
+    """
+    keys = dict.fromkeys(itertools.chain.from_iterable(rows))
+    if len({str(key).lower() for key in keys}) == len(keys):
+        return {str(key): [row.get(key) for row in rows] for key in keys}
+    spellings: dict[str, str] = {}
+    columns: dict[str, list[Any]] = defaultdict(lambda: [None] * len(rows))
+    for at, row in enumerate(rows):
+        used = set()
+        for key, value in row.items():
+            name = str(key)
+            while name.lower() in used:
+                name += "_2"
+            used.add(name.lower())
+            columns[spellings.setdefault(name.lower(), name)][at] = value
+    return columns
 
 
 def has_lines(head: str) -> bool:
@@ -38,7 +60,8 @@ def _opens_a_document(first: str, second: str = "") -> bool:
     first = first.strip()
     if not first.startswith("{"):
         return first.startswith("[") or second.strip() in ("[", "{")
-    return not _objects(first) and (first.endswith(("{", "[")) or second[:1].isspace() or second.startswith('"'))
+    goes_on = first.endswith(("{", "[")) or second[:1].isspace() or second.startswith('"')
+    return goes_on and not _objects(first)
 
 
 def _entries(file: TextFile, expected: headers.Expected) -> Iterator[tuple[int, Any]]:
@@ -51,8 +74,8 @@ def _entries(file: TextFile, expected: headers.Expected) -> Iterator[tuple[int, 
             values = _values(file.stream.read())
         except (ValueError, RecursionError) as error:
             raise InputError(f"{file.name} is not valid JSON: {error}. Mend it there.") from None
-        rows = _rows(values[0] if len(values) == 1 else values, expected, file.name)
-        yield from ((0, each) for row in rows for each in (row if _are_objects(row) else [row]))
+        for row in _rows(values[0] if len(values) == 1 else values, expected, file.name):
+            yield from ((0, each) for each in (row if _are_objects(row) else [row]))
     elif len(first) == 1 and len(found := _objects(first[0][1])) == 1:
         yield from ((0, row) for row in _rows(found[0], expected, file.name))
     else:
@@ -62,7 +85,9 @@ def _entries(file: TextFile, expected: headers.Expected) -> Iterator[tuple[int, 
 
 
 def _values(text: str) -> list[Any]:
-    values, at = [], 0
+    """Return the JSON values that follow one another in a text."""
+    values = []
+    at = 0
     while (gap := _GAP.match(text, at)) and gap.end() < len(text):
         value, at = _DECODER.raw_decode(text, gap.end())
         values.append(value)
@@ -73,7 +98,8 @@ def _objects(line: str) -> list[Record]:
     """Return all the objects on a line, or none if anything else is there. Spark's reader takes single quotes too."""
     for read in (_values, lambda text: [ast.literal_eval(text.strip())]):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return values if _are_objects(values := read(line)) else []
+            values = read(line)
+            return values if _are_objects(values) else []
     return []
 
 
@@ -104,12 +130,13 @@ def _tables(value: Any, expected: headers.Expected, path: str, depth: int) -> It
         yield path, value
     if not isinstance(value, dict) or not value:
         return
-    columns, rows = value.get("columns"), value.get("data")
+    columns = value.get("columns")
+    rows = value.get("data")
     if _has_column(value, expected):
         yield path, _by_columns(value, expected)
     elif isinstance(columns, list) and isinstance(rows, list) and all(isinstance(row, list) for row in rows):
-        fit = len(columns)
-        yield path, [dict(zip(map(str, columns), row, strict=True)) if len(row) == fit else row for row in rows]
+        names = list(map(str, columns))
+        yield path, [dict(zip(names, row, strict=True)) if len(row) == len(names) else row for row in rows]
     elif _are_objects(list(value.values())) and _is_one_row(next(iter(value.values())), expected):
         yield path, [{"index": key} | row for key, row in value.items()]
     elif depth:

@@ -1,6 +1,7 @@
 """Folders whose truth is in a log. Their files include rows that were deleted, or never committed."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,18 +10,25 @@ from urllib.parse import unquote
 from swmd_spark.errors import InputError
 from swmd_spark.io.places import Place
 
-DELTA, STREAM = "a Delta", "a stream's"
+DELTA = "a Delta"
+STREAM = "a stream's"
 _MARKS = {"_delta_log": DELTA, "_spark_metadata": STREAM, ".hoodie": "a Hudi", "snapshot/LATEST": "a Paimon"}
+_STARTED = "_started_"
+_COMMITTED = "_committed_"
+_TRANSACTION = re.compile(r"-tid-(\d+)")  # in the name of a data file that Databricks wrote
 
 
 class Logged(NamedTuple):
+    """A table that has a log."""
+
     kind: str
     folder: Place
 
     def refusal(self, flag: str, place: Place) -> InputError:
-        remedy = (
-            "Name that folder, or a column=value partition of it." if self.kind == DELTA else "Give it as table:NAME."
-        )
+        if self.kind == DELTA:
+            remedy = "Name that folder, or a column=value partition of it."
+        else:
+            remedy = "Give it as table:NAME."
         return InputError(
             f"{flag} {place} has files of {self.kind} table, {self.folder}, which may hold deleted rows. {remedy}"
         )
@@ -40,8 +48,9 @@ def log_of(folder: Place) -> Logged | None:
 def lineage(place: Place) -> Iterator[Place]:
     """Yield a place, and the folders above it."""
     yield place
-    while (parent := place.parent).uri != place.uri:
-        yield (place := parent)
+    while place.parent.uri != place.uri:
+        place = place.parent
+        yield place
 
 
 def log_around(place: Place) -> Logged | None:
@@ -53,7 +62,7 @@ def log_around(place: Place) -> Logged | None:
     return None
 
 
-def committed(sink: Place) -> set[str]:
+def committed_by_stream(sink: Place) -> set[str]:
     """Return the names of the files that a streaming query has committed. A compacted batch lists all before it."""
     logs = (entry.place for entry in (sink / "_spark_metadata").children())
     batches = {int(number): log for log in logs if (number := log.name.removesuffix(".compact")).isdecimal()}
@@ -63,3 +72,48 @@ def committed(sink: Place) -> set[str]:
         return {unquote(json.loads(line)["path"].rpartition("/")[2]) for line in lines}
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"The log of the stream's folder {sink} is damaged: {error}.") from None
+
+
+def is_from_databricks(name: str) -> bool:
+    """Tell whether a file is a marker or a data file of Databricks' transactional writes."""
+    return name.startswith((_STARTED, _COMMITTED)) or bool(_TRANSACTION.search(name))
+
+
+def uncommitted_by_databricks(folder: Place) -> set[str]:
+    """Return the names of the files in a folder that are no part of its table.
+
+    A write leaves `_started_ID`, puts `-tid-ID` in its files' names, and ends with `_committed_ID`, which lists the
+    files that it added and removed. Old markers are cleaned up, so a file that no marker speaks of counts.
+    """
+    names = {entry.place.name for entry in folder.children() if not entry.is_folder}
+    commits = {name.removeprefix(_COMMITTED): _commit(folder / name) for name in names if name.startswith(_COMMITTED)}
+    started = {name.removeprefix(_STARTED) for name in names if name.startswith(_STARTED)}
+    unfinished = started - commits.keys()
+    added = {name for commit in commits.values() for name in commit.added}
+    stale = {name for commit in commits.values() for name in commit.removed}
+    for name in sorted(names - added - stale):
+        transaction = _TRANSACTION.search(name)
+        if transaction and (transaction[1] in started or transaction[1] in commits):
+            stale.add(name)
+        elif not transaction and unfinished and not name.startswith(("_", ".")):
+            raise InputError(
+                f"{folder} has the marker {_STARTED}{min(unfinished)} of a write that is not committed, and {name} "
+                "may be a part of it. Wait for that write, or remove its files and its marker."
+            )
+    return stale
+
+
+class _Commit(NamedTuple):
+    added: list[str]
+    removed: list[str]
+
+
+def _commit(marker: Place) -> _Commit:
+    try:
+        listed = json.loads(marker.read())
+        return _Commit(list(listed["added"]), list(listed.get("removed", ())))
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"Databricks' marker {marker} is damaged or still being written, so the committed files are unknown. "
+            "Wait for the write, or remove the markers to read every file."
+        ) from None

@@ -48,8 +48,13 @@ def open_file(source: Any) -> pq.ParquetFile:
     return pq.ParquetFile(source, page_checksum_verification=True, coerce_int96_timestamp_unit="us")
 
 
+def int96_columns(file: pq.ParquetFile) -> set[str]:
+    """Return the paths of the timestamps that are stored as Spark does by default. They are instants."""
+    return {column.path for column in file.schema if column.physical_type == "INT96"}
+
+
 def column_types(file: pq.ParquetFile) -> Types:
-    instants = {column.path for column in file.schema if column.physical_type == "INT96"}  # as Spark writes them
+    instants = int96_columns(file)
     return {field.name: _INSTANT if field.name in instants else spark_type(field.type) for field in file.schema_arrow}
 
 
@@ -66,8 +71,19 @@ def new_writer(sink: Any, schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(sink, schema, compression="zstd", use_dictionary=repeating, write_page_checksum=True)
 
 
-def write_table(table: pa.Table, folder: Place) -> None:
+def file_content(table: pa.Table) -> bytes:
+    """Return a table as one Parquet file."""
     sink = pa.BufferOutputStream()
     with new_writer(sink, table.schema) as writer:
         writer.write_table(table, row_group_size=1 << 15)
-    (folder / "part-00000.parquet").write(sink.getvalue().to_pybytes())
+    return sink.getvalue().to_pybytes()
+
+
+def write_table(table: pa.Table, folder: Place) -> None:
+    (folder / "part-00000.parquet").write(file_content(table))
+
+
+def with_stored_types(table: pa.Table, stored_types: Types) -> pa.Table:
+    """Give columns that were read from a user's files the types that they had there."""
+    fields = [field.with_type(stored_types.get(field.name, field.type)) for field in table.schema]
+    return table.cast(pa.schema(fields))

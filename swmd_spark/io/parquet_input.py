@@ -1,6 +1,9 @@
 """A user's Parquet files as one table. Both engines take its columns' types from here, and so read it alike."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,18 +19,38 @@ from swmd_spark.io.partitions import partition_types, partition_value
 from swmd_spark.io.places import LocalPlace
 
 _BATCH_ROWS = 10_000
+_TAIL_BYTES = 1 << 16  # most footers are shorter
+_FOOTER_THREADS = 16
 _SIMPLE = (kinds.is_null, kinds.is_boolean, kinds.is_integer, kinds.is_float32, kinds.is_float64, kinds.is_date32)
 
 
-def whole_file(file: DataFile) -> Any:
+def _content(file: DataFile) -> Any:
     return str(file.place) if isinstance(file.place, LocalPlace) else pa.BufferReader(file.place.read())
 
 
+def _footer(file: DataFile) -> Any:
+    """Return what pyarrow can read a file's metadata from. Its last 8 bytes are the footer's length and a mark."""
+    if isinstance(file.place, LocalPlace):
+        return str(file.place)
+    tail = file.place.tail(_TAIL_BYTES)
+    length = 12 + int.from_bytes(tail[-8:-4], "little") if tail.endswith(b"PAR1") else 0
+    return pa.BufferReader(file.place.tail(length) if length > len(tail) else tail[-length:])
+
+
+def _footers(files: Sequence[DataFile]) -> list[Any]:
+    if all(isinstance(file.place, LocalPlace) for file in files):
+        return list(map(_footer, files))
+    with ThreadPoolExecutor(_FOOTER_THREADS) as pool:
+        return list(pool.map(_footer, files))
+
+
 @contextmanager
-def _opened(file: DataFile, source: Callable[[DataFile], Any]) -> Iterator[pq.ParquetFile]:
+def _opened(file: DataFile, source: Any) -> Iterator[pq.ParquetFile]:
     try:
-        with parquet.open_file(source(file)) as opened:
+        with parquet.open_file(source) as opened:
             yield opened
+    except MemoryError:  # Arrow's is an ArrowException too
+        raise
     except (pa.ArrowException, OSError) as error:
         raise InputError(
             f"{file.place} cannot be read: {str(error).strip().rstrip('.')}. "
@@ -35,82 +58,131 @@ def _opened(file: DataFile, source: Callable[[DataFile], Any]) -> Iterator[pq.Pa
         ) from None
 
 
+def class_label_columns(files: Sequence[DataFile]) -> list[str]:
+    """Return the columns that Hugging Face's metadata in the first file calls ClassLabel. There, −1 is no label."""
+    first = next((file for file in files if file.size), None)
+    if first is None:
+        return []
+    with _opened(first, _footer(first)) as opened:
+        schema = opened.schema_arrow
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        names = [name for name in features if "_type" in features[name] and features[name]["_type"] == "ClassLabel"]
+    except (KeyError, TypeError, ValueError):
+        return []
+    return [field.name for field in schema if field.name in names and kinds.is_signed_integer(field.type)]
+
+
 class ParquetInput:
     """Columns are matched across files by name, in any letter case. A file that lacks one has NULL there.
 
-    A column that cannot be read is in `types` as text, and is refused only when it is used.
+    A column that cannot be read is in `types` as text, and is refused only when it is used. A key is a column's name
+    in lower case.
     """
 
-    def __init__(self, files: Sequence[DataFile], footer: Callable[[DataFile], Any] = whole_file) -> None:
-        self.files, self.partitions = [file for file in files if file.size], partition_types(files)
-        self.stored: dict[DataFile, Types] = {}  # by name in lower case; a column of NULLs alone is left out
-        self.nanoseconds: dict[DataFile, frozenset[str]] = {}
-        self._faults: dict[str, str] = {}
+    def __init__(self, files: Sequence[DataFile]) -> None:
+        self.files = [file for file in files if file.size]
+        self.partitions = partition_types(files)
+        self.file_types: dict[DataFile, Types] = {}  # by key; a column of NULLs alone is left out
+        self.nanoseconds: dict[DataFile, frozenset[str]] = {}  # the keys of the timestamps in that unit
         self._names: dict[str, str] = {}
-        self._kinds: Types = {}
-        blank: Types = {}
-        for file in self.files:
+        self._common_types: Types = {}
+        self._blank_types: Types = {}
+        self._arrow_types: dict[str, set[pa.DataType]] = defaultdict(set)
+        self._faults: dict[str, str] = {}
+        for file, footer in zip(self.files, _footers(self.files), strict=True):
             with _opened(file, footer) as opened:
-                blank |= self._add(file, opened)
-        found = {key: (name, self._kinds.get(key) or blank.get(key) or TEXT) for key, name in self._names.items()}
-        found |= {key: (self._names[key], TEXT) for key in self._faults}
-        found |= {name.lower(): (name, kind) for name, kind in self.partitions.items()}
-        self.types: Types = dict(found.values())
+                self._add(file, opened)
+
+        columns = {key: (name, self._type_of(key)) for key, name in self._names.items()}
+        for name, kind in self.partitions.items():  # a folder's value hides the file's
+            columns[name.lower()] = (name, kind)
+            self._faults.pop(name.lower(), None)
+            self._arrow_types.pop(name.lower(), None)
+        self.types: Types = dict(columns.values())
         self.faults = {self._names[key]: why for key, why in self._faults.items()}
-        self.faults = {name: why for name, why in self.faults.items() if name.lower() not in self._folders}
 
     @property
-    def _folders(self) -> set[str]:
-        return {name.lower() for name in self.partitions}
+    def stored_types(self) -> Types:
+        """The types that all the files agree on, and that say more than Spark's: a unit, a time zone or no sign."""
+        agreed = {self._names[key]: next(iter(found)) for key, found in self._arrow_types.items() if len(found) == 1}
+        return {
+            name: kind
+            for name, kind in agreed.items()
+            if name not in self.faults and kind != self.types[name] and _says_more_than_spark(kind)
+        }
 
-    def _add(self, file: DataFile, opened: pq.ParquetFile) -> Types:
-        """Take in a file's columns. Return the types of those that have no value."""
-        own, blank, types = {}, Types(), parquet.column_types(opened)
-        names, empty = [name.lower() for name in opened.schema_arrow.names], _without_values(opened.metadata)
-        for field in opened.schema_arrow:
-            key, kind = field.name.lower(), LONG if kinds.is_duration(field.type) else types[field.name]
+    def _type_of(self, key: str) -> pa.DataType:
+        if key in self._faults:
+            return TEXT
+        return self._common_types.get(key, self._blank_types.get(key, TEXT))
+
+    def _add(self, file: DataFile, opened: pq.ParquetFile) -> None:
+        """Take in a file's columns."""
+        schema = opened.schema_arrow
+        keys = [name.lower() for name in schema.names]
+        spark_types = parquet.column_types(opened)
+        blank = _without_values(opened.metadata)
+        with_int96 = {path.partition(".")[0] for path in parquet.int96_columns(opened)}
+        self.file_types[file] = {}
+        for key, field in zip(keys, schema, strict=True):
+            kind = LONG if kinds.is_duration(field.type) else spark_types[field.name]
             self._names.setdefault(key, field.name)
-            if names.count(key) > 1:
+            if keys.count(key) > 1:
                 self._faults[key] = f"{file.place} has two columns named {key!r}. Rename one."
-            elif field.name in empty or kinds.is_null(kind):
-                blank |= {key: kind} if _spark_reads(kind) and not kinds.is_null(kind) else {}
-            elif not _spark_reads(kind) or (kinds.is_nested(kind) and "timestamp[ns" in str(field.type)):
-                self._faults[key] = (
-                    f"The column {field.name!r} of {file.place} is {field.type}. Cast it to another type."
-                )
-            elif (common := _common_type(self._kinds.get(key, kind), kind)) is None:
-                self._faults[key] = (
-                    f"The column {field.name!r} is {kind} in {file.place}, and {self._kinds[key]} in the files before "
-                    "it. Give the files the same column names and types."
-                )
+            elif field.name in blank or kinds.is_null(kind):
+                if _spark_reads(kind) and not kinds.is_null(kind):
+                    self._blank_types[key] = kind
             else:
-                own[key], self._kinds[key] = kind, common
-        self.stored[file] = own
-        fine = (field for field in opened.schema_arrow if kinds.is_timestamp(field.type))
-        columns = {column.path: column for column in opened.schema}
+                self._add_column(file, field.with_type(kind) if field.name in with_int96 else field, kind)
         self.nanoseconds[file] = frozenset(
-            field.name.lower() for field in fine if "nanoseconds" in str(columns[field.name].logical_type)
+            column.path.lower() for column in opened.schema if "timeUnit=nanoseconds" in str(column.logical_type)
         )
-        return blank
+
+    def _add_column(self, file: DataFile, field: pa.Field, kind: pa.DataType) -> None:
+        """Take in a column that has values, and which Spark reads as `kind`."""
+        key = field.name.lower()
+        if not _spark_reads(kind) or (kinds.is_nested(kind) and "timestamp[ns" in str(field.type)):
+            self._faults[key] = f"The column {field.name!r} of {file.place} is {field.type}. Cast it to another type."
+            return
+        common = _common_type(self._common_types.get(key, kind), kind)
+        earlier = self._arrow_types[key] - {field.type}
+        if earlier and (common is None or any(map(kinds.is_duration, (field.type, *earlier)))):
+            self._faults[key] = (
+                f"The column {field.name!r} is {field.type} in {file.place}, and "
+                f"{min(map(str, earlier))} in a file before it. Give the files the same column names and types."
+            )
+            return
+        self.file_types[file][key] = kind
+        self._common_types[key] = common
+        self._arrow_types[key].add(field.type)
 
     def wanted(self, names: Collection[str]) -> Types:
+        """Return the types of some columns, unless one cannot be read."""
         if faulty := sorted(self.faults.keys() & names):
             raise InputError(self.faults[faulty[0]])
         return {name: self.types[name] for name in names}
 
     def read(self, file: DataFile, types: Types) -> Iterator[Batch]:
         """Read `wanted` columns in this process."""
+        file_types = self.file_types[file]
         folders = {name: partition_value(file.partitions.get(name), kind) for name, kind in self.partitions.items()}
-        names = {name.lower(): name for name in types if name not in folders and name.lower() in self.stored[file]}
-        with _opened(file, whole_file) as opened:
-            stored = {own: names[own.lower()] for own in opened.schema_arrow.names if own.lower() in names}
-            for batch in opened.iter_batches(_BATCH_ROWS, columns=list(stored)):
+        names = {name.lower(): name for name in types if name not in folders and name.lower() in file_types}
+        with _opened(file, _content(file)) as opened:
+            spellings = [spelling for spelling in opened.schema_arrow.names if spelling.lower() in names]
+            for batch in opened.iter_batches(_BATCH_ROWS, columns=spellings):
                 columns = {name: pa.repeat(value, len(batch)) for name, value in folders.items()}
-                for own, name in stored.items():  # only nanoseconds, and digits that no float has, can be lost
-                    columns[name] = (
-                        batch[own].cast(self.stored[file][own.lower()], safe=False).cast(types[name], safe=False)
-                    )
-                yield as_batch(columns or {"": pa.nulls(len(batch))}, types)
+                for spelling in spellings:  # only nanoseconds, and digits that no float has, can be lost
+                    key = spelling.lower()
+                    values = batch[spelling].cast(file_types[key], safe=False)
+                    columns[names[key]] = values.cast(types[names[key]], safe=False)
+                yield as_batch(columns or {"_swmd_length": pa.nulls(len(batch))}, types)
+
+
+def _says_more_than_spark(kind: pa.DataType) -> bool:
+    if kinds.is_duration(kind) or kinds.is_timestamp(kind) or kinds.is_unsigned_integer(kind):
+        return True
+    return any(_says_more_than_spark(kind.field(at).type) for at in range(kind.num_fields))
 
 
 def _without_values(metadata: pq.FileMetaData) -> set[str]:
@@ -138,7 +210,8 @@ def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
     if len(pair) < 2:
         return pair.pop() if pair else one
     if kinds.is_list(one) and kinds.is_list(other):
-        return (entry := _common_type(one.value_type, other.value_type)) and pa.list_(entry)
+        entry = _common_type(one.value_type, other.value_type)
+        return None if entry is None else pa.list_(entry)
     if all(map(kinds.is_integer, pair)):
         return max(pair, key=lambda kind: kind.bit_width)
     if all(kinds.is_integer(kind) or kinds.is_floating(kind) for kind in pair):

@@ -45,4 +45,8 @@ def partition_types(files: Sequence[DataFile]) -> Types:
     for file in files:
         for name, text in file.partitions.items():
             values.setdefault(name, set()).update(filter(None, [text]))
-    return {name: next(kind for kind in _KINDS if _holds(kind, own)) if own else TEXT for name, own in values.items()}
+    return {name: _narrowest(texts) for name, texts in values.items()}
+
+
+def _narrowest(texts: set[str]) -> pa.DataType:
+    return next(kind for kind in _KINDS if _holds(kind, texts)) if texts else TEXT

@@ -14,7 +14,9 @@ from typing import NamedTuple
 
 PIECE_BYTES = 4 << 20
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+):/")
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # of Linux's renameat2
+# Arguments of Linux's renameat2
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
 
 
 class Entry(NamedTuple):
@@ -47,19 +49,28 @@ class Place(ABC):
 
     def is_empty(self) -> bool:
         """Tell whether there is nothing here, or only an empty folder, which some stores do not keep."""
-        return (entry := self.entry()) is None or (entry.is_folder and not self.children())
+        entry = self.entry()
+        return entry is None or (entry.is_folder and not self.children())
 
     def files(self, prefix: str = "", *, hidden: bool = False) -> Iterator[tuple[str, Entry]]:
         """Yield the files under this folder, with their relative paths, in order. Names with a dot first are hidden."""
         for entry in sorted(self.children(), key=lambda child: child.place.name):
+            if entry.place.name.startswith(".") and not hidden:
+                continue
             name = prefix + entry.place.name
-            if hidden or not entry.place.name.startswith("."):
-                yield from entry.place.files(f"{name}/", hidden=hidden) if entry.is_folder else [(name, entry)]
+            if entry.is_folder:
+                yield from entry.place.files(f"{name}/", hidden=hidden)
+            else:
+                yield name, entry
 
     def read(self, limit: int = -1) -> bytes:
         content = io.BytesIO()
         content.writelines(self.pieces(limit))
         return content.getvalue()
+
+    def tail(self, count: int) -> bytes:
+        """Return a file's last bytes."""
+        return self.read()[-count:]
 
     def write(self, data: bytes) -> None:
         """Write a file, making its folders."""
@@ -134,12 +145,14 @@ class Place(ABC):
 
 
 def scheme_of(location: str) -> str | None:
-    return match[1].lower() if (match := _SCHEME.match(location)) else None
+    match = _SCHEME.match(location)
+    return match[1].lower() if match else None
 
 
 class LocalPlace(Place):
     def __init__(self, location: str | Path) -> None:
-        self.path = Path(os.path.normpath(Path(re.sub("^file:(//)?(?=/)", "", str(location))).expanduser().absolute()))
+        path = Path(re.sub("^file:(//)?(?=/)", "", str(location)))
+        self.path = Path(os.path.normpath(path.expanduser().absolute()))
         self.uri = f"file:{self.path}"
 
     def __truediv__(self, relative: str) -> Place:
@@ -177,6 +190,11 @@ class LocalPlace(Place):
                 limit -= len(piece)
                 yield piece
 
+    def tail(self, count: int) -> bytes:
+        with self.path.open("rb") as stream:
+            stream.seek(max(0, self.path.stat().st_size - count))
+            return stream.read()
+
     def write_pieces(self, pieces: Iterable[bytes]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("wb") as stream:
@@ -201,8 +219,9 @@ class LocalPlace(Place):
 
     def swap(self, other: Place) -> bool:
         rename = getattr(ctypes.CDLL(None), "renameat2", None)
-        one, two = os.fsencode(self.path), os.fsencode(str(other))
-        return rename is not None and rename(_AT_FDCWD, one, _AT_FDCWD, two, _RENAME_EXCHANGE) == 0
+        if rename is None:
+            return False
+        return rename(_AT_FDCWD, os.fsencode(self.path), _AT_FDCWD, os.fsencode(str(other)), _RENAME_EXCHANGE) == 0
 
     def flush(self) -> None:
         for _, entry in self.files():

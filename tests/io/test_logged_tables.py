@@ -122,6 +122,29 @@ def test_other_tables_are_refused_by_any_path(read, tmp_path, mark, kind):
     assert read(tmp_path / "t/notes.csv") == [("1", None, "a")]
 
 
+@local_only
+def test_only_what_databricks_committed_is_read(read, tmp_path):
+    def part(transaction, task=0):
+        return f"part-0000{task}-tid-{transaction}-5d1c-c000.snappy.parquet"
+
+    # Overwritten, committed, a failed task's, not committed, and one whose markers have been cleaned up.
+    for number, name in enumerate([part(11), part(22), part(22, task=1), part(33), part(44)]):
+        (tmp_path / "day=1").mkdir(exist_ok=True)
+        write_parquet(tmp_path / "day=1" / name, id=[number], text=["a"])
+    markers = {
+        "_committed_11": json.dumps({"added": [part(11)], "removed": []}),
+        "_started_22": "",
+        "_committed_22": json.dumps({"added": [part(22)], "removed": [part(11)]}),
+        "_started_33": "",
+    }
+    lay_out(tmp_path / "day=1", markers)
+    assert read(tmp_path, "id") == read(tmp_path / "*/*.parquet", "id") == [(1,), (4,)]
+    write_parquet(tmp_path / "day=1/other.parquet", id=[5], text=["a"])
+    assert "_started_33 of a write that is not committed" in refusal(read, tmp_path)
+    lay_out(tmp_path / "day=1", {"_committed_33": '{"added": ['})
+    assert "damaged or still being written" in refusal(read, tmp_path)
+
+
 @spark_only
 def test_only_what_a_stream_committed_is_read(read, engine, tmp_path):
     lay_out(tmp_path / "source", {f"{n}.json": json.dumps({"id": n, "text": "a", "day": 1}) for n in range(2)})

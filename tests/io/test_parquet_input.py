@@ -1,6 +1,7 @@
 """Both engines read a user's Parquet files to the same types and values."""
 
 import datetime
+import json
 from decimal import Decimal
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pytest
 
 from swmd_spark.documents.reading import open_table
 from swmd_spark.io.discovery import DataFile
+from swmd_spark.io.parquet import with_stored_types
 from swmd_spark.io.partitions import partition_types
 from swmd_spark.io.places import LocalPlace
 from tests.tables import local_only, refusal
@@ -74,11 +76,11 @@ def test_a_column_that_cannot_be_read_is_refused_only_if_it_is_used(read, tmp_pa
 
 
 def test_files_with_unusual_names(read, tmp_path):
-    names = ["_metadata_2026.parquet", "12:30.parquet", "a [1] {b}%20#.parquet.gzip", "x.parq", ".hidden", "wrong.csv"]
+    names = ["metadata_2026.parquet", "12:30.parquet", "a [1] {b}%20#.parquet.gzip", "x.parq", "_hidden", "wrong.csv"]
     for number, name in enumerate(names):
         write(tmp_path / ("folder" if number < 4 else "") / name, {"id": [number], "text": ["a"]})
     assert read(tmp_path / "folder", "id") == [(0,), (1,), (2,), (3,)]
-    assert read(tmp_path / ".hidden", "id") + read(tmp_path / "wrong.csv", "id") == [(4,), (5,)]
+    assert read(tmp_path / "_hidden", "id") + read(tmp_path / "wrong.csv", "id") == [(4,), (5,)]
 
 
 def test_partitions_lose_nothing_in_any_layout(engine, tmp_path):
@@ -112,8 +114,43 @@ def test_a_partition_takes_a_type_only_if_nothing_is_lost(values, kind):
     assert partition_types([DataFile(LocalPlace("a"), f"n={value}/a", 1) for value in values.split()]) == {"n": kind}
 
 
+def test_units_and_time_zones_can_be_put_back(engine, tmp_path):
+    zoned = pa.timestamp("ms", "Asia/Tokyo")
+    columns = {
+        "id": pa.array([2**64 - 1], pa.uint64()),
+        "span": pa.array([5], pa.duration("s")),
+        "at": pa.array([NOON], pa.timestamp("ns", "Europe/Oslo")),
+        "event": pa.array([{"At": 1}], pa.struct({"At": zoned})),
+        "": ["no name"],
+    }
+    write(tmp_path / "a.parquet", columns)
+    stored_types = open_table(engine, "input", str(tmp_path), ["text"]).stored_types
+    assert with_stored_types(table_of(engine, tmp_path), stored_types) == pa.table(columns)
+    write(tmp_path / "b.parquet", {"span": pa.array([5], pa.duration("ms"))})
+    assert "is duration[ms] in" in refusal(table_of, engine, tmp_path)
+
+
 @local_only
-def test_what_a_job_left_unfinished_is_not_read_through_a_glob(read, tmp_path):
-    for number, name in enumerate(["day=1/a.parquet", "_temporary/0/a.parquet", "day=1/_temporary/a.parquet"]):
-        write(tmp_path / name, {"id": [number], "text": ["a"]})
+def test_minus_one_is_no_label_in_a_class_label_column(engine, read, tmp_path):
+    rows = pa.table({"id": [-1, 2], "text": ["a", "b"], "label": [-1, 1], "sign": [-1, 1]})
+    features = {"sign": {"dtype": "int64", "_type": "Value"}, "label": {"names": ["no", "yes"], "_type": "ClassLabel"}}
+    pq.write_table(
+        rows.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})}),
+        tmp_path / "a.parquet",
+    )
+    assert read(tmp_path, "id", "label") == [(-1, None), (2, 1)]
+    assert read(tmp_path, "id", "label", label_column="sign") == [(-1, -1), (2, 1)]
+    assert read(tmp_path, "id", where="label = -1") == [(-1,)]
+    copied = open_table(engine, "input", str(tmp_path), ["text"]).rows({"copy": "label"}).collect()
+    assert copied["copy"].to_pylist() == [-1, 1]
+
+
+@local_only
+def test_hidden_paths_are_read_only_if_they_are_named(read, engine, tmp_path):
+    names = ["_day=1/a", "_temporary/0/a", "_day=1/_temporary/a", "_staging/a", "_day=1/_draft", ".trash/a"]
+    for number, name in enumerate(names):
+        write(tmp_path / f"{name}.parquet", {"id": [number], "text": ["a"]})
+    write(tmp_path / "_day=1/b.parquet._COPYING_", {"id": [9], "text": ["a"]})
     assert read(tmp_path / "*", "id") == read(tmp_path, "id") == [(0,)]
+    assert "3 other files" in engine.progress.warnings[0]
+    assert read(tmp_path / "_staging", "id") == read(tmp_path / "_stag*/*.parquet", "id") == [(3,)]

@@ -9,7 +9,7 @@ from swmd_spark.io.places import PIECE_BYTES, LocalPlace
 
 @pytest.fixture(params=["local", "hadoop"])
 def root(request, tmp_path, spark):
-    return LocalPlace(tmp_path) if request.param == "local" else HadoopPlace(spark.sparkContext, f"file:{tmp_path}")
+    return LocalPlace(tmp_path) if request.param == "local" else HadoopPlace(spark, f"file:{tmp_path}")
 
 
 def test_files_are_written_listed_and_read(root):
@@ -41,7 +41,7 @@ def test_a_large_file_passes_in_pieces(root):
 
 def test_a_call_that_py4j_repeats_loses_no_bytes_in_silence(spark, tmp_path, monkeypatch):
     client = spark.sparkContext._gateway._gateway_client
-    file, send = HadoopPlace(spark.sparkContext, f"file:{tmp_path}/file"), client.send_command
+    file, send = HadoopPlace(spark, f"file:{tmp_path}/file"), client.send_command
 
     def repeating(method):
         def send_command(command, *arguments, **options):

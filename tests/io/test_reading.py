@@ -4,20 +4,24 @@ import csv
 import gzip
 import io
 import json
+import zipfile
 from functools import partial
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from swmd_spark.documents.inputs import PAIR_COLUMNS, as_pairs
 from swmd_spark.documents.reading import open_table
+from swmd_spark.engine.rows import PROBLEM
 from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.engine.spark.hadoop import HadoopPlace
 from swmd_spark.errors import InputError
 from swmd_spark.io import delimited
+from swmd_spark.io.decoding import decode
 from swmd_spark.settings import limits
 from tests.commands import write_parquet
 from tests.tables import lay_out, local_only, refusal, spark_only
@@ -30,12 +34,9 @@ JSON_LINES = "".join(json.dumps(dict(zip(("id", "label", "text"), row, strict=Tr
 @pytest.mark.parametrize(
     "files",
     [
-        {"a.csv": CSV},
-        {"_odd [1] name%.csv": CSV},
+        {"_odd [1] name%.csv": CSV.encode("utf-16")},
         {"no-suffix": CSV},
         {"a.csv.gz": gzip.compress(CSV.encode())},
-        {"a.csv": CSV.encode("utf-8-sig")},
-        {"a.csv": CSV.encode("utf-16")},
         {"a.csv": CSV.replace(",a,", ", a, ").replace(",b,", " , b , ")},
         {"a.csv": CSV.encode("cp1252")},
         {"a.csv": "Export of May\n\n" + CSV.replace("id,label,text", "ID, Label ,Text") + ",,\n\n"},
@@ -51,7 +52,6 @@ JSON_LINES = "".join(json.dumps(dict(zip(("id", "label", "text"), row, strict=Tr
         {"_a [1].jsonl": JSON_LINES},
         {"a.jsonl": ("\n" + JSON_LINES.replace("\n", "\r\n")).encode("utf-8-sig")},
         {"a.jsonl": JSON_LINES.encode("utf-16")},
-        {"a.jsonl": JSON_LINES.replace("\\u00e9", "é").encode("cp1252")},
         {"a.jsonl": JSON_LINES.partition("\n")[0], "b.jsonl": '{"Text": "plain", "ID": "8", "Label": "b"}'},
         {"a.jsonl.gz": gzip.compress(JSON_LINES.encode())},
     ],
@@ -84,9 +84,7 @@ def test_a_folder_of_text_files(read, tmp_path):
 
 @spark_only
 def test_files_on_a_hadoop_file_system(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        SparkEngine, "locate", lambda engine, location: HadoopPlace(engine.spark.sparkContext, location)
-    )
+    monkeypatch.setattr(SparkEngine, "locate", lambda engine, location: HadoopPlace(engine.spark, location))
     assert read(lay_out(tmp_path / "csv", {"a b.csv.gz": gzip.compress(CSV.encode())})) == ROWS
     (tmp_path / "parquet/label=a").mkdir(parents=True)
     wide = {f"column {number}": [number] for number in range(500)}  # a long footer
@@ -119,6 +117,7 @@ def test_made_ids_are_distinct_and_do_not_depend_on_the_order(read, tmp_path):
         ({"a.csv": "id,text,Text\n1,a,b\n"}, "two columns"),
         ({"a.json": '[{"id": 1},\n{"id" 2}]'}, "line 2 column 7"),
         ({"a.json": '{"train": [{"text": "a"}], "test": [{"text": "b"}]}'}, "['train'] and "),
+        ({"a.csv": CSV.encode("utf-16-be")}, "UTF-16 with no byte-order mark"),
         ({"a.zip": b"PK\x03\x04"}, "Save it as"),
         ({"a.xlsx": b"PK\x03\x04"}, "is no workbook"),
         ({"a.csv": "1,art,a\n2,text,b\n3,law,a\n"}, "no header: line 1"),
@@ -131,10 +130,18 @@ def test_made_ids_are_distinct_and_do_not_depend_on_the_order(read, tmp_path):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@local_only
 def test_what_cannot_be_read_is_refused(read, tmp_path, files, message):
     assert message in refusal(read, lay_out(tmp_path, files))
 
 
+@spark_only
+def test_what_a_task_refuses_is_bad_input(read, tmp_path, monkeypatch):
+    monkeypatch.setattr("swmd_spark.documents.reading._SURVEYED_HERE", 0)
+    assert "two columns" in refusal(read, lay_out(tmp_path, {"a.csv": "id,text,Text\n1,a,b\n"}))
+
+
+@local_only
 def test_an_empty_folder_is_refused(read, tmp_path):
     with pytest.raises(InputError, match="no data files"):
         read(tmp_path)
@@ -168,7 +175,11 @@ SAME_TABLE = {
     "spark.csv": 'id,label,text\n007,a,"café, \\"x\\"\nline"\n8,b,plain\n',
     "details.csv": "Exported,May,2026\nBy,me,\n\n" + CSV,
     "utf-32.csv": CSV.encode("utf-32"),
-    "no mark.csv": CSV.encode("utf-16-be"),
+    "big-endian.csv": ("\ufeff" + CSV).encode("utf-16-be"),
+    "header.csv": CSV.replace("text\n", "text,\n"),
+    "rows.csv": CSV.replace('line"\n', 'line",\n').replace("plain", "plain,,"),
+    "both.csv": CSV.replace("text\n", "text,\n").replace('line"\n', 'line",\n').replace("plain", "plain,"),
+    "note.csv": CSV.replace("text\n", "text,,\n").replace('line"\n', 'line",\n').replace("plain", "plain,a note"),
     "joined.jsonl": JSON_LINES.replace("\n", ""),
     "commas.jsonl": JSON_LINES.replace("\n", ",\n"),
     "marks.jsonl": "".join("\ufeff" + line for line in JSON_LINES.splitlines(True)),
@@ -214,7 +225,7 @@ def test_a_large_file_of_lines_is_cut_and_gives_the_same_rows(read, tmp_path, mo
     monkeypatch.setattr(limits, "LARGEST_UNCUT", 1000)
     monkeypatch.setattr("swmd_spark.documents.reading._SURVEYED_HERE", 0)
     lines = [f'{{"id": {number}, "text": "é{number}"}}\r\n'.encode() for number in range(3000)]
-    content = b"\xef\xbb\xbf" + b"".join(lines) + b'{"id": 3000, "text": "\xe93000"}\nbroken'
+    content = b"\xef\xbb\xbf" + b"".join(lines) + '{"id": 3000, "text": "é3000"}\nbroken'.encode()
     files = {"a.jsonl": content} if cut else {"a.jsonl": gzip.compress(content)}  # Hadoop would not unpack that one
     found = read(lay_out(tmp_path, files), "id", "content", "detail")
     assert {row[:2] for row in found[:-1]} == {(number, f"é{number}") for number in range(3001)}
@@ -293,13 +304,88 @@ def test_names_written_as_words(engine, read, tmp_path):
 
 
 def test_fasttext_lines(read, tmp_path):
-    content = "__label__fruit a pear\n\ncod __label__sea\nnone\n__label__a __label__b both\n"
-    assert read(lay_out(tmp_path, {"food.train": content}), "label", "content", "reason") == [
-        ("a", "both", "malformed"),
-        ("fruit", "a pear", None),
-        ("sea", "cod", None),
-        (None, "none", None),
-    ]
+    content = "__label__fruit a pear\n\ncod __label__sea __label__sea\nnone\n"
+    expected = [("fruit", "a pear"), ("sea", "cod"), (None, "none")]
+    assert read(lay_out(tmp_path, {"a.train": content}), "label", "content") == expected
+    lay_out(tmp_path, {"b.train": "__label__b __label__a both\n"})
+    expected = [(None, "none"), (["a", "b"], "both"), (["fruit"], "a pear"), (["sea"], "cod")]
+    assert read(tmp_path, "label", "content") == expected
+
+
+@given(
+    st.text("a,\n\x1b+-éß€’Àÿ月😍", min_size=1),
+    st.sampled_from([0, 300_000]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_text_is_read_in_the_encoding_that_it_was_saved_in(text, start, encoding):
+    saved = ("x" * start + text).encode(encoding, "ignore")
+    assert decode(saved) == saved.decode(encoding)
+
+
+@local_only
+def test_a_header_in_a_long_file_of_other_letters(read, tmp_path):
+    for padding in ("", "x", "xx"):  # so that some character lies across any place where a reader might stop
+        path = lay_out(tmp_path, {"a.csv": f"id,内容\n1,{padding}{'月' * 50_000}\n"})
+        assert read(path, "id", text_column="内容") == [("1",)]
+
+
+def whole_table(engine, path):
+    source = open_table(engine, "input", str(path), ["text", "id"])
+    return source.rows({name: name for name in source.types if name != PROBLEM}).first(9, ["id"])
+
+
+@local_only
+def test_a_column_with_no_name_is_read_if_it_has_values(engine, tmp_path):
+    path = lay_out(tmp_path, {"a.csv": ",id,,text,,\n0,1,,a,note,\n1,2,,b,,\n"})
+    columns = {"_c0": ["0", "1"], "id": ["1", "2"], "text": ["a", "b"], "_c4": ["note", None]}
+    assert whole_table(engine, path) == pa.table(columns)
+
+
+@local_only
+@pytest.mark.parametrize("rows", ["1,a\n2,b\n3,1,200\n", "1,a,\n2,b,\n3,1,200,\n", "1,a,\n2,b,\n3,yes, we can\n"])
+def test_a_text_is_not_cut_short_by_a_separator_after_the_header(read, tmp_path, rows):
+    path = lay_out(tmp_path, {"a.csv": "id,text,\n" + rows})
+    assert read(path, "id", "reason") == [("1", None), ("2", None), ("3", "malformed")]
+
+
+def test_json_keeps_its_keys_and_values(engine, tmp_path):
+    first = {"Text": "a", "id": 1, "Meta": {"Z": 1, "a": [{"y": True, "X": None}]}, "mixed": 1, "n": "", "": 2**64}
+    second = {"id": 2, "text": "b", "Meta": {"Z": 0.5, "B": "c"}, "mixed": {"b": 1, "A": 2}, "n": 5, "N": "other"}
+    found = whole_table(engine, lay_out(tmp_path, {"a.jsonl": json.dumps(first), "b.jsonl": json.dumps(second)}))
+    first |= {
+        "Meta": {"Z": 1.0, "a": first["Meta"]["a"], "B": None},
+        "mixed": "1",
+        "n": None,
+        "": str(2**64),
+        "N_2": None,
+    }
+    second = {
+        "Text": "b",
+        "id": 2,
+        "Meta": {"Z": 0.5, "a": None, "B": "c"},
+        "mixed": '{"b":1,"A":2}',
+        "n": 5,
+        "": None,
+        "N_2": "other",
+    }
+    assert json.dumps(found.to_pylist()) == json.dumps([first, second])
+
+
+@local_only
+def test_cells_are_what_the_sheet_shows(engine, read, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "text", "label", "price"], ["007", "a", "#N/A", "#N/A", "note"], [8, "b", "x", 0.1 + 0.7]):
+        book.active.append(row)
+    book.save(path := tmp_path / "a.xlsx")
+    assert whole_table(engine, path).to_pydict() == {
+        "id": ["007", "8"],
+        "text": ["a", "b"],
+        "label": [None, "x"],
+        "price": ["#N/A", "0.8"],
+        "_c4": ["note", None],
+    }
+    assert "a row has '#N/A'" in refusal(read, path, where="price < 20")
+    assert read(path, "id", where="price < 20 AND price != '#N/A'") == [("8",)]
 
 
 def test_a_workbook(read, tmp_path):
@@ -315,6 +401,17 @@ def test_a_workbook(read, tmp_path):
     book.copy_worksheet(sheet)
     book.save(tmp_path / "a.xlsx")
     assert "on the sheets 'Data' and 'Data Copy'" in refusal(read, tmp_path / "a.xlsx")
+
+
+@local_only
+def test_an_opendocument_workbook(read, tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    rows = "".join(f"<table:table-row>{cell(a)}{cell(b)}</table:table-row>" for a, b in (("id", "text"), ("007", "a")))
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
+    assert read(tmp_path / "a.ods") == [("007", None, "a")]
 
 
 @local_only

@@ -31,24 +31,22 @@ def visible(files: Sequence[DataFile]) -> list[str]:
 def contents(spark: SparkSession, details: Mapping[DataFile, Any], *, by_lines: bool) -> DataFrame:
     """Return a row for each file, or for each line of one that is cut: `name`, `detail`, `content` and `whole`."""
     cut = [file for file in details if by_lines and file.may_be_cut]
-    whole = _whole(
-        spark, {file: details[file] for file in sorted(details.keys() - {*cut}, key=lambda file: file.place.uri)}
-    )
-    lines = (
-        spark.read.text(file.place.pattern).select(
-            sf.lit(str(file.place)), sf.lit(json.dumps(details[file])), sf.col("value").cast("binary"), sf.lit(False)
-        )
-        for file in cut
-    )
-    return functools.reduce(
-        DataFrame.union, lines, whole.select("name", "detail", "content", sf.lit(True).alias("whole"))
-    )
+    uncut = sorted(details.keys() - {*cut}, key=lambda file: file.place.uri)
+    whole = _whole(spark, {file: details[file] for file in uncut})
+    frames = [whole.select("name", "detail", "content", sf.lit(True).alias("whole"))]
+    for file in cut:
+        name = sf.lit(str(file.place))
+        detail = sf.lit(json.dumps(details[file]))
+        lines = spark.read.text(file.place.pattern)
+        frames.append(lines.select(name, detail, sf.col("value").cast("binary"), sf.lit(False)))
+    return functools.reduce(DataFrame.union, frames)
 
 
 def _whole(spark: SparkSession, details: Mapping[DataFile, Any]) -> DataFrame:
-    """A local file has no content, because tasks can stream it."""
-    names, notes = [str(file.place) for file in details], list(map(json.dumps, details.values()))
-    named = as_frame(spark, pa.table({"name": pa.array(names, TEXT), "detail": pa.array(notes, TEXT)}))
+    """A local file has no content, because tasks can read it themselves."""
+    names = pa.array([str(file.place) for file in details], TEXT)
+    details_as_json = pa.array(map(json.dumps, details.values()), TEXT)
+    named = as_frame(spark, pa.table({"name": names, "detail": details_as_json}))
     if all(isinstance(file.place, LocalPlace) for file in details):
         return named.withColumn("content", sf.lit(None).cast("binary"))
     if large := next((file for file in details if file.size > LARGEST_REMOTE_TEXT), None):
@@ -63,7 +61,7 @@ def _whole(spark: SparkSession, details: Mapping[DataFile, Any]) -> DataFrame:
 def parsed(parse: Parse, batch: Batch) -> Iterator[Columns]:
     """Parse a batch of `contents`."""
     rows = zip(*(batch[name].to_pylist() for name in ("name", "detail", "whole", "content")), strict=True)
-    for (name, detail, whole), own in itertools.groupby(rows, lambda row: row[:3]):
-        pieces = [row[3] for row in own]
+    for (name, detail, whole), group in itertools.groupby(rows, lambda row: row[:3]):
+        pieces = [row[3] for row in group]
         content = pieces[0] if whole else b"\n".join(pieces)
         yield from parse_file(parse, content, name, json.loads(detail), whole=whole)
