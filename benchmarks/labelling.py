@@ -2,6 +2,9 @@
 
 A task is a corpus, `banking77-10` (ten rows a class) or `off-topic` (that, with 20 classes left out of training).
 Each text is embedded once for all methods, and every method's time is charged for it.
+
+With --only-acceptance there are no peers, and only what a `max_error` accepts is measured. The task `few-classes` is
+for that: four of banking77's classes, and a batch that also has its other classes and sentences of film reviews.
 """
 
 import time
@@ -22,6 +25,8 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.harness import arguments, print_header, print_row
 from swmd_spark.arrays import F32, F64, Mask
+from swmd_spark.classify.acceptance import AcceptancePolicy
+from swmd_spark.classify.fitting import Fitted, fit_model
 from swmd_spark.classify.knn_training import KNNTrainer
 from swmd_spark.classify.model import Model
 from swmd_spark.columns import in_order
@@ -29,10 +34,10 @@ from swmd_spark.documents.inputs import of_contents
 from swmd_spark.documents.labels import voters
 from swmd_spark.encoders.encoder import embed, find_files
 from swmd_spark.engine.local import LocalEngine
+from swmd_spark.local import GroupLassoClassifier, SupervisedWMD
 from swmd_spark.progress import Progress
 from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.distance import DEFAULT_VECTORS
-from swmd_spark.training.calibration import Cut, threshold
 
 FEW = ("banking77-10", "off-topic")
 CORPORA = (
@@ -48,7 +53,11 @@ CORPORA = (
     "thucnews-zh",
 )
 MULTILINGUAL = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-MAX_ERROR, UNSEEN_CLASSES, JUDGED_ROWS = 0.05, 20, 1500
+MAX_ERROR = 0.05
+UNSEEN_CLASSES = 20
+JUDGED_ROWS = 1500
+FEW_CLASSES = 4
+ROWS_A_CLASS = 30
 
 
 class Answers(NamedTuple):
@@ -60,7 +69,8 @@ class Answers(NamedTuple):
 
 def rows_of(data: Path, task: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Seed 0 takes the corpus's own ten rows a class, and any other draws them."""
-    few, random = task in FEW, np.random.default_rng(seed)
+    few = task in FEW
+    random = np.random.default_rng(seed)
     table = pd.read_parquet(data / f"{'banking77' if few else task}.parquet")
     train, test = (table[table.split == name] for name in ("train", "test"))
     if few:
@@ -97,20 +107,23 @@ def by_encoder(train: pd.DataFrame, embeddings: F32, queries: F32) -> Answers:
 
 def by_blend(engine: LocalEngine, model: Model, texts: Sequence[str]) -> dict[str, Answers]:
     """A blend's vote is the model of a default `train`, so one search serves both."""
-    vote, rows = model.vote, in_order(model.classify(engine, of_contents(engine, texts)).rows.collect(), ["id"])
+    vote = model.vote
+    rows = in_order(model.classify(engine, of_contents(engine, texts)).rows.collect(), ["id"])
     assert vote is not None
     distances, labels = voters(rows["neighbors"], vote.classes)
-    shares, found = np.zeros((len(texts), len(vote.classes))), np.isfinite(distances[:, 0])
-    shares[found] = vote.ballots().probabilities(distances[found], labels[found])
+    shares = np.zeros((len(texts), len(vote.classes)))
+    found = np.isfinite(distances[:, 0])
+    shares[found] = vote.calibrated_vote.probabilities(distances[found], labels[found])
 
-    def answers(predictions: pa.Array, confidences: F64, cuts: list[Cut]) -> Answers:
-        accepted = confidences >= threshold(cuts, MAX_ERROR)
-        return Answers(np.array(predictions.to_pylist()), confidences, accepted, np.asarray(rows["novelty"]))
+    def answers(predictions: pa.Array, confidences: F64, policy: AcceptancePolicy) -> Answers:
+        novelty = np.asarray(rows["novelty"])
+        accepted = policy.accepts(confidences, novelty, MAX_ERROR)
+        return Answers(np.array(predictions.to_pylist()), confidences, accepted, novelty)
 
     voted = vote.classes.take(pa.array(shares.argmax(axis=1), mask=~found))
     return {
-        "`train`": answers(voted, shares.max(axis=1), vote.trust.cuts),
-        "blend": answers(rows["prediction"], np.asarray(rows["confidence"]), model.trust.cuts),
+        "`train`": answers(voted, shares.max(axis=1), vote.acceptance),
+        "blend": answers(rows["prediction"], np.asarray(rows["confidence"]), model.acceptance),
     }
 
 
@@ -120,7 +133,8 @@ def calibration_gap(confidences: F64, right: Mask) -> float:
 
 
 def figures(found: Answers, truth: np.ndarray, seen: Mask) -> list[str]:
-    right, cells = (found.predictions == truth)[seen], ["", "", ""]
+    right = (found.predictions == truth)[seen]
+    cells = ["", "", ""]
     if found.confidences is not None:
         own = found.confidences[seen]
         draws = np.random.default_rng(0).random((200, len(own))) < own  # of a model that is perfectly calibrated
@@ -140,23 +154,25 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def run(task: str, seed: int, train: pd.DataFrame, test: pd.DataFrame, vectors: str, known: dict[str, F32]) -> None:
-    files, engine = find_files(vectors.removeprefix("hf:")), LocalEngine(Progress())
+    files = find_files(vectors.removeprefix("hf:"))
+    engine = LocalEngine(Progress())
     encoding, embeddings = timed(lambda: embed(files, list(train.text), engine.cores))
     missing = [text for text in test.text if text not in known]
     known.update(zip([*train.text, *missing], [*embeddings, *embed(files, missing, engine.cores)], strict=True))
 
-    def fit() -> Model:
-        recipe = KNNTrainer.of(engine, DistanceTraining(vectors=vectors, method="blend", seed=seed))
-        return Model.fit(engine, of_contents(engine, list(train.text), label=pa.array(train.label)), recipe)[0]
+    def fit() -> Fitted:
+        trainer = KNNTrainer.of(engine, DistanceTraining(vectors=vectors, method="blend", seed=seed))
+        return fit_model(engine, of_contents(engine, list(train.text), label=pa.array(train.label)), trainer)
 
     with mock.patch("swmd_spark.encoders.embedding.embed", lambda _, texts, *__: np.array([known[t] for t in texts])):
-        training, model = timed(fit)
-        results = by_blend(engine, model, list(test.text))
+        training, fitted = timed(fit)
+        results = by_blend(engine, fitted.model, list(test.text))
     seconds = {"blend": encoding + training}
     seconds["SVM"], results["SVM"] = timed(lambda: by_svm(train, test, task == "thucnews-zh"))
     fitting, results["encoder"] = timed(lambda: by_encoder(train, embeddings, np.array([known[t] for t in test.text])))
-    seconds["encoder"], facts = encoding + fitting, engine.progress.facts
-    chosen = {"λ": model.vote.distance.metric.context_weight, "step": facts["convergence"]["kept_step"]}
+    seconds["encoder"] = encoding + fitting
+    facts = fitted.summary()
+    chosen = {"λ": facts["context_weight"], "step": facts["convergence"]["kept_step"]}
     notes = {
         "`train`": chosen | facts["vote"] | {"shortlist": facts["shortlist"]},
         "blend": {name: value for name, value in facts["blend"].items() if not name.startswith("held_out")},
@@ -168,18 +184,66 @@ def run(task: str, seed: int, train: pd.DataFrame, test: pd.DataFrame, vectors: 
         )
 
 
+def few_classes(data: Path, seed: int) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """Return training rows, and batches of on-topic and off-topic ones."""
+    banking = pd.read_parquet(data / "banking77.parquet")
+    chosen = banking.label.isin(np.random.default_rng(seed).permutation(sorted(set(banking.label)))[:FEW_CLASSES])
+    train = banking[chosen & (banking.split == "train")].groupby("label").sample(ROWS_A_CLASS, random_state=seed)
+    on_topic = banking[chosen & (banking.split == "test")]
+    return train, {
+        "on-topic": on_topic,
+        "other classes": banking[~chosen].sample(len(on_topic), random_state=seed),
+        "film reviews": pd.read_parquet(data / "sst2.parquet").sample(len(on_topic), random_state=seed),
+    }
+
+
+def run_acceptance(
+    task: str, seed: int, train: pd.DataFrame, batches: dict[str, pd.DataFrame], vectors: str, method: str
+) -> None:
+    """Print the share of each batch that is accepted, and the error among those rows."""
+    model = (
+        GroupLassoClassifier(seed=seed)
+        if method == "sparse"
+        else SupervisedWMD(vectors=vectors, method=method, seed=seed)
+    )
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(train.text, train.label)
+        for name, batch in batches.items():
+            found = model.predict_frame(batch.text, max_error=MAX_ERROR)
+            wrong = found.prediction != batch.label
+            error = f"{100 * wrong[found.accepted].mean():.1f}" if found.accepted.any() else ""
+            print_row(
+                task, seed, method, name, f"{100 * wrong.mean():.1f}", f"{100 * found.accepted.mean():.1f}", error
+            )
+
+
 def main() -> None:
     parser = arguments(__doc__, [*FEW, *CORPORA])
     parser.add_argument("--seeds", type=int, default=3, help="for the tasks whose training rows are drawn")
     parser.add_argument("--test-rows", type=int, help="score only the first so many, of rows in random order")
+    parser.add_argument("--only-acceptance", action="store_true")
+    parser.add_argument("--methods", nargs="+", default=["blend"], help="for --only-acceptance: blend, swmd or sparse")
     options = parser.parse_args()
-    print_header("Task", "Seed", "Method", "Error", "Gap", "Accepted", "Novelty AUC", "CPU s to train", "Chosen")
+    if options.only_acceptance:
+        print_header("Task", "Seed", "Method", "Rows", "Error", "Accepted", "Error among them")
+    elif "few-classes" in options.corpora:
+        parser.error("few-classes needs --only-acceptance")
+    else:
+        print_header("Task", "Seed", "Method", "Error", "Gap", "Accepted", "Novelty AUC", "CPU s to train", "Chosen")
     known: dict[str, dict[str, F32]] = {}
     for task in options.corpora:
         vectors = MULTILINGUAL if task == "thucnews-zh" else options.vectors or DEFAULT_VECTORS
-        for seed in range(options.seeds if task in FEW else 1):
-            train, test = rows_of(options.data, task, seed)
-            run(task, seed, train, test[: options.test_rows], vectors, known.setdefault(vectors, {}))
+        for seed in range(options.seeds if task in (*FEW, "few-classes") else 1):
+            if task == "few-classes":
+                train, batches = few_classes(options.data, seed)
+            else:
+                train, test = rows_of(options.data, task, seed)
+                batches = {"test": test[: options.test_rows]}
+            if options.only_acceptance:
+                for method in options.methods:
+                    run_acceptance(task, seed, train, batches, vectors, method)
+            else:
+                run(task, seed, train, batches["test"], vectors, known.setdefault(vectors, {}))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from swmd_spark.storage.output import Target
 
 def _explain_pairs(job: Job, options: ExplainOptions, target: Target) -> str:
     warming.prepare("flows")
-    engine, distance = job.engine, distance_for_pairs(job, find_model(job, options), options.moved_vectors)
+    engine = job.engine
+    distance = distance_for_pairs(job, find_model(job, options), options.moved_vectors)
     distance, pairs, _, input_counts = prepare_listed(job, options, distance)
     job.facts["exact"] = True
     with job.writing(target, input_counts) as draft, engine.stage("Writing flows"):
@@ -21,7 +22,9 @@ def _explain_pairs(job: Job, options: ExplainOptions, target: Target) -> str:
 
 
 def _explain_labels(job: Job, options: ExplainOptions, model: Model, target: Target) -> str:
-    result = model.classify(job.engine, source := job.read_input(options))
+    source = job.read_input(options)
+    result = model.classify(job.engine, source)
+    job.facts |= result.summary()
     with job.writing(target, [result.row_counts]) as draft:
         write_predictions(job, draft, result, source.labelled)
         for name, table in result.explanations(job.engine):
@@ -36,5 +39,6 @@ def explain(job: Job, options: ExplainOptions) -> str:
     if options.pairs:
         return _explain_pairs(job, options, target)
     _, model = open_model(job, options)
-    warming.prepare(*["flows"] * bool(model.vote))
+    if model.vote:
+        warming.prepare("flows")
     return _explain_labels(job, options, model, target)

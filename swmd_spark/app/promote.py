@@ -1,52 +1,85 @@
-"""`swmd promote`"""
+"""`swmd promote`
+
+The model that leaves service is kept inside the new one's folder, so one publish moves both.
+"""
 
 from typing import Any
 
 from swmd_spark.app.job import Job
-from swmd_spark.app.predict import open_model, score
+from swmd_spark.app.predict import open_model
 from swmd_spark.classify.model import Model
+from swmd_spark.classify.promotion import ModelComparison, compare_models
 from swmd_spark.documents.row_counts import account
+from swmd_spark.errors import InputError
+from swmd_spark.io.places import Place
 from swmd_spark.settings.promote import PromoteOptions
+from swmd_spark.settings.scoring import ScoringSettings
 from swmd_spark.storage.journal import SUCCESS
 from swmd_spark.storage.manifest import SavedFolder
-from swmd_spark.storage.output import SUMMARY, Draft, read_summary
+from swmd_spark.storage.output import SUMMARY, Draft, Target, read_summary
+
+_PREVIOUS = "previous"  # the model that a promotion replaced
+_WITHDRAWN = "withdrawn"  # the model that a rollback replaced
+
+
+def _copy_files(model: SavedFolder, folder: Place, skipped: tuple[str, ...] = ()) -> None:
+    """Copy a model without the one that it replaced, and check the copy."""
+    for name, entry in model.place.files():
+        if name.partition("/")[0] not in (_PREVIOUS, _WITHDRAWN, *skipped):
+            (folder / name).write_pieces(entry.place.pieces())
+    SavedFolder(folder, "copy of the model")
 
 
 def copy_model(model: SavedFolder, draft: Draft, promotion: dict[str, Any]) -> None:
-    for name, entry in model.place.files():
-        if name not in (SUMMARY, SUCCESS):
-            (draft.place / name).write_pieces(entry.place.pieces())
-    SavedFolder(draft.place, "copy of the model")
+    _copy_files(model, draft.place, skipped=(SUMMARY, SUCCESS))
     draft.finish(read_summary(model.place) | {"promotion": promotion})
 
 
-def promote(job: Job, options: PromoteOptions) -> str:
-    """Score both models on the same rows in one run, so that neither figure can be out of date.
+def _describe(comparison: ModelComparison) -> str:
+    measure = comparison.measure
+    name = "micro-F1" if measure == "micro_f1" else "error"
+    figures = f"Its {name} is {comparison.candidate[measure]:.2%} on {comparison.candidate['rows']:,} rows"
+    if comparison.previous:
+        figures += f", against {comparison.previous[measure]:.2%} for the model in service"
+    if comparison.training_rows:
+        figures += f". Left out: {comparison.training_rows:,} rows that were in training"
+    return f"{figures}.\n{account([comparison.row_counts])}"
 
-    The error decides, or with several labels a row the micro-F1.
-    """
-    target, (candidate, model) = job.target(), open_model(job, options)
-    models = {"candidate": model}
-    if not target.place.is_empty():
-        previous = SavedFolder(target.place, "model in service")
-        if previous.fingerprint == candidate.fingerprint:
-            return f"{candidate.place} is already in service at {target.place}."
-        models["previous"] = Model.read(job.engine, previous, options.moved_vectors).with_search(exact=options.exact)
+
+def _roll_back(job: Job, target: Target) -> str:
+    in_service = SavedFolder(target.place, "model in service")
+    if not (in_service.place / _PREVIOUS).exists():
+        raise InputError(
+            f"{target.place} keeps no earlier model to put back: its last promotion replaced none, or has been "
+            "rolled back already. Promote the model that you want."
+        )
+    previous = SavedFolder(in_service.place / _PREVIOUS, "earlier model")
+    with job.draft(target.place) as draft:
+        _copy_files(in_service, draft.place / _WITHDRAWN)
+        copy_model(previous, draft, read_summary(previous.place).get("promotion", {}) | {"rolled_back": True})
+        target.publish(draft)
+    return f"Put the earlier model back at {target.place}. The one that it replaces is in {_WITHDRAWN}/ there."
+
+
+def promote(job: Job, options: PromoteOptions) -> str:
+    """Score both models on the same rows in one run, so that neither figure can be out of date."""
+    target = job.target()
+    if options.rollback:
+        return _roll_back(job, target)
+    candidate, candidate_model = open_model(job, options)
+    in_service = None if target.place.is_empty() else SavedFolder(target.place, "model in service")
+    if in_service and in_service.fingerprint == candidate.fingerprint:
+        return f"{candidate.place} is already in service at {target.place}."
+    previous_model = Model.read(job.engine, in_service, options.moved_vectors) if in_service else None
     source = job.read_input(options, needs_labels=True)
 
-    results = {role: model.classify(job.engine, source) for role, model in models.items()}
-    metrics = {role: score(job, result) for role, result in results.items()}
+    comparison = compare_models(job.engine, source, candidate_model, previous_model, options.only(ScoringSettings))
 
-    name = "micro_f1" if all("micro_f1" in each for each in metrics.values()) else "error"
-    scores = {role: each[name] for role, each in metrics.items()}
-    figures = f"Its {name.replace('_f', '-F')} is {scores['candidate']:.2%} on {metrics['candidate']['rows']:,} rows"
-    figures += f", against {scores['previous']:.2%} for the model in service." if "previous" in scores else "."
-    figures += "\n" + account([results["candidate"].row_counts])
-    rise = scores["candidate"] - scores.get("previous", scores["candidate"])
-    if (rise if name == "error" else -rise) > options.margin + 1e-12:
-        return f"Kept the model at {target.place}, because the candidate is worse. {figures}"
+    if comparison.candidate_is_worse(options.margin):
+        return f"Kept the model at {target.place}, because the candidate is worse. {_describe(comparison)}"
     with job.draft(target.place) as draft:
-        record = {f"{role}_{key}": each[key] for role, each in metrics.items() for key in ("error", name)}
-        copy_model(candidate, draft, {"candidate": str(candidate.place), **record})
+        if in_service:
+            _copy_files(in_service, draft.place / _PREVIOUS)
+        copy_model(candidate, draft, {"candidate": str(candidate.place), **comparison.summary()})
         target.publish(draft)
-    return f"Promoted {candidate.place} to {target.place}. {figures}"
+    return f"Promoted {candidate.place} to {target.place}. {_describe(comparison)}"

@@ -9,6 +9,7 @@ import pyarrow as pa
 from swmd_spark import __version__
 from swmd_spark.app.job import Job
 from swmd_spark.app.predict import describe_scores, open_model
+from swmd_spark.classify.evaluation import Evaluation
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
@@ -25,19 +26,22 @@ from swmd_spark.io.places import Place
 from swmd_spark.kernels import warming
 from swmd_spark.options import options_of
 from swmd_spark.report import words
+from swmd_spark.report.acceptance_survey import survey_acceptance
 from swmd_spark.report.distance_survey import DistanceSurvey, affordable_rows
 from swmd_spark.report.explanations import explain_rows
 from swmd_spark.report.findings import Example, Findings, Sample, SparseFindings
 from swmd_spark.report.page import PAGE, report_files
-from swmd_spark.report.trust_survey import survey_trust
 from swmd_spark.settings.commands import InputOptions
 from swmd_spark.settings.explaining import ReportOptions
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import read_summary
 from swmd_spark.text.contents import as_text
 
-_MISTAKES, _RANDOM_EXAMPLES, _REJECTS = 6, 2, 10
-_SENTENCE_DOCUMENTS, _SENTENCE_CHARACTERS = 200, 10_000
+_MISTAKES = 6
+_RANDOM_EXAMPLES = 2
+_REJECTS = 10
+_SENTENCE_DOCUMENTS = 200
+_SENTENCE_CHARACTERS = 10_000
 
 
 class _Scored(NamedTuple):
@@ -50,7 +54,8 @@ class _Scored(NamedTuple):
 
 def _label_sample(engine: Engine, options: ReportOptions, model: Model, source: Input) -> _Scored:
     """Label all rows or a random sample, and those of --show. The rest are only checked and counted."""
-    shown, seed = list(map(str, options.show)), options.seed
+    shown = list(map(str, options.show))
+    seed = options.seed
     size = options.sample or (model.vote and affordable_rows(model.vote))
 
     def drawn(batch: Batch) -> Columns:
@@ -66,17 +71,16 @@ def _label_sample(engine: Engine, options: ReportOptions, model: Model, source: 
     last = [draw for draw in firsts if draw >= 0][size - 1]
     taken = rows.filter(lambda batch: np.asarray(batch["draw"]) <= last).drop("draw")
     rest = rows.filter(lambda batch: np.asarray(batch["draw"]) > last).drop("draw")
-    result = model.classify(engine, replace(source, rows=taken))
+    result = model.classify(engine, source.part(taken))
     rules = (model.linear or model.first).rules
-    row_counts = (
-        result.row_counts + read_bags(engine, replace(source, rows=rest), rules, "Checking the other rows").row_counts
-    )
+    row_counts = result.row_counts + read_bags(engine, source.part(rest), rules, "Checking the other rows").row_counts
     return _Scored(result, Sample(size, row_counts.used + row_counts.rejected), row_counts)
 
 
 def _earlier_metrics(folder: Place, options: ReportOptions, saved: SavedFolder) -> dict[str, Any]:
     """Return the metrics of --scores, having checked that they are of this model and input."""
-    summary, remedy = read_summary(folder), "Run `swmd evaluate` with the same options."
+    summary = read_summary(folder)
+    remedy = "Run `swmd evaluate` with the same options."
     if summary.get("command") != "evaluate":
         raise InputError(f"--scores {options.scores} is not an output of `swmd evaluate`. {remedy}")
     if summary.get("model", {}).get("fingerprint") != saved.fingerprint:
@@ -87,14 +91,14 @@ def _earlier_metrics(folder: Place, options: ReportOptions, saved: SavedFolder) 
     return summary["metrics"]
 
 
-def _mistakes(result: Classified) -> list[Any]:
+def _mistakes(evaluation: Evaluation) -> list[Any]:
     """Return the ids of the most confident mistakes."""
 
     def ranked(batch: Batch) -> list[Columns]:
         wrong = batch.filter(batch["wrong"])
         return [{"id": wrong["id"], "doubt": -np.round(wrong["confidence"], 6), "draw": draws(wrong, 0)}]
 
-    rows = result.judged().used.select("id", "wrong", "confidence")
+    rows = evaluation.rows.where("reason", None).select("id", "wrong", "confidence")
     types = {"id": rows.types["id"], "doubt": DOUBLE, "draw": LONG}
     return rows.map(ranked, types).first(_MISTAKES, ["doubt", "draw"])["id"].to_pylist()
 
@@ -115,32 +119,33 @@ def _chosen(result: Classified, names: list[str]) -> list[Any]:
 
 
 def _examples(
-    engine: Engine, options: ReportOptions, result: Classified, survey: DistanceSurvey | None
+    engine: Engine, options: ReportOptions, result: Classified, evaluation: Evaluation, survey: DistanceSurvey | None
 ) -> dict[str, list[Example]]:
-    names, used = list(dict.fromkeys(map(str, options.show))), result.used
-    featured = {"chosen": _chosen(result, names) if names else [], "mistakes": _mistakes(result), "others": []}
+    names = list(dict.fromkeys(map(str, options.show)))
+    used = result.used
+    featured = {"chosen": _chosen(result, names) if names else [], "mistakes": _mistakes(evaluation), "others": []}
     if not names:
         drawn = at_random(used.select("id"), _RANDOM_EXAMPLES + _MISTAKES, options.seed + 1)["id"].to_pylist()
         featured["others"] = [each for each in drawn if each not in featured["mistakes"]][:_RANDOM_EXAMPLES]
     ids = pa.array([each for own in featured.values() for each in own], used.types["id"])
     table = in_order(used.filter(lambda batch: has_id(batch, ids)).collect(), ["id"])
     explanations = explain_rows(engine, result, table, *[survey.with_texts] if survey else [])
-    classes, cases = (
-        result.model.classes.to_pylist(),
-        zip(table["id"].to_pylist(), table["label"].to_pylist(), explanations, strict=True),
-    )
+    classes = result.model.classes.to_pylist()
+    cases = zip(table["id"].to_pylist(), table["label"].to_pylist(), explanations, strict=True)
     examples = {name: Example(name, as_class(label, classes), explanation) for name, label, explanation in cases}
     return {kind: [examples[each] for each in own] for kind, own in featured.items()}
 
 
-def _of_sparse(part: LinearClassifier, saved: SavedFolder, rows: Rows, seed: int) -> SparseFindings:
-    model, training, sentences = part.weights, read_summary(saved.place), None
+def _of_sparse(linear: LinearClassifier, saved: SavedFolder, rows: Rows, seed: int) -> SparseFindings:
+    model = linear.weights
+    training = read_summary(saved.place)
+    sentences = None
     if {"sentence", "parse"} & set(training.get("group_kinds", ())):
         short = rows.select("id", "content").filter(
             lambda batch: [len(as_text(each)) <= _SENTENCE_CHARACTERS for each in batch["content"].to_pylist()]
         )
         contents = at_random(short, _SENTENCE_DOCUMENTS, seed)["content"].to_pylist()
-        sentences = words.sentences_as_groups(model, part.rules, contents, part.language)
+        sentences = words.sentences_as_groups(model, linear.rules, contents, linear.language)
     kept = Sample(model.words_kept, len(model.words))
     return SparseFindings(training, kept, *words.heaviest_of_sparse(model), sentences)
 
@@ -148,16 +153,18 @@ def _of_sparse(part: LinearClassifier, saved: SavedFolder, rows: Rows, seed: int
 def _findings(
     job: Job, options: ReportOptions, saved: SavedFolder, scored: _Scored, survey: DistanceSurvey | None
 ) -> Findings:
-    engine, (result, sample, row_counts) = job.engine, scored
-    shown = list(map(str, options.show)) if sample.partial else []
-    drawn = (
-        result.rows.filter(lambda batch: ~has_id(batch, shown)) if shown else result.rows
-    )  # a chosen row is not random
+    engine = job.engine
+    result, sample, row_counts = scored
+    drawn = result.rows
+    if sample.partial and options.show:  # a chosen row is not random
+        shown = list(map(str, options.show))
+        drawn = drawn.filter(lambda batch: ~has_id(batch, shown))
     with engine.stage("Choosing examples"):
-        if options.scores is None and (metrics := result.metrics(engine, drawn)):
+        evaluation = Evaluation.of(engine, result._replace(rows=drawn))
+        if options.scores is None and (metrics := evaluation.metrics(engine)):
             job.facts["metrics"] = metrics
-        examples = _examples(engine, options, result, survey)
-        trust = survey_trust(result._replace(rows=drawn))
+        examples = _examples(engine, options, result, evaluation, survey)
+        acceptance = survey_acceptance(result._replace(rows=drawn), evaluation)
         rejects = row_counts.rejects.first(_REJECTS, ["id", "detail"]).to_pylist() if row_counts.rejected else []
     return Findings(
         version=__version__,
@@ -165,13 +172,14 @@ def _findings(
         input=options.input.rstrip("/").rpartition("/")[2],
         where=options.where,
         classes=result.model.classes.to_pylist(),
-        cutoff=result.model.trust.facts().get("cutoff"),
+        cutoff=result.model.calibrator.rule.cutoff,
         scored=sample,
         evaluated=options.scores is not None,
         reasons=row_counts.reasons,
         rejects=rejects,
         examples=examples,
-        trust=trust,
+        training_rows=evaluation.training_rows.rows,
+        acceptance=acceptance,
         distance=survey.findings(saved, result.used) if survey else None,
         sparse=_of_sparse(result.model.linear, saved, result.used, options.seed) if result.model.linear else None,
         summary=job.facts | {"warnings": engine.progress.warnings},
@@ -179,17 +187,23 @@ def _findings(
 
 
 def report(job: Job, options: ReportOptions) -> str:
-    engine, target, (saved, model) = job.engine, job.target(), open_model(job, options)
-    warming.prepare(*["flows", "centroids"] * bool(model.vote))
+    engine = job.engine
+    target = job.target()
+    saved, model = open_model(job, options)
+    if model.vote:
+        warming.prepare("flows", "centroids")
     if options.scores:
         job.facts["metrics"] = _earlier_metrics(engine.locate(options.scores), options, saved)
     source = texts = job.read_input(options)
     if options.training_input:
         texts = read_documents(engine, "training-input", options.training_input, None, options, spread=False)
     scored = _label_sample(engine, options, model, source)
-    result, sample, input_counts = scored.result, scored.sample, [scored.row_counts]
+    result = scored.result
+    sample = scored.sample
+    input_counts = [scored.row_counts]
     if not result.row_counts.used:
         raise InputError(f"There is nothing to report on. {account(input_counts)} Check --input and --where.")
+    job.facts |= result.summary()
     job.facts["sample"] = {"rows": sample.size, "of": sample.total} if sample.partial else None
 
     survey = DistanceSurvey(engine, options, result.model, texts) if result.model.vote else None
@@ -202,4 +216,6 @@ def report(job: Job, options: ReportOptions) -> str:
             (draft.place / name).write(content)
     sampled = f" It is of a random {sample.size:,} of the {sample.total:,} rows (--sample)." if sample.partial else ""
     scores = [describe_scores(job.facts["metrics"])] if "metrics" in job.facts else []
+    if findings.training_rows and not scores:
+        scores = ["There are no scores, because every labelled row was in training."]
     return "\n".join([*scores, f"Wrote {target.place / PAGE}.{sampled}", account(input_counts)])

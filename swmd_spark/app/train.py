@@ -1,10 +1,11 @@
 """`swmd train` and `swmd train-sparse`"""
 
 from swmd_spark.app.job import Job
-from swmd_spark.classify.classifier import Trainer
-from swmd_spark.classify.model import Model
+from swmd_spark.classify.fitting import Fitted, fit_model
+from swmd_spark.classify.trainer import Trainer
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import account
+from swmd_spark.options import option_name
 from swmd_spark.settings.commands import TrainOptions
 from swmd_spark.settings.sparse import TrainSparseOptions
 from swmd_spark.storage.output import Target
@@ -14,21 +15,24 @@ from swmd_spark.training.tuning import load_optuna
 
 
 def _fit_and_write(
-    job: Job, options: TrainOptions | TrainSparseOptions, target: Target, source: Input, recipe: Trainer
-) -> tuple[Model, str]:
-    """Return the model, and the account of the rows."""
+    job: Job, options: TrainOptions | TrainSparseOptions, target: Target, source: Input, trainer: Trainer
+) -> Fitted:
     run = Run(lambda key: SavedCheckpoint(job.engine, target.place, options, key), options.budget)
-    model, row_counts = Model.fit(job.engine, source, recipe, run)
-    with job.writing(target, [row_counts]) as draft, job.engine.stage("Writing the model"):
-        model.write(draft)
+    fitted = fit_model(job.engine, source, trainer, run)
+    job.facts |= fitted.summary()
+    job.engine.progress.in_force |= fitted.report.settings
+    with job.writing(target, [fitted.row_counts]) as draft, job.engine.stage("Writing the model"):
+        fitted.model.write(draft)
     remove_checkpoints(target.place)
-    return model, account([row_counts])
+    return fitted
 
 
-def _micro_f1(job: Job) -> str:
-    """Say how several labels a row did on held-out rows, if there are several."""
-    found = job.facts.get("held_out_micro_f1")
-    return "" if found is None else f" Micro F1: {found:.4f}."
+def _describe_held_out(fitted: Fitted) -> str:
+    scores = fitted.held_out_scores
+    if scores is None:
+        return "No rows were held out."
+    error = f"Held-out error: {scores.error:.2%}."
+    return f"{error} Micro F1: {scores.micro_f1:.4f}." if fitted.model.form.multilabel else error
 
 
 def train(job: Job, options: TrainOptions) -> str:
@@ -40,7 +44,7 @@ def train(job: Job, options: TrainOptions) -> str:
 
 
 def _train_classifier(job: Job, options: TrainOptions) -> str:
-    from swmd_spark.classify.knn_training import KNNTrainer
+    from swmd_spark.classify.knn_training import KNNReport, KNNTrainer
     from swmd_spark.training.distance.trials import open_settings
 
     target = job.target()
@@ -49,37 +53,36 @@ def _train_classifier(job: Job, options: TrainOptions) -> str:
         open_settings(options)
     source = job.read_input(options, needs_labels=True)
 
-    model, rows = _fit_and_write(job, options, target, source, KNNTrainer.of(job.engine, options))
+    fitted = _fit_and_write(job, options, target, source, KNNTrainer.of(job.engine, options))
 
-    facts = job.facts
-    error = (
-        facts["blend"].get("held_out_errors", {}).get("blend")
-        if model.blend
-        else facts["convergence"].get("held_out_error")
-    )
-    score = "No rows were held out." if error is None else f"Held-out error: {error:.2%}."
-    kind = f"{options.method}, {len(model.classes)} classes, k = {facts['vote']['k']}"
-    lines = [f"Wrote a model ({kind}) to {target.place}. {score}{_micro_f1(job)}"]
-    if study := facts.get("tuning"):
-        chosen = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in study["chosen"].items())
-        lines.append(f"The best of {len(study['trials'])} trials had {chosen}.")
-    return "\n".join([*lines, rows])
+    report = fitted.report
+    assert isinstance(report, KNNReport)
+    kind = f"{options.method}, {len(fitted.model.classes)} classes, k = {report.vote.k}"
+    lines = [f"Wrote a model ({kind}) to {target.place}. {_describe_held_out(fitted)}"]
+    if report.tuning:
+        chosen = " ".join(f"{option_name(name)} {value}" for name, value in report.settings.items())
+        lines.append(f"The best of {len(report.tuning['trials'])} trials had {chosen}.")
+    return "\n".join([*lines, account([fitted.row_counts])])
 
 
 def train_sparse(job: Job, options: TrainSparseOptions) -> str:
-    from swmd_spark.classify.linear_training import LinearTrainer
-    from swmd_spark.training.sparse.penalties import Strengths
+    from swmd_spark.classify.linear_training import LinearReport, LinearTrainer
 
     target = job.target()
     if options.tune:
         load_optuna()
-    recipe = LinearTrainer.of(job.engine, options, options.seed)
+    trainer = LinearTrainer.of(job.engine, options, options.seed)
     source = job.read_input(options, needs_labels=True, tree_column=options.trees)
 
-    model, rows = _fit_and_write(job, options, target, source, recipe)
+    fitted = _fit_and_write(job, options, target, source, trainer)
 
-    words, error = job.facts["words"], job.facts["tuning"]["held_out_error"]
-    kept = f"keeps {words['kept']:,} of {words['total']:,} words ({words['share_kept']:.1%})."
-    score = "" if error is None else f" Held-out error: {error:.2%}."
-    wrote = f"Wrote a sparse model ({len(model.classes)} classes) to {target.place}."
-    return "\n".join([wrote, f"{Strengths(**job.facts['strengths'])} {kept}{score}{_micro_f1(job)}", rows])
+    assert isinstance(fitted.report, LinearReport)
+    training = fitted.report.training
+    kept = training.model.words_kept
+    total = len(training.model.words)
+    lines = [
+        f"Wrote a sparse model ({len(fitted.model.classes)} classes) to {target.place}.",
+        f"{training.strengths} keeps {kept:,} of {total:,} words ({kept / total:.1%}). {_describe_held_out(fitted)}",
+        account([fitted.row_counts]),
+    ]
+    return "\n".join(lines)

@@ -1,48 +1,82 @@
-"""What a model asks of each of its parts, and of the recipe that trains one."""
+"""What a model asks of each of its classifiers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pyarrow as pa
 
 from swmd_spark.arrays import F64
+from swmd_spark.classify.acceptance import AcceptancePolicy
+from swmd_spark.classify.novelty import NoveltyScorer
+from swmd_spark.columns import Batch
 from swmd_spark.documents.inputs import Input
-from swmd_spark.documents.row_counts import RowCounts
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
-from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft
 from swmd_spark.text.lexicon import TextRules
 from swmd_spark.text.vector_source import Placing
-from swmd_spark.training.calibration import Trust
-from swmd_spark.training.run import Run
-from swmd_spark.training.voting import HeldOut
+from swmd_spark.training.calibration import Calibrator
 
-if TYPE_CHECKING:
-    from swmd_spark.search.context import Embedder
-    from swmd_spark.training.distance.training_set import TrainingSet
+_CELLS_AT_ONCE = 500_000  # rows × classes
+
+
+def slices(batch: Batch, classes: int) -> Iterator[Batch]:
+    """Cut a batch so that a matrix of its rows and the classes stays small."""
+    size = max(1, _CELLS_AT_ONCE // classes)
+    return (batch.slice(first, size) for first in range(0, len(batch), size))
+
+
+class SearchReport(NamedTuple):
+    fates: dict[str, int]  # of all the pairs that may meet
+    shortlist: int | None
+
+    def summary(self) -> dict[str, Any]:
+        search = {"pairs": sum(self.fates.values()), "fates": self.fates, "shortlist": self.shortlist}
+        return {"exact": not self.shortlist, "search": search}
+
+
+class Featurized(NamedTuple):
+    classifier: "Classifier"  # which knows the input's words too, and so can explain its rows
+    source: Input
+    search: SearchReport | None = None
+
+
+class Scores(NamedTuple):
+    """A classifier that can stand alone also says how far each text is from its training rows."""
+
+    probabilities: F64  # (rows, classes), with zeros for a row that it cannot answer
+    remoteness: F64 | None = None  # for a `Calibrator`
+    novelty: F64 | None = None
+
+
+ScoreFunction = Callable[[Batch], Scores]
 
 
 class Classifier(ABC):
-    """One way to give each class a probability. It never changes."""
+    """One way to give each class a probability. It never changes.
 
-    name: ClassVar[str]  # of its column, and of its subfolder if it has one
+    The costly work, `featurize`, is done once and does not grow with the classes. Probabilities are then cheap to
+    compute from the features, a few rows at a time.
+    """
+
+    feature_columns: ClassVar[tuple[str, ...]]  # that its score function reads, of those that the rows have
     classes: pa.Array
 
     @abstractmethod
-    def score(self, engine: Engine, source: Input) -> tuple[Self, Input]:
-        """Add the column `name`: a probability for each class, or zeros and a `reason`. Also set `truncated`.
-
-        The part that is returned is the one to explain these rows with.
-        """
+    def featurize(self, engine: Engine, source: Input) -> Featurized:
+        """Add the `feature_columns`. A standalone classifier also sets `truncated`, and a `reason` if it must."""
 
     @abstractmethod
+    def score_function(self, engine: Engine) -> ScoreFunction:
+        """Return a function on featurized rows, which can go into a task."""
+
     def explain(self, engine: Engine, rows: Rows, count: int) -> Iterator[tuple[str, Rows]]:
-        """Yield named tables, in the order to write them in, on `count` scored rows that have a `prediction`."""
+        """Yield named tables, in the order to write them in, on `count` rows that have a `prediction`."""
+        return iter(())
 
     def reopened(self, engine: Engine, moved_vectors: str | None = None) -> Self:
-        """Open the vectors and encoders of a part that was read or unpickled, where they were or have moved to."""
+        """Open its vectors and encoders after reading or unpickling, where they were or have moved to."""
         return self
 
     def placed(self, place: Placing) -> Self:
@@ -53,15 +87,13 @@ class Classifier(ABC):
     def write(self, draft: Draft) -> dict[str, Any]:
         """Write the tables, and return the rest for the manifest."""
 
-    @classmethod
-    @abstractmethod
-    def read(cls, engine: Engine, saved: SavedFolder, classes: pa.Array) -> Self: ...
-
 
 class StandaloneClassifier(Classifier):
-    """A part that can be a model by itself."""
+    """A classifier that can be a model by itself. Its probabilities are calibrated."""
 
-    trust: Trust  # which also turns its probabilities into labels
+    calibrator: Calibrator
+    novelty_scorer: NoveltyScorer
+    acceptance: AcceptancePolicy
 
     @property
     @abstractmethod
@@ -71,20 +103,6 @@ class StandaloneClassifier(Classifier):
     def prior(self, engine: Engine) -> F64:
         """Return the probabilities for a text that says nothing."""
 
-
-class Trained(NamedTuple):
-    part: StandaloneClassifier
-    row_counts: RowCounts
-    held_out: HeldOut | None = None
-    rows: "TrainingSet | None" = None  # these two are for a part that is to be blended with this one
-    embedder: "Embedder | None" = None
-
-
-class Trainer(Protocol):
-    """All that training a part needs, besides the documents."""
-
-    @property
-    def blends(self) -> bool:
-        """Whether a linear classifier is to be blended with this part."""
-
-    def fit(self, engine: Engine, source: Input, run: Run) -> Trained: ...
+    def _stored_trust(self) -> dict[str, Any]:
+        """Return the manifest's entry `trust`: all that was measured on held-out rows."""
+        return self.calibrator.stored() | self.novelty_scorer.stored() | self.acceptance.stored()

@@ -1,4 +1,4 @@
-"""The part of a model in which the nearest training documents vote."""
+"""The classifier in which the nearest training documents vote."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -8,13 +8,22 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F64
-from swmd_spark.classify.classifier import StandaloneClassifier
-from swmd_spark.columns import DOUBLE, DOUBLES, Batch, Columns, columns_of, matrix_to_lists, positions
+from swmd_spark.classify.acceptance import AcceptancePolicy
+from swmd_spark.classify.classifier import (
+    Featurized,
+    ScoreFunction,
+    Scores,
+    SearchReport,
+    StandaloneClassifier,
+    slices,
+)
+from swmd_spark.classify.novelty import NoveltyScorer
+from swmd_spark.columns import DOUBLE, Batch, Columns, columns_of, positions
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.labels import class_sizes, voters
 from swmd_spark.documents.metadata import kept_column
 from swmd_spark.documents.sampling import at_random
-from swmd_spark.documents.targets import Targets, are_lists
+from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.engine.base import Engine, Held
 from swmd_spark.engine.rows import Rows
 from swmd_spark.kernels import warming
@@ -28,77 +37,115 @@ from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft
 from swmd_spark.text.lexicon import TextRules
 from swmd_spark.text.vector_source import Placing
-from swmd_spark.training.calibration import NEAREST, Trust, remoteness
+from swmd_spark.training.calibration import NEAREST, Calibrator, remoteness
 from swmd_spark.training.scores import among
 from swmd_spark.training.voting import Vote
 
-_ORDINARY_ROWS = 100
+_LEFT_OUT_ROWS = 100
 
 
-def searching(k: int, shortlist: int | None) -> SearchSettings:
+def search_settings(k: int, shortlist: int | None) -> SearchSettings:
     return CentroidSearch(k=k, centroids=max(k, shortlist)) if shortlist else SearchSettings(k=k)
+
+
+class CalibratedVote(NamedTuple):
+    """Takes rows of ascending distances, and the targets of each neighbour. It is small enough to go into a task."""
+
+    vote: Vote
+    calibrator: Calibrator
+    classes: pa.Array
+
+    def probabilities(self, distances: F64, labels: Targets) -> F64:
+        shares = self.vote.probabilities(distances, labels, len(self.classes))
+        return self.calibrator.calibrated(shares, remoteness(distances))
+
+    def neighbor_shares(self, distances: F64, labels: Targets) -> F64:
+        """Return each neighbour's share in the probability of its class, or of each of its classes."""
+        if self.calibrator.form.multilabel:  # whose probabilities calibration does not move
+            return self.vote.shares(distances)
+        shares = self.vote.probabilities(distances, labels, len(self.classes))
+        factors = self.probabilities(distances, labels) / np.where(shares > 0, shares, 1)
+        return self.vote.shares(distances) * np.take_along_axis(factors, labels, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class KNNClassifier(StandaloneClassifier):
-    name = "shares"
+    """Its outlier score is the distance to the nearest document × the length of the projected embedding."""
+
+    feature_columns = ("neighbors", "embedding")
 
     distance: Distance
     vote: Vote
     classes: pa.Array
     corpus: Corpus
+    calibrator: Calibrator
+    novelty_scorer: NoveltyScorer = field(default_factory=NoveltyScorer)
+    acceptance: AcceptancePolicy = field(default_factory=AcceptancePolicy)
     shortlist: int | None = None  # of documents that are solved, the nearest by centroid; None is exact search
-    trust: Trust = field(default_factory=Trust)
 
     @classmethod
     def of(cls, distance: Distance, stored: Mapping[str, Any], classes: pa.Array, corpus: Corpus) -> Self:
-        """Take the `stored` settings of a model, of which an older one lacks some."""
-        vote, trust = (
-            Vote(**stored.get("vote", {})),
-            Trust.read(stored.get("trust")).suited(are_lists(corpus.types["label"])),
-        )
-        return cls(distance, vote, classes, corpus, stored.get("shortlist"), trust)
+        """Take what a model or an index has `stored`. An index that was built without a model has nothing."""
+        trust = stored.get("trust") or {}
+        calibrator = Calibrator.read(trust)
+        acceptance = AcceptancePolicy.read(trust)
+        form = LabelForm.of_column(corpus.types["label"])
+        if calibrator.form != form:  # an index's labels need not have the form of its model's
+            calibrator = Calibrator.identity(form)
+            acceptance = AcceptancePolicy()
+        vote = Vote(**stored.get("vote", {}))
+        novelty_scorer = NoveltyScorer.read(trust)
+        return cls(distance, vote, classes, corpus, calibrator, novelty_scorer, acceptance, stored.get("shortlist"))
 
     @property
     def rules(self) -> TextRules:
         return self.distance.lexicon.rules
 
+    @property
+    def calibrated_vote(self) -> CalibratedVote:
+        return CalibratedVote(self.vote, self.calibrator, self.classes)
+
+    def with_k(self, k: int) -> Self:
+        """Let so many neighbours vote. What was measured under another k no longer holds."""
+        vote = replace(self.vote, k=k)
+        return replace(self, vote=vote, calibrator=self.calibrator.reset(), acceptance=AcceptancePolicy())
+
     def measured(self, engine: Engine) -> Self:
-        """If no held-out row has shown how remote ordinary texts are, leave out some of the documents in turn."""
-        if self.trust.ordinary:
+        """If no held-out row has shown how far ordinary texts are, leave out some of the documents in turn."""
+        if self.novelty_scorer.fitted:
             return self
-        sample = Corpus.of(at_random(self.corpus.rows(engine), _ORDINARY_ROWS, 0), labelled=False)
+        sample = Corpus.of(at_random(self.corpus.rows(engine), _LEFT_OUT_ROWS, 0), labelled=False)
         wanted = SearchSettings(k=1, exclude_self=True)
         found = search(engine, self.distance.shared_metric(engine), sample, self.corpus, wanted)
         distances, _ = voters(found.rows.select("neighbors").collect()["neighbors"], self.classes)
-        return replace(self, trust=self.trust.with_ordinary(distances[:, 0]))
+        return replace(self, novelty_scorer=NoveltyScorer.fit(distances[:, 0]))
 
-    def ballots(self) -> "Ballots":
-        return Ballots(self.vote, self.trust, self.classes)
-
-    def score(self, engine: Engine, source: Input) -> tuple[Self, Input]:
-        """The rows also get BAG_COLUMNS, `neighbors`, `remoteness` and `novelty`."""
+    def featurize(self, engine: Engine, source: Input) -> Featurized:
+        """The rows also get BAG_COLUMNS."""
         distance, (prepared,) = self.distance.prepare(engine, [source], keep=["content", "embedding"])
         queries = replace(prepared.corpus, documents=prepared.source.rows)
-        wanted = searching(max(self.vote.k, NEAREST), self.shortlist)
-        matches, name, ballots = distance.neighbors(engine, queries, self.corpus, wanted), self.name, self.ballots()
-        facts = {"pairs": sum(matches.fates.values()), "fates": matches.fates, "shortlist": self.shortlist}
-        engine.progress.facts |= {"exact": not self.shortlist, "search": facts}
-        projection = engine.share(distance.context_projection) if distance.context else Held(None)
+        wanted = search_settings(max(self.vote.k, NEAREST), self.shortlist)
+        matches = distance.neighbors(engine, queries, self.corpus, wanted)
+        return Featurized(
+            replace(self, distance=distance),
+            replace(prepared.source, rows=matches.rows),
+            SearchReport(matches.fates, self.shortlist),
+        )
 
-        def work(batch: Batch) -> Columns:
-            distances, labels = voters(batch["neighbors"], ballots.classes)
-            shares, usable = np.zeros((len(batch), len(ballots.classes))), np.isfinite(distances[:, 0])
-            shares[usable] = ballots.probabilities(distances[usable], labels[usable])
-            novelty = ballots.trust.novelty(distances[:, 0] * lengths_under(projection.get(), batch))
-            return {
-                name: matrix_to_lists(shares),
-                "remoteness": remoteness(distances),
-                "novelty": pa.array(novelty, from_pandas=True),
-            }
+    def score_function(self, engine: Engine) -> ScoreFunction:
+        vote = self.calibrated_vote
+        novelty_scorer = self.novelty_scorer
+        projection = engine.share(self.distance.context_projection) if self.distance.context else Held(None)
 
-        rows = matches.rows.add(work, remoteness=DOUBLE, novelty=DOUBLE, **{name: DOUBLES})
-        return replace(self, distance=distance), replace(prepared.source, rows=rows)
+        def score(batch: Batch) -> Scores:
+            distances, labels = voters(batch["neighbors"], vote.classes)
+            found = np.isfinite(distances[:, 0])
+            probabilities = np.zeros((len(batch), len(vote.classes)))
+            probabilities[found] = vote.probabilities(distances[found], labels[found])
+            outlier_scores = distances[:, 0] * lengths_under(projection.get(), batch)
+            return Scores(probabilities, remoteness(distances), novelty_scorer.novelty(outlier_scores))
+
+        return score
 
     def prior(self, engine: Engine) -> F64:
         classes, sizes, rows = class_sizes(self.corpus.rows(engine))
@@ -106,29 +153,24 @@ class KNNClassifier(StandaloneClassifier):
 
     def explain(self, engine: Engine, rows: Rows, count: int) -> Iterator[tuple[str, Rows]]:
         """Yield `neighbors`, with each one's share of the `vote`, and the `flows` to them."""
-        vote, ballots = self.vote, self.ballots()
+        vote = self.calibrated_vote
+        k = self.vote.k
 
-        def votes(batch: Batch) -> Iterator[Columns]:
-            distances, labels = voters(batch["neighbors"], ballots.classes)
-            found = np.isfinite(distances)  # a blend may label a row that has no neighbours
-            shares = ballots.votes(distances[found[:, 0]], labels[found[:, 0]])[found[found[:, 0]]]
-            table = pa.table(neighbor_columns(batch) | {"vote": shares})
-            yield columns_of(table.filter(np.asarray(table["rank"]) <= vote.k))
+        def with_shares(whole: Batch) -> Iterator[Columns]:
+            for batch in slices(whole, len(vote.classes)):
+                distances, labels = voters(batch["neighbors"], vote.classes)
+                present = np.isfinite(distances)
+                found = present[:, 0]  # an ensemble may label a row that has no neighbours
+                shares = vote.neighbor_shares(distances[found], labels[found])[present[found]]
+                table = pa.table(neighbor_columns(batch) | {"vote": shares})
+                yield columns_of(table.filter(np.asarray(table["rank"]) <= k))
 
         neighbors = rows.select("id", "neighbors", *kept_column(rows.types))
-        neighbors = neighbors.map(votes, neighbor_types(rows, True) | {"vote": DOUBLE}).keep()
-        yield "neighbors", with_kept(neighbors.in_files(count * vote.k, ["query_id", "rank"]))
+        neighbors = neighbors.map(with_shares, neighbor_types(rows, True) | {"vote": DOUBLE}).keep()
+        yield "neighbors", with_kept(neighbors.in_files(count * k, ["query_id", "rank"]))
         pairs = neighbors.select(left_id="query_id", right_id="neighbor_id").lookup(side_of(rows, "left"), "left_id")
         pairs = pairs.lookup(side_of(self.corpus.rows(engine), "right"), "right_id")
-        yield "flows", self.distance.flows(engine, Pairs(pairs, count * vote.k))
-
-    def write(self, draft: Draft) -> dict[str, Any]:
-        self.corpus.write(draft)
-        return self.distance.write(draft) | {
-            "vote": asdict(self.vote),
-            "shortlist": self.shortlist,
-            "trust": asdict(self.trust),
-        }
+        yield "flows", self.distance.flows(engine, Pairs(pairs, count * k))
 
     def placed(self, place: Placing) -> Self:
         return replace(self, distance=self.distance.placed(place))
@@ -136,27 +178,13 @@ class KNNClassifier(StandaloneClassifier):
     def reopened(self, engine: Engine, moved_vectors: str | None = None) -> Self:
         return replace(self, distance=self.distance.reopened(engine, "model", moved_vectors))
 
+    def write(self, draft: Draft) -> dict[str, Any]:
+        self.corpus.write(draft)
+        details = {"vote": asdict(self.vote), "shortlist": self.shortlist, "trust": self._stored_trust()}
+        return self.distance.write(draft) | details
+
     @classmethod
     def read(cls, engine: Engine, saved: SavedFolder, classes: pa.Array) -> Self:
-        warming.prepare("search", *("context", "encoder") * ("context" in saved.details))
+        kernels = ("search", "context", "encoder") if saved.details["context"] else ("search",)
+        warming.prepare(*kernels)
         return cls.of(Distance.read(saved), saved.details, classes, Corpus.read(engine, saved.parts("documents"), True))
-
-
-class Ballots(NamedTuple):
-    """Counts rows of ascending distances and the targets of each. It is small enough to go into a task."""
-
-    vote: Vote
-    trust: Trust
-    classes: pa.Array
-
-    def probabilities(self, distances: F64, labels: Targets) -> F64:
-        shares = self.vote.probabilities(distances, labels, len(self.classes))
-        return self.trust.calibrated(shares, remoteness(distances))
-
-    def votes(self, distances: F64, labels: Targets) -> F64:
-        """Return each neighbour's part in the probability of its class, or of each of its classes."""
-        if self.trust.several:
-            return self.vote.shares(distances)
-        shares = self.vote.probabilities(distances, labels, len(self.classes))
-        factors = self.probabilities(distances, labels) / np.where(shares > 0, shares, 1)
-        return self.vote.shares(distances) * np.take_along_axis(factors, labels, axis=1)

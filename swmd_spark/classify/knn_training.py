@@ -1,29 +1,31 @@
-"""Train a vote: learn its distance, and choose on held-out rows how it searches, votes and is trusted."""
+"""Train a vote: learn its distance, and choose on held-out rows how it searches and votes."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F64
-from swmd_spark.classify.classifier import Trained
-from swmd_spark.classify.knn import KNNClassifier, searching
+from swmd_spark.classify.knn import KNNClassifier, search_settings
+from swmd_spark.classify.novelty import NoveltyScorer
+from swmd_spark.classify.trainer import Trained, calibrate
 from swmd_spark.columns import as_array, in_order
 from swmd_spark.documents.bags import count_classes
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.labels import voters
-from swmd_spark.documents.targets import Targets, are_lists, targets_of
+from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.engine.base import Engine
 from swmd_spark.kernels import warming
 from swmd_spark.search.context import lengths_under
+from swmd_spark.search.corpus import Corpus
 from swmd_spark.search.distance import Distance
 from swmd_spark.search.neighbors import search
 from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.training import TrainingSettings
-from swmd_spark.training.calibration import NEAREST, Trust, remoteness
+from swmd_spark.training.calibration import NEAREST, Calibrator, remoteness
 from swmd_spark.training.checkpoint import Checkpoint
 from swmd_spark.training.checkpoint_folder import run_key
 from swmd_spark.training.distance import trials
@@ -62,6 +64,34 @@ class _Choice(NamedTuple):
     truth: Targets
 
 
+class _Attempt(NamedTuple):
+    """The result of training under one set of settings."""
+
+    classifier: KNNClassifier
+    convergence: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class KNNReport:
+    vote: Vote
+    shortlist: int | None
+    context_weight: float
+    convergence: dict[str, Any]
+    resumed: bool
+    tuning: dict[str, Any] | None = None  # the trials, if there were any
+    settings: dict[str, Any] = field(default_factory=dict)  # that they chose
+
+    def summary(self) -> dict[str, Any]:
+        summary = {
+            "vote": asdict(self.vote),
+            "shortlist": self.shortlist,
+            "convergence": self.convergence,
+            "context_weight": self.context_weight,
+            "resumed": self.resumed,
+        }
+        return summary | {"tuning": self.tuning} if self.tuning else summary
+
+
 @dataclass(frozen=True)
 class KNNTrainer:
     plain: Distance  # to start from
@@ -72,9 +102,11 @@ class KNNTrainer:
     @classmethod
     def of(cls, engine: Engine, options: DistanceTraining, stop_words: Iterable[str] | None = None) -> "KNNTrainer":
         """Open the word vectors. A caller's own `stop_words` stand in for a file."""
-        warming.prepare(*["training"] * (options.method != "wmd"), "search")
-        plain, weight = Distance.plain(engine, options, stop_words, learning=True), options.context_weight
-        return cls(plain, options.only(TrainingSettings), options.gradients, (weight,) if weight else CONTEXT_WEIGHTS)
+        kernels = ("search",) if options.method == "wmd" else ("training", "search")
+        warming.prepare(*kernels)
+        plain = Distance.plain(engine, options, stop_words, learning=True)
+        context_weights = (options.context_weight,) if options.context_weight else CONTEXT_WEIGHTS
+        return cls(plain, options.only(TrainingSettings), options.gradients, context_weights)
 
     @property
     def blends(self) -> bool:
@@ -87,22 +119,24 @@ class KNNTrainer:
             lambda: run_key(documents, self.settings, self.context_weights, plain.identity())
         )
 
-        def trial(settings: TrainingSettings) -> tuple[tuple[KNNClassifier, dict[str, Any]], HeldOut | None]:
+        def trial(settings: TrainingSettings) -> tuple[_Attempt, HeldOut | None]:
             with engine.silenced():
                 return replace(self, settings=settings)._train(engine, plain, rows, checkpoint.within(repr(settings)))
 
-        progress = engine.progress
+        study = None
         if run.budget:
-            with progress.stage("Tuning") as update:
+            with engine.progress.stage("Tuning") as update:
                 study = trials.tune(trial, self.settings, run.budget, update)
-            progress.facts["tuning"] = study.summary()
-            progress.in_force |= study.settings
-        (part, report), held_out = study.result if run.budget else self._train(engine, plain, rows, checkpoint)
-        progress.facts |= {"vote": asdict(part.vote), "shortlist": part.shortlist, "convergence": report}
-        progress.facts |= {"context_weight": part.distance.metric.context_weight, "resumed": checkpoint.resumed}
-        return Trained(
-            part, rows.prepared.row_counts, held_out, rows, plain.context.embedder if plain.context else None
+        attempt, held_out = study.result if study else self._train(engine, plain, rows, checkpoint)
+        classifier = attempt.classifier
+        context_weight = classifier.distance.metric.context_weight
+        report = KNNReport(
+            classifier.vote, classifier.shortlist, context_weight, attempt.convergence, checkpoint.resumed
         )
+        if study:
+            report = replace(report, tuning=study.summary(), settings=study.settings)
+        embedder = plain.context.embedder if plain.context else None
+        return Trained(classifier, rows.prepared.row_counts, report, held_out, rows, embedder)
 
     def prepare(self, engine: Engine, source: Input) -> tuple[Distance, TrainingSet]:
         """Return plain WMD with the documents' words, and the documents."""
@@ -126,55 +160,78 @@ class KNNTrainer:
 
     def _train(
         self, engine: Engine, plain: Distance, rows: TrainingSet, checkpoint: Checkpoint
-    ) -> tuple[tuple[KNNClassifier, dict[str, Any]], HeldOut | None]:
-        distance, folds, report = self.learn(engine, plain, rows, checkpoint)
+    ) -> tuple[_Attempt, HeldOut | None]:
+        distance, fold_distances, convergence = self.learn(engine, plain, rows, checkpoint)
         corpus = distance.recoded(engine, replace(rows.prepared.corpus, documents=rows.documents))
-        trust = Trust().suited(are_lists(corpus.types["label"]))
-        part = KNNClassifier(distance, Vote(self.settings.k or Vote.k), rows.classes, corpus, trust=trust)
-        report = {"held_out_rows": len(rows.judged), "folds": rows.folds.number} | report
+        calibrator = Calibrator.identity(LabelForm.of_column(corpus.types["label"]))
+        classifier = KNNClassifier(distance, Vote(self.settings.k or Vote.k), rows.classes, corpus, calibrator)
+        convergence = {"held_out_rows": len(rows.judged), "folds": rows.folds.number} | convergence
         with engine.stage("Choosing the vote"):
             if not rows.folds.number:
-                return (part.measured(engine), report), None
-            part, held_out = self._choose(engine, part, folds, rows)
-        return (part, report | {"held_out_error": held_out.error}), held_out
+                return _Attempt(classifier.measured(engine), convergence), None
+            choice = self._choose(engine, corpus, fold_distances, rows)
+            classifier, held_out = _calibrated(classifier, choice, rows)
+        return _Attempt(classifier, convergence | {"held_out_error": held_out.error}), held_out
 
-    def _choose(
-        self, engine: Engine, part: KNNClassifier, folds: Sequence[Distance], rows: TrainingSet
-    ) -> tuple[KNNClassifier, HeldOut]:
+    def _choose(self, engine: Engine, corpus: Corpus, distances: Sequence[Distance], rows: TrainingSet) -> _Choice:
         """Choose the vote, and the shortest shortlist under which it is as good."""
-        classes, corpus = len(rows.classes), part.corpus
         slow = not self.settings.exact and corpus.words**2 / corpus.count >= SLOW_SEARCH
         sizes = [size for size in SHORTLISTS if slow and size <= corpus.count / 4]
-        search = functools.cache(functools.partial(_search_folds, engine, folds, rows))
-        # If a much shorter list is as good as the longest, more candidates have nothing to add.
-        choice = self._against(search, SHORTLISTS[-1], sizes[:-1], rows.classes) if SHORTLISTS[-1] in sizes else None
-        if choice is None or choice.shortlist == SHORTLISTS[-1]:
-            choice = self._against(search, None, sizes, rows.classes)
-        vote, shortlist, found, truth = choice
-        shares, remote = vote.probabilities(found.distances, found.labels, classes), remoteness(found.distances)
-        trust, ids = Trust.measure(shares, truth, remote), as_array(found.rows["id"], found.rows["id"].type)
-        trust = trust.with_ordinary(found.distances[:, 0] * np.asarray(found.rows["length"]))
-        own = rows.folds.of_keys(np.asarray(found.rows["key"]))
-        held_out = HeldOut(ids, trust.calibrated(shares, remote), truth, own, remote)
-        return replace(part, vote=vote, shortlist=shortlist, trust=trust), held_out
+        search = functools.cache(functools.partial(_search_folds, engine, distances, rows))
+        longest = SHORTLISTS[-1]
+        if longest in sizes:
+            # If a much shorter list is as good as the longest, more candidates have nothing to add.
+            choice = self._against(search, longest, sizes[:-1], rows.classes)
+            if choice.shortlist != longest:
+                return choice
+        return self._against(search, None, sizes, rows.classes)
 
     def _against(
-        self, search: Callable[[int, int | None], _Found], reference: int | None, sizes: list[int], labels: pa.Array
+        self, search: Callable[[int, int | None], _Found], reference: int | None, sizes: list[int], classes: pa.Array
     ) -> _Choice:
         """Choose the vote under one shortlist, or exact search. Then take the first of the `sizes` that is as good."""
-        classes, best = len(labels), search(max(self.settings.k or MOST_VOTERS, NEAREST), reference)
-        truth = targets_of(best.rows["label"], labels)
-        vote = choose_vote(best.distances, best.labels, truth, classes, self.settings.k)
+        best = search(max(self.settings.k or MOST_VOTERS, NEAREST), reference)
+        labels = best.rows["label"]
+        truth = LabelForm.of_column(labels.type).encode(labels, classes)
+        vote = choose_vote(best.distances, best.labels, truth, len(classes), self.settings.k)
 
         def losses(found: _Found) -> F64:
-            shares = vote.probabilities(found.distances, found.labels, classes)
+            shares = vote.probabilities(found.distances, found.labels, len(classes))
             return np.array([brier_score(shares, truth), error_rate(shares, truth)])
 
         allowed = losses(best) + _ALLOWED
-        for size in (size for size in sizes if size >= 4 * vote.k):
-            if (losses(found := search(max(vote.k, NEAREST), size)) <= allowed).all():
+        for size in sizes:
+            if size < 4 * vote.k:
+                continue
+            found = search(max(vote.k, NEAREST), size)
+            if (losses(found) <= allowed).all():
                 return _Choice(vote, size, found, truth)
         return _Choice(vote, reference, best, truth)
+
+
+def _calibrated(classifier: KNNClassifier, choice: _Choice, rows: TrainingSet) -> tuple[KNNClassifier, HeldOut]:
+    """Give a classifier the vote that was chosen, and all that its held-out rows show."""
+    found = choice.found
+    outlier_scores = found.distances[:, 0] * np.asarray(found.rows["length"])
+    novelty_scorer = NoveltyScorer.fit(outlier_scores)
+    uncalibrated = HeldOut(
+        ids=as_array(found.rows["id"], found.rows["id"].type),
+        shares=choice.vote.probabilities(found.distances, found.labels, len(rows.classes)),
+        truth=choice.truth,
+        folds=rows.folds.of_keys(np.asarray(found.rows["key"])),
+        remoteness=remoteness(found.distances),
+        novelty=novelty_scorer.novelty(outlier_scores),
+    )
+    calibrator, acceptance, held_out = calibrate(uncalibrated)
+    classifier = replace(
+        classifier,
+        vote=choice.vote,
+        shortlist=choice.shortlist,
+        calibrator=calibrator,
+        novelty_scorer=novelty_scorer,
+        acceptance=acceptance,
+    )
+    return classifier, held_out
 
 
 def _search_folds(
@@ -187,7 +244,7 @@ def _search_folds(
     for fold, distance in enumerate(distances):
         own, others = (distance.recoded(engine, side) for side in rows.sides(engine, fold))
         if own.count:
-            matches = search(engine, distance.shared_metric(engine), own, others, searching(k, shortlist))
+            matches = search(engine, distance.shared_metric(engine), own, others, search_settings(k, shortlist))
             table = in_order(matches.rows.select("id", "key", "label", "neighbors").collect(), ["id"])
             lengths = lengths_under(distance.context_projection, in_order(rows.held_out(fold), ["id"]))
             tables.append(table.append_column("length", pa.array(lengths)))

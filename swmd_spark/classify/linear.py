@@ -1,16 +1,30 @@
-"""The part of a model that has a weight for each word and class."""
+"""The classifier that has a weight for each word and class."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array
 
-from swmd_spark.arrays import F64
-from swmd_spark.classify.classifier import StandaloneClassifier
-from swmd_spark.columns import DOUBLE, DOUBLES, INT, TEXT, Batch, Columns, Types, matrix_to_lists, positions
+from swmd_spark.arrays import F64, I64, Mask
+from swmd_spark.classify.acceptance import AcceptancePolicy
+from swmd_spark.classify.classifier import Featurized, ScoreFunction, Scores, StandaloneClassifier
+from swmd_spark.classify.novelty import NoveltyScorer
+from swmd_spark.columns import (
+    DOUBLE,
+    INT,
+    INTS,
+    TEXT,
+    Batch,
+    Columns,
+    Types,
+    as_lists,
+    lengths_of,
+    positions,
+)
 from swmd_spark.documents.bags import bags_of, reject_unknown
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.targets import exploded
@@ -18,43 +32,127 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.storage.manifest import SavedFolder
-from swmd_spark.storage.output import Draft, read_summary
+from swmd_spark.storage.output import Draft
 from swmd_spark.text.contents import Content, contents_of
 from swmd_spark.text.lexicon import TextRules
-from swmd_spark.training.calibration import Trust
+from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.sparse.attribution import sentence_ratios, word_contributions
+from swmd_spark.training.sparse.features import weigh
 from swmd_spark.training.sparse.model import SparseModel
 
 _DOCUMENTS_A_BATCH = 500  # of explanations, which have a row for each word
-_SECONDS_A_DOCUMENT, _DOCUMENTS_A_TASK = 2e-3, 50_000  # rough, for sizing their tasks
+_SECONDS_A_DOCUMENT = 2e-3  # rough, for sizing their tasks
+_DOCUMENTS_A_TASK = 50_000
+_SENTENCE_TYPES = {"position": INT, "sentence": TEXT, "ratio": DOUBLE}
+
+
+class NumberedBags(NamedTuple):
+    """Bags of words, one after another. A word outside the vocabulary has the number −1."""
+
+    numbers: I64
+    counts: I64
+    lengths: I64
+
+    @classmethod
+    def of(cls, model: SparseModel, words: Sequence[Sequence[str]], counts: Sequence[Sequence[int]]) -> Self:
+        return cls(
+            model.columns(chain.from_iterable(words)),
+            np.fromiter(chain.from_iterable(counts), np.int64),
+            np.fromiter(map(len, words), np.int64),
+        )
+
+    @property
+    def rows(self) -> I64:
+        """The row of each word."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    def known_counts(self, model: SparseModel) -> csr_array:
+        known = self._known(model)
+        entries = (self.counts[known].astype(np.float64), (self.rows[known], self.numbers[known]))
+        return csr_array(entries, shape=(len(self.lengths), len(model.words)))
+
+    def known_shares(self, model: SparseModel) -> F64:
+        """Return the share of each text's squared TF-IDF length that is in words which training saw."""
+        known = self._known(model)
+        unseen_idf = model.idf.max() + np.log(2)  # a word of no document, beside a word of one
+        squares = np.square((1 + np.log(self.counts)) * np.where(known, model.idf[self.numbers], unseen_idf))
+        totals = np.bincount(self.rows, squares, len(self.lengths))
+        return np.bincount(self.rows, squares * known, len(self.lengths)) / totals.clip(1e-12)
+
+    def _known(self, model: SparseModel) -> Mask:
+        return (self.numbers >= 0) & (model.idf[self.numbers] > 0)
+
+
+def linear_probabilities(model: SparseModel, bags: NumberedBags) -> F64:
+    """A text with no known word has only zeros."""
+    counts = bags.known_counts(model)
+    return model.probabilities(counts) * (np.diff(counts.indptr) > 0)[:, None]
+
+
+def linear_outlier_scores(model: SparseModel, bags: NumberedBags) -> F64:
+    """Return minus the evidence for any one class: the top margin's lead over the mean, times the known share.
+
+    A text is strange if its words are new, or speak for no class. One with no known word is infinitely so.
+    """
+    margins = weigh(bags.known_counts(model), "log-tfidf", model.idf) @ model.weights
+    lead = np.abs(margins[:, 0]) if margins.shape[1] == 1 else margins.max(axis=1) - margins.mean(axis=1)
+    shares = bags.known_shares(model)
+    return np.where(shares > 0, -lead * shares, np.inf)
 
 
 @dataclass(frozen=True, eq=False)
 class LinearClassifier(StandaloneClassifier):
-    name = "sparse"
+    feature_columns = ("linear_words", "linear_counts")
 
     weights: SparseModel
     text_rules: TextRules
     classes: pa.Array  # those of `weights`, in the labels' own type
     class_shares: F64  # in training
+    calibrator: Calibrator
+    novelty_scorer: NoveltyScorer = field(default_factory=NoveltyScorer)
+    acceptance: AcceptancePolicy = field(default_factory=AcceptancePolicy)
     language: str = SparseSettings.language  # in which texts are split into sentences
-    trust: Trust = field(default_factory=Trust)
 
     @property
     def rules(self) -> TextRules:
         return self.text_rules
 
-    def score(self, engine: Engine, source: Input) -> tuple[Self, Input]:
+    def featurize(self, engine: Engine, source: Input) -> Featurized:
         shared = engine.share(self)
 
         def work(batch: Batch) -> Columns:
-            part = shared.get()
-            bags = bags_of(batch, part.rules, cap=True)
-            answers = part.weights.answers(zip(words := bags.pop("words"), bags.pop("counts"), strict=True))
-            reject_unknown(bags, np.flatnonzero(~answers.any(axis=1)), "never seen", words.__getitem__)
-            return bags | {part.name: matrix_to_lists(answers)}
+            classifier = shared.get()
+            columns = bags_of(batch, classifier.rules, cap=True)
+            words = columns.pop("words")
+            bags = NumberedBags.of(classifier.weights, words, columns.pop("counts"))
+            known_words = np.bincount(bags.rows, bags.numbers >= 0, len(batch))
+            reject_unknown(columns, np.flatnonzero(known_words == 0), "never seen", words.__getitem__)
+            return columns | {
+                "linear_words": as_lists(bags.numbers, bags.lengths),
+                "linear_counts": as_lists(bags.counts, bags.lengths),
+            }
 
-        return self, replace(source, rows=source.rows.add(work, truncated=INT, **{self.name: DOUBLES}))
+        rows = source.rows.add(work, truncated=INT, linear_words=INTS, linear_counts=INTS)
+        return Featurized(self, replace(source, rows=rows))
+
+    def score_function(self, engine: Engine) -> ScoreFunction:
+        shared = engine.share(self)
+
+        def score(batch: Batch) -> Scores:
+            classifier = shared.get()
+            bags = NumberedBags(
+                np.asarray(batch["linear_words"].flatten(), np.int64),
+                np.asarray(batch["linear_counts"].flatten(), np.int64),
+                lengths_of(batch["linear_words"]),
+            )
+            probabilities = linear_probabilities(classifier.weights, bags)
+            if not classifier.novelty_scorer.fitted:  # it held no rows out, or is calibrated by its ensemble
+                return Scores(probabilities, np.zeros(len(batch)), np.full(len(batch), np.nan))
+            outlier_scores = linear_outlier_scores(classifier.weights, bags)
+            calibrated = classifier.calibrator.calibrated(probabilities, outlier_scores)
+            return Scores(calibrated, outlier_scores, classifier.novelty_scorer.novelty(outlier_scores))
+
+        return score
 
     def prior(self, engine: Engine) -> F64:
         return self.class_shares
@@ -76,35 +174,37 @@ class LinearClassifier(StandaloneClassifier):
         return {**columns, "against": [against] * len(found.words)}
 
     def explain(self, engine: Engine, rows: Rows, count: int) -> Iterator[tuple[str, Rows]]:
-        shared, tasks = (
-            engine.share(self),
-            engine.tasks_for(count * _SECONDS_A_DOCUMENT, count, count // _DOCUMENTS_A_TASK),
-        )
-        keys = {"id": rows.types["id"]} | ({"label": self.classes.type} if self.weights.several else {})
-        rows = rows.map(
-            _by_predicted_label, {name: rows.types[name] for name in ("id", "content")} | {"label": self.classes.type}
-        )
-        rows = rows.where("label", None, equal=False).sorted(list(keys), tasks).keep()
+        """Yield `sentences` and `contributions`, for each class that is predicted for a row."""
+        shared = engine.share(self)
+        tasks = engine.tasks_for(count * _SECONDS_A_DOCUMENT, count, count // _DOCUMENTS_A_TASK)
+        keys = {"id": rows.types["id"]}
+        if self.calibrator.form.multilabel:
+            keys["label"] = self.classes.type
+        types = {"id": rows.types["id"], "content": rows.types["content"], "label": self.classes.type}
+        rows = rows.map(_by_predicted_label, types).where("label", None, equal=False).sorted(list(keys), tasks).keep()
 
-        def table(rows_of: Callable[[LinearClassifier, Content, int], dict[str, Sequence]], types: Types) -> Rows:
+        def table(explain: Callable[[LinearClassifier, Content, int], dict[str, Sequence]], types: Types) -> Rows:
             def work(whole: Batch) -> Iterator[Columns]:
-                part = shared.get()
-                for batch in (whole[at : at + _DOCUMENTS_A_BATCH] for at in range(0, len(whole), _DOCUMENTS_A_BATCH)):
-                    cases = zip(contents_of(batch["content"]), positions(batch["label"], part.classes), strict=True)
-                    found = [rows_of(part, *case) for case in cases]
+                classifier = shared.get()
+                for first in range(0, len(whole), _DOCUMENTS_A_BATCH):
+                    batch = whole.slice(first, _DOCUMENTS_A_BATCH)
+                    chosen = positions(batch["label"], classifier.classes)
+                    cases = zip(contents_of(batch["content"]), chosen, strict=True)
+                    found = [explain(classifier, content, number) for content, number in cases]
                     owners = np.repeat(np.arange(len(found)), [len(next(iter(each.values()))) for each in found])
                     columns = {name: list(chain.from_iterable(each[name] for each in found)) for name in types}
                     yield {name: batch[name].take(owners) for name in keys} | columns
 
             return rows.map(work, keys | types)
 
-        yield "sentences", table(LinearClassifier.sentences, {"position": INT, "sentence": TEXT, "ratio": DOUBLE})
-        by_word = {"word": TEXT, "count": INT, "contribution": DOUBLE, "against": self.classes.type}
-        yield "contributions", table(LinearClassifier.contributions, by_word)
+        yield "sentences", table(LinearClassifier.sentences, _SENTENCE_TYPES)
+        word_types = {"word": TEXT, "count": INT, "contribution": DOUBLE, "against": self.classes.type}
+        yield "contributions", table(LinearClassifier.contributions, word_types)
 
     def write(self, draft: Draft) -> dict[str, Any]:
         model = self.weights
-        words, (size, outputs) = pa.array(model.words, TEXT), model.weights.shape
+        words = pa.array(model.words, TEXT)
+        size, outputs = model.weights.shape
         favoured = self.classes[-outputs:]  # of two classes, only the second has weights
         weights = {
             "word": words.take(np.repeat(np.arange(size), outputs)),
@@ -114,13 +214,19 @@ class LinearClassifier(StandaloneClassifier):
         draft.write_table("word_weights", pa.table(weights))
         draft.write_table("intercepts", pa.table({"label": favoured, "intercept": model.intercepts}))
         draft.write_table("vocabulary", pa.table({"word": words, "idf": model.idf}))
-        details: dict[str, Any] = {"features": model.features, "text": self.rules.stored(), "language": self.language}
-        details |= {"several_labels": True} if model.several else {}
-        return details | {"prior": self.class_shares.tolist(), "trust": asdict(self.trust)}
+        return {
+            "features": model.features,
+            "text": self.rules.stored(),
+            "language": self.language,
+            "several_labels": self.calibrator.form.multilabel,
+            "prior": self.class_shares.tolist(),
+            "trust": self._stored_trust(),
+        }
 
     @classmethod
-    def read(cls, engine: Engine, saved: SavedFolder, classes: pa.Array) -> Self:
-        details, vocabulary = saved.details, saved.table("vocabulary")
+    def read(cls, saved: SavedFolder, classes: pa.Array) -> Self:
+        details = saved.details
+        vocabulary = saved.table("vocabulary")
         model = SparseModel(
             classes.to_pylist(),
             vocabulary["word"].to_pylist(),
@@ -128,13 +234,19 @@ class LinearClassifier(StandaloneClassifier):
             np.array(vocabulary["idf"]),
             np.array(saved.table("word_weights")["weight"]).reshape(len(vocabulary), -1),
             np.array(saved.table("intercepts")["intercept"]),
-            details.get("several_labels", False),
+            details["several_labels"],
         )
-        if "prior" not in details:  # format 1 has no class sizes, and answers with the intercepts alone
-            language = read_summary(saved.place).get("settings", {}).get("language", SparseSettings.language)
-            details = details | {"prior": model.probabilities(model.count([([], [])]))[0], "language": language}
-        rules, trust = TextRules.read(details["text"]), Trust.read(details.get("trust"))
-        return cls(model, rules, classes, np.array(details["prior"]), details["language"], trust)
+        trust = details["trust"] or {}
+        return cls(
+            model,
+            TextRules.read(details["text"]),
+            classes,
+            np.array(details["prior"]),
+            Calibrator.read(trust),
+            NoveltyScorer.read(trust),
+            AcceptancePolicy.read(trust),
+            details["language"],
+        )
 
 
 def _by_predicted_label(batch: Batch) -> Iterator[Columns]:

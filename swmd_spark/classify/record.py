@@ -6,11 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from swmd_spark.classify.classifier import Trainer
+from swmd_spark.classify.fitting import fit_model
 from swmd_spark.classify.model import Model
+from swmd_spark.classify.trainer import Trainer
 from swmd_spark.columns import in_order
 from swmd_spark.documents.inputs import Input
-from swmd_spark.documents.row_counts import summary_of
+from swmd_spark.documents.row_counts import check_rejected, summary_of
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
 from swmd_spark.storage.manifest import SavedFolder
@@ -24,20 +25,20 @@ class Recorded:
     rejects: pa.Table
 
     @classmethod
-    def fit(cls, engine: Engine, source: Input, recipe: Trainer, settings: Mapping[str, Any]) -> "Recorded":
-        model, row_counts = Model.fit(engine, source, recipe)
-        rejects = (
-            in_order(row_counts.rejects.collect(), ["id"])
-            if row_counts.rejected
-            else pa.schema(row_counts.rejects.types).empty_table()
-        )
+    def fit(cls, engine: Engine, source: Input, trainer: Trainer, settings: Mapping[str, Any]) -> "Recorded":
+        fitted = fit_model(engine, source, trainer)
+        row_counts = fitted.row_counts
+        check_rejected([row_counts], source.max_rejected)
+        rejects = pa.schema(row_counts.rejects.types).empty_table()
         if row_counts.rejected:
+            rejects = in_order(row_counts.rejects.collect(), ["id"])
             first = rejects["id"][0].as_py()
             engine.progress.warn(
                 f"{row_counts.rejected:,} rows were left out of training ({row_counts.by_reason()}), "
                 f"such as the id {first!r}."
             )
-        return cls(_outlasting(model), summary_of(engine, "fit", [row_counts], settings), rejects)
+        summary = summary_of(engine, "fit", [row_counts], {**settings, **fitted.report.settings})
+        return cls(_outlasting(fitted.model), summary | fitted.summary(), rejects)
 
     @classmethod
     def read(cls, engine: Engine, saved: SavedFolder, moved_vectors: str | None, *, with_distance: bool) -> "Recorded":
@@ -62,8 +63,7 @@ class Recorded:
 
     def measured(self, engine: Engine) -> "Recorded":
         """Return the same, able to give `novelty`. For an older model, that takes a search."""
-        vote = self.model.vote
-        return replace(self, model=self.model.measured(engine)) if vote and not vote.trust.ordinary else self
+        return replace(self, model=self.model.measured(engine))
 
     def save(self, engine: Engine, location: str, *, overwrite: bool, more: Mapping[str, bytes] | None = None) -> None:
         """Write a model folder, with `more` files. An old folder stays until the new one is complete."""
@@ -79,4 +79,4 @@ class Recorded:
 
 def _outlasting(model: Model) -> Model:
     """Take a model's documents out of the engine's keeping."""
-    return model.with_vote(corpus=model.vote.corpus.outlasting()) if model.vote else model
+    return model.with_vote(replace(model.vote, corpus=model.vote.corpus.outlasting())) if model.vote else model

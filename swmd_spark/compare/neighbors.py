@@ -24,9 +24,8 @@ from swmd_spark.compare.baselines.lmnn import LMNN
 from swmd_spark.compare.baselines.neighbors import Features, nearest
 from swmd_spark.compare.contest import Contest, Predictor
 from swmd_spark.compare.examples import Examples, folds
-from swmd_spark.documents.targets import Targets, are_flags
-from swmd_spark.training.calibration import SeveralLabelsTrust, Trust
-from swmd_spark.training.cutoffs import best_cutoff, count_by_cutoff
+from swmd_spark.documents.decision_rules import DecisionRule
+from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.training.scores import brier_score
 from swmd_spark.training.tuning import Range, Space, Study
 from swmd_spark.training.voting import MOST_VOTERS, Vote, choose_vote
@@ -56,7 +55,7 @@ class Chosen(NamedTuple):
 
     vote: Vote
     folds: list[Fold]
-    trust: Trust  # which turns shares into labels
+    rule: DecisionRule  # which turns shares into labels
 
 
 # Gives the features of the next stage, from those of the last and a trial's settings.
@@ -69,7 +68,8 @@ def _through(placed: Placed, *steps: Any, norm: str | None = "l2") -> Placed:
 
 
 def _represent(contest: Contest, name: str, counts: Placed, settings: dict[str, Any]) -> Placed:
-    allowed, seed = contest.material.content_words | settings.get("keep_stop_words", False), contest.seed
+    allowed = contest.material.content_words | settings.get("keep_stop_words", False)
+    seed = contest.seed
     if name in ("bow", "tfidf"):
         weights = TfidfTransformer(norm=None, use_idf=name == "tfidf", sublinear_tf=settings["log_counts"])
         return _through(counts, Vocabulary(allowed), weights, norm=settings["norm"])
@@ -112,7 +112,8 @@ def _learn_metric(seed: int, name: str, reduced: Placed, settings: dict[str, Any
     def leading(features: F32) -> F32:
         return normalize(features[:, : settings["dimensions"]])
 
-    points, labels = leading(reduced.features), reduced.labels
+    points = leading(reduced.features)
+    labels = reduced.labels
     if name == "itml":
         learner = ITML(settings["gamma"], seed=seed).fit(points, labels)
     else:
@@ -139,21 +140,21 @@ def _voters(placed: Placed, queries: Features) -> tuple[np.ndarray, Targets]:
     return np.pad(distances, missing, constant_values=np.inf), placed.labels[np.pad(rows, missing)]
 
 
-def _judge(folds: list[Fold], classes: int, several: bool) -> tuple[float, Chosen]:
+def _judge(folds: list[Fold], classes: int, form: LabelForm) -> tuple[float, Chosen]:
     if not folds:
-        return 0.0, Chosen(Vote(), folds, Trust().suited(several))
+        return 0.0, Chosen(Vote(), folds, form.default_rule)
     distances, labels = map(np.vstack, zip(*(_voters(fold.fitting, fold.held_out) for fold in folds), strict=True))
     truth = np.concatenate([fold.truth for fold in folds])
     vote = choose_vote(distances, labels, truth, classes, None)
     shares = vote.probabilities(distances, labels, classes)
-    trust = SeveralLabelsTrust.at(best_cutoff(count_by_cutoff(shares, truth))) if several else Trust()
-    return brier_score(shares, truth), Chosen(vote, folds, trust)
+    rule = form.choose_rule(shares, truth).rule
+    return brier_score(shares, truth), Chosen(vote, folds, rule)
 
 
 def _tune(contest: Contest, stage: Stage, space: Space, before: Sequence[Fold]) -> Study[Chosen]:
     def attempt(settings: dict[str, Any]) -> tuple[float, Chosen]:
         after = [_advance(fold, lambda placed: stage(placed, settings)) for fold in before]
-        return _judge(after, contest.material.classes, are_flags(contest.train.labels))
+        return _judge(after, contest.material.classes, LabelForm.of_targets(contest.train.labels))
 
     return contest.tune(attempt, space)
 
@@ -172,14 +173,15 @@ def _voting(
 ) -> Callable[[Examples], Targets]:
     def predict(rows: Examples) -> Targets:
         shares = chosen.vote.probabilities(*_voters(placed, placed.place(read(rows))), contest.material.classes)
-        return chosen.trust.decide(shares, np.zeros(len(rows)))[0]
+        return chosen.rule.decide(shares)
 
     return predict
 
 
 def _represented(contest: Contest, name: str) -> tuple[Placed, Study[Chosen]]:
     def work() -> tuple[Placed, Study[Chosen]]:
-        (counts, before), stage = _as_they_are(contest, contest.train.counts), partial(_represent, contest, name)
+        (counts, before) = _as_they_are(contest, contest.train.counts)
+        stage = partial(_represent, contest, name)
         study = _tune(contest, stage, _SPACES[name], before)
         return stage(counts, study.settings), study
 
@@ -194,7 +196,8 @@ def by_representation(contest: Contest, name: str) -> Predictor:
 
 def by_learned_metric(contest: Contest, name: str, metric: str) -> Predictor:
     placed, first = _represented(contest, name)
-    reduce, stage = partial(_reduce, contest.seed), partial(_learn_metric, contest.seed, metric)
+    reduce = partial(_reduce, contest.seed)
+    stage = partial(_learn_metric, contest.seed, metric)
     reduced, before = contest.once(
         (name, "reduced"), lambda: (reduce(placed), [_advance(fold, reduce) for fold in first.result.folds])
     )

@@ -1,24 +1,26 @@
 """The project's own models as methods, trained as the commands train them with default settings."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Self
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F32
-from swmd_spark.classify.classifier import Trained
+from swmd_spark.classify.classifier import Featurized
+from swmd_spark.classify.fitting import blend, fit_model
 from swmd_spark.classify.knn import KNNClassifier
-from swmd_spark.classify.knn_training import KNNTrainer
-from swmd_spark.classify.linear_training import LinearTrainer
+from swmd_spark.classify.knn_training import KNNReport, KNNTrainer
+from swmd_spark.classify.linear_training import LinearReport, LinearTrainer
 from swmd_spark.classify.model import Model
+from swmd_spark.classify.trainer import Trained
 from swmd_spark.columns import in_order, matrix_to_bytes
 from swmd_spark.compare import neighbors
 from swmd_spark.compare.contest import NO_ANSWER, Contest, Predictor, T
 from swmd_spark.compare.examples import Examples
 from swmd_spark.documents.inputs import Input, of_contents
-from swmd_spark.documents.targets import Targets, are_flags, labels_of, targets_of
+from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.kernels.costs import centroids
@@ -44,20 +46,21 @@ class _SharedWork(Checkpoint):
     """Lets a method take the distance, clusters or topics that the one before it learned."""
 
     def __init__(self, contest: Contest, *key: Hashable) -> None:
-        self._contest, self._key = contest, key
+        self._contest = contest
+        self._key = key
 
     def once(self, name: str, compute: Callable[[], T]) -> T:
         return self._contest.once((*self._key, name), compute) if name in ("distance", "brown", "topics") else compute()
 
 
 @dataclass(frozen=True, eq=False)
-class _VoteScoredOnce(KNNClassifier):
+class _VoteSearchedOnce(KNNClassifier):
     """Lets the blend take the test rows' vote from S-WMD, whose search is most of their time."""
 
     contest: Any = None
 
-    def score(self, engine: Engine, source: Input) -> tuple[Self, Input]:
-        return self.contest.once(("test", id(self.distance)), lambda: KNNClassifier.score(self, engine, source))
+    def featurize(self, engine: Engine, source: Input) -> Featurized:
+        return self.contest.once(("test", id(self.distance)), lambda: KNNClassifier.featurize(self, engine, source))
 
 
 def _engine() -> Engine:
@@ -73,11 +76,8 @@ def _input(engine: Engine, rows: Examples, *, embedded: bool, **more: pa.Array) 
 
 def _training_input(engine: Engine, rows: Examples, *, parsed: bool = False, embedded: bool = False) -> Input:
     trees = {"constituents": pa.array(rows.constituents)} if parsed and rows.constituents else {}
-    labels = (
-        labels_of(rows.labels, pa.array(np.arange(rows.labels.shape[1])))
-        if are_flags(rows.labels)
-        else pa.array(rows.labels)
-    )
+    class_count = rows.labels.shape[1] if rows.labels.ndim > 1 else rows.labels.max(initial=0) + 1
+    labels = LabelForm.of_targets(rows.labels).decode(rows.labels, pa.array(np.arange(class_count, dtype=np.int64)))
     return _input(engine, rows, embedded=embedded, label=labels, **trees)
 
 
@@ -85,15 +85,16 @@ def _as_method(contest: Contest, model: Model, settings: dict[str, Any]) -> Pred
     def predict(rows: Examples) -> Targets:
         table = model.classify(engine := _engine(), _input(engine, rows, embedded=True)).rows.collect()
         labels = in_order(table, ["id"])["prediction"]
-        answers = targets_of(labels, pa.array(np.arange(contest.material.classes))).astype(np.int64)
+        answers = model.form.encode(labels, pa.array(np.arange(contest.material.classes))).astype(np.int64)
         answers[np.asarray(labels.is_null())] = NO_ANSWER
         return answers
 
     return Predictor(predict, settings)
 
 
-def _recipe(contest: Contest, method: str, *, in_context: bool) -> KNNTrainer:
-    material, settings = contest.material, TrainingSettings(method=method, seed=contest.seed)
+def _trainer(contest: Contest, method: str, *, in_context: bool) -> KNNTrainer:
+    material = contest.material
+    settings = TrainingSettings(method=method, seed=contest.seed)
     assert material.lexicon is not None
     plain = Distance(material.lexicon, context=material.context if in_context else None)
     return KNNTrainer(plain, settings, context_weights=material.context_weights)
@@ -102,48 +103,48 @@ def _recipe(contest: Contest, method: str, *, in_context: bool) -> KNNTrainer:
 def _vote(contest: Contest, method: str) -> tuple[Trained, dict[str, Any]]:
     def work() -> tuple[Trained, dict[str, Any]]:
         in_context = method != "wmd" and contest.material.context is not None
-        engine, run = _engine(), Run(lambda _: _SharedWork(contest, method, in_context))
+        engine = _engine()
+        run = Run(lambda _: _SharedWork(contest, method, in_context))
         source = _training_input(engine, contest.train, embedded=in_context)
-        trained = _recipe(contest, method, in_context=in_context).fit(engine, source, run)
-        part = _VoteScoredOnce(
-            **{each.name: getattr(trained.part, each.name) for each in fields(KNNClassifier)}, contest=contest
-        )
-        steps = {"steps": engine.progress.facts["convergence"]["kept_step"]} if method == "swmd" else {}
-        weight = {"context_weight": part.distance.metric.context_weight} if in_context else {}
-        return trained._replace(part=part), asdict(part.vote) | steps | weight
+        trained = _trainer(contest, method, in_context=in_context).fit(engine, source, run)
+        values = {each.name: getattr(trained.classifier, each.name) for each in fields(KNNClassifier)}
+        classifier = _VoteSearchedOnce(**values, contest=contest)
+        report = trained.report
+        assert isinstance(report, KNNReport)
+        steps = {"steps": report.convergence["kept_step"]} if method == "swmd" else {}
+        weight = {"context_weight": report.context_weight} if in_context else {}
+        return replace(trained, classifier=classifier), asdict(report.vote) | steps | weight
 
     return contest.once((method, "vote"), work)
 
 
 def by_transport(contest: Contest, method: str) -> Predictor:
     trained, settings = _vote(contest, method)
-    return _as_method(contest, Model((trained.part,)), settings)
+    return _as_method(contest, Model((trained.classifier,)), settings)
 
 
 def by_blend(contest: Contest) -> Predictor:
-    (trained, settings), engine = _vote(contest, "swmd"), _engine()
-    model, _ = Model.blended(engine, _training_input(engine, contest.train), trained)
-    chosen = engine.progress.facts["blend"]
-    return _as_method(
-        contest,
-        model,
-        settings | {name: chosen[name] for name in ("l2", "vote_weight", "sparse_weight", "dense_weight")},
-    )
+    trained, settings = _vote(contest, "swmd")
+    engine = _engine()
+    fitted = blend(engine, _training_input(engine, contest.train), trained)
+    assert fitted.ensemble_report is not None
+    chosen = fitted.ensemble_report.summary()
+    names = ("l2", "vote_weight", "sparse_weight", "dense_weight")
+    return _as_method(contest, fitted.model, settings | {name: chosen[name] for name in names})
 
 
 def by_centroids(contest: Contest, *, learned: bool) -> Predictor:
     """WCD, or the paper's S-WCD: the distance between the documents' mean word vectors."""
-    engine, recipe = _engine(), _recipe(contest, "swcd", in_context=False)
-    distance = recipe.plain
+    engine = _engine()
+    trainer = _trainer(contest, "swcd", in_context=False)
+    distance = trainer.plain
     if learned:
-        plain, training_set = recipe.prepare(engine, _training_input(engine, contest.train))
-        distance = recipe.learn(engine, plain, training_set, _SharedWork(contest, "swcd", False)).final
+        plain, training_set = trainer.prepare(engine, _training_input(engine, contest.train))
+        distance = trainer.learn(engine, plain, training_set, _SharedWork(contest, "swcd", False)).final
 
     def features(rows: Examples) -> F32:
-        table, points = (
-            distance.prepare(engine, [of_contents(engine, rows.contents)])[1][0].corpus.table,
-            distance.metric.points,
-        )
+        table = distance.prepare(engine, [of_contents(engine, rows.contents)])[1][0].corpus.table
+        points = distance.metric.points
         result = np.zeros((len(rows), points.shape[1]), np.float32)
         result[np.asarray(table["id"])] = centroids(points, Documents.from_table(table).bags())
         return result
@@ -152,9 +153,13 @@ def by_centroids(contest: Contest, *, learned: bool) -> Predictor:
 
 
 def by_word_weights(contest: Contest, name: str) -> Predictor:
-    engine, settings = _engine(), SparseSettings.of(vars(contest.material.settings) | SPARSE_METHODS[name])
+    engine = _engine()
+    settings = SparseSettings.of(vars(contest.material.settings) | SPARSE_METHODS[name])
     source = _training_input(engine, contest.train, parsed="parse" in settings.group_kinds)
-    recipe = LinearTrainer(settings, contest.seed, contest.material.rules.every_word(), shards=1)
-    model, _ = Model.fit(engine, source, recipe, Run(lambda _: _SharedWork(contest)))
-    chosen = {key: float(f"{value:.3g}") for key, value in engine.progress.facts["strengths"].items()}
-    return _as_method(contest, model, chosen | {"words_kept": round(engine.progress.facts["words"]["share_kept"], 4)})
+    trainer = LinearTrainer(settings, contest.seed, contest.material.rules.every_word(), shards=1)
+    fitted = fit_model(engine, source, trainer, Run(lambda _: _SharedWork(contest)))
+    assert isinstance(fitted.report, LinearReport)
+    training = fitted.report.training
+    chosen = {name: float(f"{value:.3g}") for name, value in training.strengths._asdict().items()}
+    words_kept = round(training.model.words_kept / len(training.model.words), 4)
+    return _as_method(contest, fitted.model, chosen | {"words_kept": words_kept})

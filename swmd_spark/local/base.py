@@ -14,23 +14,22 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from swmd_spark.arrays import F64
-from swmd_spark.classify.classifier import Trainer
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
 from swmd_spark.classify.record import Recorded
+from swmd_spark.classify.trainer import Trainer
 from swmd_spark.columns import in_order, lists_to_matrix
 from swmd_spark.documents.inputs import of_contents
-from swmd_spark.documents.targets import are_flags, targets_of
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
 from swmd_spark.local.arguments import Location, Texts, as_contents, as_labels, on_disk, plain
-from swmd_spark.options import Option, Settings
+from swmd_spark.options import Option, Settings, options_of
 from swmd_spark.report.explanations import DocumentExplanation, explain_rows
-from swmd_spark.settings.training import AcceptingOption
+from swmd_spark.settings.inputs import RejectsOption
+from swmd_spark.settings.scoring import ScoringSettings
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.text.contents import Content
-from swmd_spark.training.calibration import threshold
 from swmd_spark.training.scores import is_wrong
 from swmd_spark.wording import in_callers_terms
 
@@ -50,12 +49,12 @@ _NAMES = {
 
 def parameters(declared: Iterable[Option], **more: Any) -> Any:
     """Return a base class whose constructor takes each option by keyword, and only stores it, as scikit-learn asks."""
-    defaults = {each.name: each.default for each in declared} | more | {"verbose": False}
+    defaults = {each.name: each.default for each in (*declared, *options_of(RejectsOption))} | more | {"verbose": False}
     fields = [(name, Any, default) for name, default in defaults.items()]
     return dataclasses.make_dataclass("Parameters", fields, eq=False, repr=False, kw_only=True)
 
 
-class Classifier(ClassifierMixin, BaseEstimator, ABC):
+class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
     """A fitted one has `classes_`, and `summary_`, which is its folder's summary.json."""
 
     _has_distance: ClassVar[bool]
@@ -67,45 +66,46 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
         return tags
 
     def predict_proba(self, X: Texts) -> F64:
         """Return the probability of each of `classes_`. A text with no known word gets the prior, with a warning."""
-        return lists_to_matrix(self._answers(X)["probabilities"], float).reshape(-1, len(self.classes_))
+        answers = self._answers(X, probabilities=True)
+        return lists_to_matrix(answers["probabilities"], float).reshape(-1, len(self.classes_))
 
     def predict(self, X: Texts) -> np.ndarray:
         """Return each text's most probable class; or, if y had lists, a list of the classes that apply."""
-        chosen = targets_of(self._answers(X)["prediction"], self._model.classes)
-        if are_flags(chosen):
+        model = self._model
+        chosen = model.form.encode(self._answers(X)["prediction"], model.classes)
+        if model.form.multilabel:
             return np.fromiter((self.classes_[own].tolist() for own in chosen), object)
         return self.classes_[chosen]
 
     def score(self, X: Texts, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the texts that get the right label, or just the right list of labels."""
-        if not self._model.trust.several:
+        if not self._model.form.multilabel:
             return super().score(X, y, sample_weight)
-        predicted, classes = self.predict(X), self.classes_.tolist()
+        predicted = self.predict(X)
+        classes = self.classes_.tolist()
         answers = zip(as_labels(y, len(predicted))[1].to_pylist(), predicted, strict=True)
         return float(np.average([not is_wrong(*answer, classes) for answer in answers], weights=sample_weight))
 
     def predict_frame(self, X: Texts, *, max_error: float | None = None) -> pd.DataFrame:
         """Return each text's `prediction`, `confidence` and `novelty`, and the `reason` if it only got the prior.
 
-        `max_error` adds `accepted`: true for as many texts as can be taken while the error among them stays near that
-        fraction. No row depends on the others. A pandas X gives its index to the result.
+        `max_error` adds `accepted`: true for the texts that are not novel, and so sure that the error among them is
+        within that fraction. No row depends on the others. A pandas X gives its index to the result.
         """
         check_is_fitted(self)
         with self._engine() as engine:
-            wanted = AcceptingOption(max_error=plain(max_error)).max_error
             self._recorded = self._recorded.measured(engine)
-        answers = self._answers(X)
-        frame = answers.select(["prediction", "confidence", "novelty", "reason"]).to_pandas()
-        if self._model.trust.several:  # in place of arrays
+        answers = self._answers(X, max_error=plain(max_error))
+        accepted = [] if max_error is None else ["accepted"]
+        frame = answers.select(["prediction", "confidence", "novelty", *accepted, "reason"]).to_pandas()
+        if self._model.form.multilabel:  # lists in place of arrays
             frame["prediction"] = pd.Series(answers["prediction"].to_pylist(), dtype=object)
-        if wanted is not None:
-            least = threshold(self._model.trust.cuts, wanted)
-            frame.insert(3, "accepted", (frame["confidence"] >= least) & frame["reason"].isna())
         return frame.set_axis(X.index) if isinstance(X, pd.Series | pd.DataFrame) else frame
 
     def explain(self, text: Content) -> DocumentExplanation:
@@ -127,15 +127,16 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             self._recorded.save(engine, on_disk(path), overwrite=overwrite)
 
     @abstractmethod
-    def _recipe(self, engine: Engine, has_trees: bool) -> Trainer: ...
+    def _trainer(self, engine: Engine, has_trees: bool) -> Trainer: ...
 
     def _fit(self, X: Texts, y: Any, **more: pa.Array) -> Self:
         """Nothing changes until training has succeeded."""
         contents = as_contents(X)
         kind, labels = as_labels(y, len(contents))
         with self._engine() as engine:
-            source = of_contents(engine, contents, casual=False, label=labels, **more)
-            self._hold(Recorded.fit(engine, source, self._recipe(engine, bool(more)), self._values()), kind)
+            max_rejected = self._settings(RejectsOption).max_rejected
+            source = of_contents(engine, contents, casual=False, max_rejected=max_rejected, label=labels, **more)
+            self._hold(Recorded.fit(engine, source, self._trainer(engine, bool(more)), self._values()), kind)
         return self
 
     @classmethod
@@ -148,7 +149,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return estimator.set_params(**{name: stored[name] for name in estimator.get_params() if name in stored})
 
     def _hold(self, recorded: Recorded, kind: np.dtype | None = None) -> None:
-        self._recorded, self.summary_ = recorded, recorded.summary
+        self._recorded = recorded
+        self.summary_ = recorded.summary
         self.classes_ = np.array(recorded.model.classes.to_pylist(), kind)
 
     @property
@@ -156,13 +158,17 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         return self._recorded.model
 
-    def _answers(self, X: Texts) -> pa.Table:
+    def _answers(self, X: Texts, *, probabilities: bool = False, **settings: Any) -> pa.Table:
         with self._engine() as engine:
-            return in_order(self._classify(engine, X).answers(engine).collect(), ["id"])
+            answers = self._classify(engine, X, **settings).answers(engine, probabilities=probabilities)
+            return in_order(answers.collect(), ["id"])
 
-    def _classify(self, engine: Engine, X: Texts) -> Classified:
-        model = self._model.with_search(exact=getattr(self, "exact", False))
-        result = model.classify(engine, of_contents(engine, as_contents(X)))
+    def _classify(self, engine: Engine, X: Texts, **settings: Any) -> Classified:
+        """`settings` are those of `ScoringSettings` that are no parameters of the estimator."""
+        model = self._model
+        result = model.classify(
+            engine, of_contents(engine, as_contents(X)), self._settings(ScoringSettings, **settings)
+        )
         if count := result.row_counts.rejected:
             first = result.row_counts.rejected_rows.first(1, ["id"])["id"][0]
             engine.progress.warn(f"{count:,} texts, such as X[{first}], have no known word and get the classes' prior.")

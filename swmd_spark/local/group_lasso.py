@@ -9,7 +9,7 @@ from swmd_spark.columns import TEXT, as_array
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
 from swmd_spark.local.arguments import Texts, as_contents
-from swmd_spark.local.base import Classifier, Location, parameters
+from swmd_spark.local.base import Location, TextClassifier, parameters
 from swmd_spark.options import options_of
 from swmd_spark.settings.sparse import SparseTraining
 from swmd_spark.settings.training import TrainingSettings
@@ -21,7 +21,7 @@ _Parameters: Any = parameters(
 )
 
 
-class GroupLassoClassifier(_Parameters, Classifier):
+class GroupLassoClassifier(_Parameters, TextClassifier):
     """Logistic regression on words, with a group lasso over sentences, parse trees, Brown clusters or topics.
 
     The parameters are the options of `swmd train-sparse`, with underscores. `stop_words` may also be a list of words,
@@ -38,7 +38,9 @@ class GroupLassoClassifier(_Parameters, Classifier):
         """`trees` are bracketed parse trees, one text of them for each of X."""
         if trees is None:
             return self._fit(X, y)
-        if len(listed := list(trees)) != len(contents := as_contents(X)):
+        listed = list(trees)
+        contents = as_contents(X)
+        if len(listed) != len(contents):
             raise InputError(f"There are {len(listed):,} trees for {len(contents):,} texts. Give one for each.")
         return self._fit(contents, y, tree=as_array(listed, TEXT))
 
@@ -66,10 +68,11 @@ class GroupLassoClassifier(_Parameters, Classifier):
         assert self._model.linear is not None
         return self._model.linear.weights
 
-    def _recipe(self, engine: Engine, has_trees: bool) -> LinearTrainer:
+    def _trainer(self, engine: Engine, has_trees: bool) -> LinearTrainer:
         groups = list(self.word_groups or ())
         if any(isinstance(group, str) for group in groups):
             raise InputError("word_groups must be a list of lists of words.")
         given = {"tree_column": "trees" if has_trees else None, "groups_table": "word_groups" if groups else None}
-        options, seed = self._settings(SparseTraining, shards=1, **given), self._settings(TrainingSettings).seed
+        options = self._settings(SparseTraining, shards=1, **given)
+        seed = self._settings(TrainingSettings).seed
         return LinearTrainer.of(engine, options, seed, stop_words=self._stop_words, groups=groups)

@@ -14,7 +14,7 @@ from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
 from swmd_spark.local.arguments import Texts, as_contents
-from swmd_spark.local.base import Classifier, Location, parameters
+from swmd_spark.local.base import Location, TextClassifier, parameters
 from swmd_spark.options import options_of
 from swmd_spark.report.explanations import PairExplanation, explain_pairs
 from swmd_spark.search.corpus import Corpus
@@ -29,7 +29,7 @@ from swmd_spark.transport.documents import Documents
 _Parameters: Any = parameters([*options_of(TrainingSettings), *options_of(TextSettings)], n_jobs=-1)
 
 
-class SupervisedWMD(_Parameters, Classifier):
+class SupervisedWMD(_Parameters, TextClassifier):
     """Learns a Word Mover's Distance from labelled texts, and classifies by the vote of the nearest ones.
 
     The parameters are the options of `swmd train`, with underscores. `stop_words` may also be a list of words,
@@ -64,10 +64,12 @@ class SupervisedWMD(_Parameters, Classifier):
         An id is a place in the X of `fit`, or else what the saved model had. Both arrays have a row for each text.
         """
         with self._engine() as engine:
-            wanted, corpus = SearchSettings(k=k), self._vote.corpus
+            wanted = SearchSettings(k=k)
+            corpus = self._vote.corpus
             distance, (queries,) = self._prepare(engine, X=X)
             found = as_neighbors(distance.neighbors(engine, queries, corpus, wanted), labelled=False).collect()
-        found, shape = in_order(found, ["query_id", "rank"]), (queries.count, min(k, corpus.count))
+        found = in_order(found, ["query_id", "rank"])
+        shape = (queries.count, min(k, corpus.count))
         return np.array(found["distance"]).reshape(shape), np.array(found["neighbor_id"]).reshape(shape)
 
     def distances(self, X: Texts, Y: Texts | None = None) -> F64:
@@ -106,16 +108,13 @@ class SupervisedWMD(_Parameters, Classifier):
         assert self._model.vote is not None
         return self._model.vote
 
-    def _recipe(self, engine: Engine, has_trees: bool) -> KNNTrainer:
+    def _trainer(self, engine: Engine, has_trees: bool) -> KNNTrainer:
         return KNNTrainer.of(engine, self._settings(DistanceTraining), self._stop_words)
 
     def _prepare(self, engine: Engine, **sides: Texts) -> tuple[Distance, list[Corpus]]:
         """Refuse texts of which one is not usable, because no number would be right for it."""
-        stored, sources = (
-            self._vote.distance,
-            [of_contents(engine, as_contents(texts, name)) for name, texts in sides.items()],
-        )
-        distance, prepared = stored.prepare(engine, sources)
+        sources = [of_contents(engine, as_contents(texts, name)) for name, texts in sides.items()]
+        distance, prepared = self._vote.distance.prepare(engine, sources)
         for name, each in zip(sides, prepared, strict=True):
             if each.row_counts.rejected:
                 first = each.row_counts.rejected_rows.first(1, ["id"])["id"][0]

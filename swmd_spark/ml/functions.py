@@ -20,6 +20,7 @@ from swmd_spark.errors import InputError
 from swmd_spark.io.parquet import spark_type
 from swmd_spark.progress import Progress
 from swmd_spark.search.distance import Distance
+from swmd_spark.settings.scoring import ScoringSettings
 
 _MOST_SENT_BYTES = 1 << 30  # of the vectors' files, which every executor needs to look up new words
 
@@ -49,7 +50,7 @@ class _Sent:
         source = distance and distance.source
         changed = source.files if distance and source and not still_open(engine, distance.lexicon, source) else ()
         files = (file for file in _files_of(value) if file not in changed)
-        return cls(engine.share(value), tuple((file, engine.share_file(file)) for file in files))
+        return cls(engine.share(value), tuple((file, engine.files.share(file)) for file in files))
 
     @functools.lru_cache(maxsize=4)  # noqa: B019 (a worker is meant to keep them, with what they have looked up)
     def get(self) -> Any:
@@ -59,14 +60,14 @@ class _Sent:
         )
 
 
-def answer_function(engine: SparkEngine, model: Model, k: int | None, exact: bool) -> Any:
+def answer_function(engine: SparkEngine, model: Model, k: int | None, settings: ScoringSettings) -> Any:
     """Return a function from a column to a struct with the columns of `Classified.answers`, less the id."""
-    sent, types = _Sent.of(engine, model), model.answer_types
+    sent = _Sent.of(engine, model)
+    types = model.answer_types
 
     def answer(contents: pa.Array) -> pa.Array:
         with LocalEngine(Progress(), threads=1) as here:
-            own = sent.get().with_k(k).with_search(exact=exact)
-            answers = own.classify(here, of_contents(here, contents)).answers(here)
+            answers = sent.get().with_k(k).classify(here, of_contents(here, contents), settings).answers(here)
             return as_batch(in_order(answers.collect(), ["id"]), types).to_struct_array()
 
     return text_function(engine.spark, answer, pa.struct(types))

@@ -22,11 +22,12 @@ from swmd_spark.errors import InputError
 from swmd_spark.ml import functions
 from swmd_spark.ml.params import Stage, param_name
 from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns
+from swmd_spark.settings.scoring import ScoringSettings
 from swmd_spark.storage.manifest import SavedFolder
-from swmd_spark.training.calibration import threshold
 
 _METADATA = "metadata/part-00000.txt"  # where a pipeline looks for a stage's class and Params
-_KEY, _ANSWER = "_swmd_key", "_swmd_answer"
+_KEY = "_swmd_key"
+_ANSWER = "_swmd_answer"
 
 
 class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
@@ -64,23 +65,23 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         return self.getOrDefault("k") if self._has_distance else None
 
     @property
-    def _exact(self) -> bool:
-        return self._has_distance and self.getOrDefault("exact")
-
-    @property
     def _in_force(self) -> Model:
         """The model under the Params that act on a fitted one."""
-        return self._recorded.model.with_k(self._k).with_search(exact=self._exact)
+        return self._recorded.model.with_k(self._k).configured(self._settings(ScoringSettings))
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         with self._engine(dataset) as engine:
             finder = ColumnFinder(engine.source(dataset), "input")
             names = self._added_names(finder)
-            if "novelty" in names:
+            if "novelty" in names or "accepted" in names:
                 self._recorded = self._recorded.measured(engine)
-            content, model = column(finder.content(self._settings(ColumnSettings))), self._recorded.model
+            content = column(finder.content(self._settings(ColumnSettings)))
+            model = self._recorded.model
+            settings = self._settings(ScoringSettings)
             if functions.fits_in_tasks(engine, model):
-                rows, answer = dataset, functions.answer_function(engine, model, self._k, self._exact)(content)
+                self._in_force.warn_about(engine, settings)  # nobody would see a task's warning
+                rows = dataset
+                answer = functions.answer_function(engine, model, self._k, settings)(content)
             else:
                 rows, answer = self._searched(engine, dataset, content)
         added = (self._added(role, answer).alias(name) for role, name in names.items())
@@ -100,11 +101,8 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         model = self._in_force
         if role == "probability":
             return array_to_vector(answer["probabilities"])
-        if role == "accepted":
-            least = threshold(model.trust.cuts, self.getOrDefault("maxError"))
-            return (answer["confidence"] >= least) & answer["reason"].isNull()
         if role == "prediction" and pa.types.is_integer(model.classes.type):  # Spark's evaluators take only doubles
-            return answer[role].cast("array<double>" if model.trust.several else "double")
+            return answer[role].cast("array<double>" if model.form.multilabel else "double")
         return answer[role]
 
     def _searched(self, engine: SparkEngine, dataset: DataFrame, content: Column) -> tuple[DataFrame, Column]:
@@ -119,7 +117,7 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         columns = ColumnSettings(tokens_column=self._settings(ColumnSettings).tokens_column and "text")
         source = replace(as_documents(engine, engine.source(texts), "input", columns), unique=True, casual=True)
         model = self._in_force
-        answers = engine.frozen(model.classify(engine, source).answers(engine))
+        answers = engine.frozen(model.classify(engine, source, self._settings(ScoringSettings)).answers(engine))
         answers = answers.select(sf.col("id").alias(_KEY), sf.struct(*model.answer_types).alias(_ANSWER))
         changed = sf.raise_error("The DataFrame has a text that it lacked when transform() read it. Cache it first.")
         return keyed.join(answers, _KEY, "left"), sf.coalesce(_ANSWER, changed)
@@ -145,9 +143,11 @@ class _Writer(MLWriter):
 
     def save(self, path: str) -> None:
         """Unlike Spark's own writers, this keeps an old folder until the new one is complete."""
-        model, spark, recorded = self._model, self.sparkSession, self._model._recorded
-        changed = {name: value for name, value in (("k", model._k), ("exact", model._exact)) if value}
-        recorded = replace(recorded, model=model._in_force).with_settings(**changed)
+        model = self._model
+        spark = self.sparkSession
+        in_force = {"k": model._k, "exact": model._settings(ScoringSettings).exact}
+        changed = {name: value for name, value in in_force.items() if value}
+        recorded = replace(model._recorded, model=model._in_force).with_settings(**changed)
         with model._engine_on(spark) as engine:
             metadata = {_METADATA: json.dumps(_metadata(model, spark)).encode()}
             recorded.save(engine, os.fspath(path), overwrite=self.shouldOverwrite, more=metadata)
@@ -161,10 +161,8 @@ class _Reader(MLReader[Any]):
     def load(self, path: str, movedVectors: str | None = None) -> Any:
         model = self._kind()
         with model._engine_on(self.sparkSession) as engine:
-            saved, moved = (
-                SavedFolder(engine.locate(os.fspath(path)), "model"),
-                movedVectors and os.fspath(movedVectors),
-            )
+            saved = SavedFolder(engine.locate(os.fspath(path)), "model")
+            moved = os.fspath(movedVectors) if movedVectors else None
             model._recorded = Recorded.read(engine, saved, moved, with_distance=model._has_distance)
             if (saved.place / _METADATA).exists():
                 metadata = json.loads((saved.place / _METADATA).read())

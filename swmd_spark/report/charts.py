@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from swmd_spark.report.findings import TrustFindings
+from swmd_spark.report.findings import AcceptanceFindings
 from swmd_spark.report.markup import abridge
 from swmd_spark.report.palette import BLUE, GREY, SKY, VERMILION
 
@@ -64,12 +64,12 @@ def _chart_of_shares(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def acceptance_curve(trust: TrustFindings) -> Figure:
+def acceptance_curve(findings: AcceptanceFindings) -> Figure:
     """Draw the error among the rows that are accepted, as more are."""
     figure, axes = _chart_of_shares("Share accepted", "Error among them")
     for cuts, style, colour, name in (
-        (trust.promised, "--", GREY, "held out"),
-        (trust.measured, "-", BLUE, "these rows"),
+        (findings.held_out, "--", GREY, "held out"),
+        (findings.measured, "-", BLUE, "these rows"),
     ):
         if cuts:
             axes.plot([cut.share for cut in cuts], [cut.error for cut in cuts], style, color=colour, label=name)
@@ -79,12 +79,12 @@ def acceptance_curve(trust: TrustFindings) -> Figure:
     return figure
 
 
-def calibration_curve(trust: TrustFindings) -> Figure:
+def calibration_curve(findings: AcceptanceFindings) -> Figure:
     figure, axes = _chart_of_shares("Confidence", "Share that is right")
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     axes.plot(
-        [band.confidence for band in trust.bands],
-        [band.accuracy for band in trust.bands],
+        [band.confidence for band in findings.bands],
+        [band.accuracy for band in findings.bands],
         "o-",
         color=BLUE,
         markersize=4,
@@ -130,13 +130,16 @@ def regularisation_path(training: Mapping[str, Any]) -> dict[str, Figure]:
 
 
 def _along(path: pd.DataFrame, name: str) -> Figure:
-    figure, points = Figure((3.6, 3.3)), path.loc[path.groupby(name)["loss"].idxmin()]
-    panels, values = figure.subplots(2, sharex=True, gridspec_kw=_MARGINS), points[name].to_numpy()
+    figure = Figure((3.6, 3.3))
+    points = path.loc[path.groupby(name)["loss"].idxmin()]
+    panels = figure.subplots(2, sharex=True, gridspec_kw=_MARGINS)
+    values = points[name].to_numpy()
     places = np.where(values > 0, values, values[values > 0].min() / 10)  # 0 stands a decade to the left
     for axes, column, title in zip(panels, ("error", "words_kept"), ("Held-out error", "Words kept"), strict=True):
         axes.plot(places, points[column], "o-", color=BLUE, markersize=4)
         axes.axvline(places[points["loss"].argmin()], color=GREY, linestyle=":")
-        low, high = path[column].min(), path[column].max()  # of the whole path, so that the figures compare
+        low = path[column].min()  # of the whole path, so that the figures compare
+        high = path[column].max()
         margin = max(0.005, 0.1 * (high - low))
         axes.set(xscale="log", ylabel=title, ylim=(low - margin, high + margin))
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))

@@ -11,7 +11,8 @@ from swmd_spark.report.markup import shorten
 from swmd_spark.report.palette import Palette
 from swmd_spark.report.pictures import group_of, text_width
 
-WIDE, NARROW = 680.0, 290.0  # points, for a laptop and for a phone
+WIDE = 680.0  # points, for a laptop and for a phone
+NARROW = 290.0
 _GRID = 3.0  # points
 _LONGEST = 20  # characters
 
@@ -28,7 +29,8 @@ def word_cloud(words: Sequence[HeavyWord], palette: Palette, width: float) -> Fi
     ]
     halves = np.array([[text_width(t, size, "bold") + 7, 1.2 * size] for t, size in zip(texts, sizes, strict=True)]) / 2
     centres = _place(halves, width)
-    low, high = (centres - halves).min(axis=0), (centres + halves).max(axis=0)
+    low = (centres - halves).min(axis=0)
+    high = (centres + halves).max(axis=0)
     figure = Figure(tuple((high - low) / 72))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     axes.set_axis_off()
@@ -45,10 +47,12 @@ def _place(halves: F64, width: float) -> F64:
     tallest = 2 * (halves[:, 1] + _GRID).sum()  # room for one above the other, wherever the first ones went
     x, y = (_GRID * np.arange(-steps, steps + 1) for steps in (int(width / 2 / _GRID), int(tallest / _GRID)))
     flatness = max(0.4, width**2 / (8 * halves.prod(axis=1).sum()))
-    remoteness, centres = (x**2 + (flatness * y[:, None]) ** 2).astype(np.float32), np.empty_like(halves)
+    remoteness = (x**2 + (flatness * y[:, None]) ** 2).astype(np.float32)
+    centres = np.empty_like(halves)
     for at, half in enumerate(halves):
         free = np.where(np.abs(x) + half[0] <= width / 2, remoteness, np.inf)
-        lows, highs = centres[:at] - halves[:at] - half, centres[:at] + halves[:at] + half
+        lows = centres[:at] - halves[:at] - half
+        highs = centres[:at] + halves[:at] + half
         columns, rows = (np.searchsorted(side, [lows[:, n], highs[:, n]]).T for n, side in enumerate((x, y)))
         for (top, bottom), (left, right) in zip(rows, columns, strict=True):
             free[top:bottom, left:right] = np.inf

@@ -8,9 +8,12 @@ import pandas as pd
 from swmd_spark.training.calibration import NEAREST
 
 NEIGHBORS_DRAWN = NEAREST  # which every search for a vote finds
-_LINKS, _SWEEPS = 12, 3
-_ROW, _THICKEST = 21, 13  # pixels
-_SHADED_CHARACTERS, _SENTENCE_CHARACTERS = 12_000, 1500
+_LINKS = 12
+_SWEEPS = 3
+_ROW = 21  # pixels
+_THICKEST = 13
+_SHADED_CHARACTERS = 12_000
+_SENTENCE_CHARACTERS = 1500
 _MARKED = 3
 _FAINTEST_SCALE = 0.05  # ratios within 5% of 1 never get the full shade
 _WORDS_A_SIDE = 8

@@ -2,7 +2,6 @@
 
 import functools
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +18,8 @@ from swmd_spark.documents.targets import listed
 from swmd_spark.engine.base import Engine, one_blas_thread
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.rows import Rows
+from swmd_spark.engine.threads import thread_pool, usable_cores
+from swmd_spark.options import option_name
 from swmd_spark.progress import Progress
 from swmd_spark.report import maps, surveying, words
 from swmd_spark.report.explanations import heaviest_words, training_documents
@@ -33,11 +34,14 @@ from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
 
 # Work is counted in cells: each word of one document against each word of another. A cell takes 1 to 10 ns.
-_SCORED_CELLS, _FEWEST_SCORED = 4e10, 100
-_CHECKED_CELLS, _CHECKED = 1e9, (50, 2000)
-_MAPPED_WORDS, _MAPPED = 30_000, (40, 800)
-_SUSPECTS, _HOVER_CHARACTERS = 30, 600
-_TEXTS_MISSING = "--training-input lacks some training documents, or their ids or texts differ. Their words are shown."
+_SCORED_CELLS = 4e10
+_FEWEST_SCORED = 100
+_CHECKED_CELLS = 1e9
+_CHECKED = (50, 2000)  # documents, at least and at most
+_MAPPED_WORDS = 30_000
+_MAPPED = (40, 800)
+_SUSPECTS = 30
+_HOVER_CHARACTERS = 600
 
 
 def _affordable(references: Corpus, partners: int, cells: float) -> int:
@@ -57,11 +61,17 @@ class DistanceSurvey:
 
     def __init__(self, engine: Engine, options: ReportOptions, model: Model, texts: Input) -> None:
         assert model.vote is not None
-        self._engine, self._options, self._model, self._vote, self._texts = engine, options, model, model.vote, texts
+        self._engine = engine
+        self._options = options
+        self._model = model
+        self._vote = model.vote
+        self._texts = texts
 
     def findings(self, saved: SavedFolder, rows: Rows) -> DistanceFindings:
         """`rows` are those that the model has labelled."""
-        vote, check, distance = self._vote, self.label_check, self._vote.distance
+        vote = self._vote
+        check = self.label_check
+        distance = self._vote.distance
         with self._engine.stage("Counting words"):
             uses = surveying.word_uses(vote.corpus.rows(self._engine))
         return DistanceFindings(
@@ -89,7 +99,8 @@ class DistanceSurvey:
 
     def with_texts(self, stored: pa.Table) -> pa.Table:
         """Add to training documents the `text` of any row that has their id and words."""
-        names, distance = spelled(stored["id"]), self._vote.distance
+        names = spelled(stored["id"])
+        distance = self._vote.distance
         rows = self._texts.rows.select("id", "content").filter(lambda batch: has_id(batch, names)).collect()
         contents = rows["content"].to_pylist()
         with LocalEngine(Progress()) as here:
@@ -106,7 +117,10 @@ class DistanceSurvey:
         own = zip(names.to_pylist(), stored.to_pylist(), strict=True)
         found = [texts.get((name, *row["word_ids"], *row["counts"])) for name, row in own]
         if self._options.training_input and None in found:
-            self._engine.progress.warn(_TEXTS_MISSING)
+            self._engine.progress.warn(
+                f"{option_name('training_input')} lacks some training documents, or their ids or texts differ. "
+                "Their words are shown."
+            )
         return stored.append_column("text", pa.array(found, TEXT))
 
     def _suspects(self, doubted: Rows) -> list[Suspect]:
@@ -118,7 +132,8 @@ class DistanceSurvey:
         return [Suspect(**row, words=own, text=text) for row, own, text in found]
 
     def _atlas(self, rows: Rows) -> Atlas | None:
-        distance, seed = self._vote.distance, self._options.seed
+        distance = self._vote.distance
+        seed = self._options.seed
         table = at_random(rows.select("id", "label", "prediction", "content", *BAG_COLUMNS), _MAPPED[1], seed + 2)
         if len(table) < maps.FEWEST_MAPPED:
             return None
@@ -129,13 +144,14 @@ class DistanceSurvey:
             views.append(
                 ("WMD in context" if distance.parameters is None else "Learned distance", distance.metric, table)
             )
-        with self._engine.progress.stage("Mapping"), one_blas_thread(), ThreadPoolExecutor() as pool:
+        with self._engine.progress.stage("Mapping"), one_blas_thread(), thread_pool(usable_cores()) as pool:
             jobs = [
                 pool.submit(maps.lay_out, Documents.from_table(own), seed, title, metric)
                 for title, metric, own in views
             ]
             layouts = [job.result() for job in jobs]
-        predicted, classes = table["label"].null_count == len(table), self._vote.classes.to_pylist()
+        predicted = table["label"].null_count == len(table)
+        classes = self._vote.classes.to_pylist()
         given = [listed(as_class(each, classes)) for each in table["prediction" if predicted else "label"].to_pylist()]
         sizes = Counter(label for own in given for label in own)
         labels = [min(own, key=sizes.__getitem__, default=None) for own in given]

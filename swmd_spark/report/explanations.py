@@ -13,7 +13,6 @@ from swmd_spark.classify.knn import KNNClassifier
 from swmd_spark.classify.predictions import Classified
 from swmd_spark.columns import as_batch, positions, types_of
 from swmd_spark.documents.sampling import has_id
-from swmd_spark.documents.targets import targets_of
 from swmd_spark.engine.base import Engine
 from swmd_spark.report import diagrams
 from swmd_spark.report.markup import render
@@ -75,7 +74,8 @@ class DocumentExplanation:
 
 def explain_pairs(distance: Distance, left: Documents, right: Documents) -> list[PairExplanation]:
     """Explain the distance from each left document to the right one in the same row."""
-    found, words = optimal_flows(distance.metric, left, right), distance.words
+    found = optimal_flows(distance.metric, left, right)
+    words = distance.words
     sides = {f"{side}_word": [words[word] for word in getattr(found, f"{side}_word")] for side in ("left", "right")}
     table = pd.DataFrame(sides | {"mass": found.mass, "cost": found.cost})
     return [
@@ -90,7 +90,8 @@ def explain_pairs(distance: Distance, left: Documents, right: Documents) -> list
 
 def heaviest_words(distance: Distance, documents: Documents) -> list[list[str]]:
     """Return the words with the most mass in each document, which stand in for a text that is not at hand."""
-    bags, words = documents.bags(distance.metric.weights), distance.words
+    bags = documents.bags(distance.metric.weights)
+    words = distance.words
     spans = map(slice, bags.starts[:-1], bags.starts[1:])
     ranked = (bags.words[span][np.argsort(-bags.mass[span], kind="stable")] for span in spans)
     return [[words[word] for word in own[:_WORDS_SHOWN]] for own in ranked]
@@ -108,8 +109,9 @@ def _explain_neighbors(vote: KNNClassifier, query: Documents, stored: pa.Table) 
     """Explain one query's nearest training documents, given in order as rows of `documents/`, with any `text`."""
     documents = Documents.from_table(stored)
     pairs = explain_pairs(vote.distance, query.take(np.zeros(len(stored), np.int64)), documents)
-    distances, labels = np.array([[pair.distance for pair in pairs]]), targets_of(stored["label"], vote.classes)
-    shares = vote.ballots().votes(distances, labels[None])[0].tolist()
+    distances = np.array([[pair.distance for pair in pairs]])
+    labels = vote.calibrator.form.encode(stored["label"], vote.classes)
+    shares = vote.calibrated_vote.neighbor_shares(distances, labels[None])[0].tolist()
     found = zip(stored.to_pylist(), shares, pairs, heaviest_words(vote.distance, documents), strict=True)
     return [Neighbor(row["id"], row["label"], share, pair, own, row.get("text")) for row, share, pair, own in found]
 
@@ -118,12 +120,11 @@ def explain_rows(
     engine: Engine, result: Classified, table: pa.Table, with_texts: Callable[[pa.Table], pa.Table] = lambda same: same
 ) -> list[DocumentExplanation]:
     """Explain a few of a result's rows. `with_texts` may add the `text` of training documents."""
-    vote, linear, answers = (
-        result.model.vote,
-        result.model.linear,
-        result.answer(engine)(as_batch(table, types_of(table))).to_pylist(),
-    )
-    contents, reasons = contents_of(table["content"]), [dict[str, Any]() for _ in answers]
+    vote = result.model.vote
+    linear = result.model.linear
+    answers = result.answer_function(engine)(as_batch(table, types_of(table))).to_pylist()
+    contents = contents_of(table["content"])
+    reasons: list[dict[str, Any]] = [{} for _ in answers]
     if vote:
         ids = [[entry["neighbor_id"] for entry in own or ()] for own in table["neighbors"].to_pylist()]
         stored = with_texts(training_documents(engine, vote, [each for own in ids for each in own]))

@@ -1,12 +1,12 @@
-"""What a report says, as plain values. A model has a distance part, a sparse part, or both."""
+"""What a report says, as plain values. A model has a distance, a sparse classifier, or both."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from swmd_spark.arrays import F64
+from swmd_spark.classify.acceptance import RiskPoint
 from swmd_spark.report.explanations import DocumentExplanation
-from swmd_spark.training.calibration import Cut
 
 
 class Sample(NamedTuple):
@@ -106,9 +106,9 @@ class NovelRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TrustFindings:
-    promised: Sequence[Cut]  # by held-out training rows
-    measured: Sequence[Cut]  # on the labelled rows
+class AcceptanceFindings:
+    held_out: Sequence[RiskPoint]  # on held-out training rows
+    measured: Sequence[RiskPoint]  # on the labelled rows
     offers: Sequence[Offer]
     bands: Sequence[Band]
     novel: Sequence[NovelRow]  # the most novel first
@@ -144,13 +144,14 @@ class Findings:
     input: str
     where: str | None
     classes: Sequence[Any]
-    cutoff: float | None  # with several labels a row, the probability from which one applies
+    cutoff: float | None  # of a multilabel model: the probability from which a label applies
     scored: Sample  # of the input's rows
     evaluated: bool  # whether `metrics` are those of --scores, and so of every row
     summary: Mapping[str, Any]  # the report's own: `metrics`, `coverage`, `truncated_documents` and `warnings`
     reasons: Mapping[str, int]  # of the rejected rows
     rejects: Sequence[Mapping[str, Any]]  # a few of them
     examples: Mapping[str, Sequence[Example]]  # `chosen`, `mistakes`, and `others` drawn at random
-    trust: TrustFindings
+    training_rows: int  # labelled rows that are set apart, because the model was trained on them
+    acceptance: AcceptanceFindings
     distance: DistanceFindings | None
     sparse: SparseFindings | None

@@ -31,7 +31,8 @@ _CROWD = 8  # a class is named where most of this many nearest points are its ow
 
 def lay_out(documents: Documents, seed: int, title: str, metric: Metric) -> Layout:
     """Map documents by their exact distances. t-SNE needs only each one's 3 × perplexity nearest."""
-    count, perplexity = len(documents), min(_PERPLEXITY, (len(documents) - 2) // 3)
+    count = len(documents)
+    perplexity = min(_PERPLEXITY, (len(documents) - 2) // 3)
     found = nearest(metric, documents, documents, SearchSettings(k=3 * perplexity + 2))
     lengths = np.sqrt(found.distance) if metric.squared else found.distance  # t-SNE squares them
     lengths = lengths / (lengths.max() or 1) + 1e-6  # a 0 would be no edge

@@ -25,7 +25,8 @@ def abridge(name: object, width: int = 26) -> str:
     """Shorten a label or an id in the middle, since long ones often differ only at the end."""
     if isinstance(name, list):
         return ", ".join(abridge(each, width) for each in name) or "no label"
-    text, head = _one_line(str(name)), (width - 1) // 2
+    text = _one_line(str(name))
+    head = (width - 1) // 2
     return text if len(text) <= width else f"{text[:head]}…{text[head + 1 - width :]}"
 
 

@@ -65,7 +65,8 @@ def _error_interval(metrics: Mapping[str, Any]) -> tuple[float, float]:
 def report_files(findings: Findings) -> dict[str, bytes]:
     """Return the page and `figures/`, by relative path."""
     palette = Palette(findings.classes)
-    gallery, script = _Gallery(palette), asset("report.js")
+    gallery = _Gallery(palette)
+    script = asset("report.js")
     with house_style():
         page = render(
             "report.html",

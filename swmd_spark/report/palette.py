@@ -7,15 +7,14 @@ on white. More colours could not be told apart by anyone, so further classes dif
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-BLUE, VERMILION, GREEN, PINK, ORANGE, SKY, BLACK = COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#222222",
-)
+BLUE = "#0072b2"
+VERMILION = "#d55e00"
+GREEN = "#009e73"
+PINK = "#cc79a7"
+ORANGE = "#e69f00"
+SKY = "#56b4e9"
+BLACK = "#222222"
+COLOURS = (BLUE, VERMILION, GREEN, PINK, ORANGE, SKY, BLACK)
 GREY = "#767676"
 _SHAPES = (("o", "●"), ("^", "▲"), ("s", "■"), ("D", "◆"), ("v", "▼"), ("P", "✚"), ("*", "★"))
 _STRIDE = 4  # shifts the shapes when the colours start again, so that green and pink are slow to share one

@@ -62,7 +62,8 @@ def add_legend(figure: Figure, entries: Sequence[tuple[Any, Style]]) -> None:
 
 def saved(figure: Figure, kind: str, *, cropped: bool = True) -> bytes:
     """Return a png or svg file, `cropped` or widened to all that is drawn."""
-    out, undated = io.BytesIO(), {"Date": None} if kind == "svg" else None
+    out = io.BytesIO()
+    undated = {"Date": None} if kind == "svg" else None
     figure.savefig(out, format=kind, dpi=150, metadata=undated, bbox_inches="tight" if cropped else None)
     return out.getvalue()
 

@@ -28,7 +28,8 @@ def word_uses(documents: Rows) -> pa.Table:
     def entries(batch: Batch) -> Iterator[Columns]:
         rows, labels, firsts = exploded(batch["label"])
         words, counts = (batch[name].take(rows) for name in ("word_ids", "counts"))
-        owners, uses = np.repeat(np.arange(len(rows)), lengths_of(words)), np.asarray(counts.flatten(), np.int64)
+        owners = np.repeat(np.arange(len(rows)), lengths_of(words))
+        uses = np.asarray(counts.flatten(), np.int64)
         once = firsts[owners].astype(np.int64)  # however many labels a document has
         yield {
             "word_id": words.flatten(),
@@ -74,8 +75,10 @@ def check_labels(engine: Engine, model: Model, most: int) -> LabelCheck:
     Those of a large corpus have their neighbours within random blocks.
     """
     assert model.vote is not None
-    corpus, metric = model.vote.corpus, model.vote.distance.shared_metric(engine)
-    count, held_out = max(corpus.block_count(), math.ceil(corpus.count / _AUDITED_TOGETHER)), model.held_out
+    corpus = model.vote.corpus
+    metric = model.vote.distance.shared_metric(engine)
+    count = max(corpus.block_count(), math.ceil(corpus.count / _AUDITED_TOGETHER))
+    held_out = model.held_out
     most_each = math.ceil(most / count)
 
     def work(_: int, batch: Batch) -> Iterator[Columns]:
@@ -84,7 +87,8 @@ def check_labels(engine: Engine, model: Model, most: int) -> LabelCheck:
         table, documents = Block.of(batch)
         classes, labels, said, probabilities = _opinions(table, held_out)
         found = audit(metric.get(), documents, labels, most_each, said)
-        (rival, agreeing, distance), own = found.verdicts, probabilities[found.checked]
+        (rival, agreeing, distance) = found.verdicts
+        own = probabilities[found.checked]
         screened = np.isnan(own)
         kept = ~screened | (agreeing > NEIGHBORS // 2)
         yield {"counts": [[found.doubtful, int(screened.sum()), int(kept.sum())]]}
@@ -123,10 +127,8 @@ def _opinions(table: Batch, held_out: pa.Table | None) -> _Opinions:
     classes, numbers = distinct(
         pa.concat_arrays([table["label"], as_array(held_out["prediction"], table["label"].type)])
     )
-    (labels, predicted), places = (
-        np.split(numbers, [len(table)]),
-        positions(table["id"], held_out["id"].combine_chunks()),
-    )
+    (labels, predicted) = np.split(numbers, [len(table)])
+    places = positions(table["id"], held_out["id"].combine_chunks())
     own, best = (np.asarray(held_out[name])[places] for name in ("label_probability", "confidence"))
     said = np.where(best > _SUSPECT_ODDS * own, predicted[places], labels)
     return _Opinions(classes, labels, np.where(places < 0, UNJUDGED, said), np.where(places < 0, np.nan, own))

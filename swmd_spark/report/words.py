@@ -14,7 +14,9 @@ from swmd_spark.training.sparse.model import SparseModel
 from swmd_spark.training.sparse.phrases import sentence_parts
 from swmd_spark.transport.metric import Metric
 
-_CLOUD_WORDS, _CLASS_WORDS, _GROUPS = 100, 10, 6
+_CLOUD_WORDS = 100
+_CLASS_WORDS = 10
+_GROUPS = 6
 _SHORTEST = 8  # a shorter sentence is ranked as if it had this many words, or single words would lead
 
 
@@ -32,7 +34,8 @@ def heaviest_of_distance(metric: Metric, words: Sequence[str], uses: pa.Table) -
     points -= (documents / documents.sum()).astype(np.float32) @ points
     marks = own * (own / documents) * np.einsum("ij,ij->i", points, points)
     weights = np.ones(len(numbers)) if metric.weights is None else metric.weights[numbers]
-    sizes, top = weights if is_weighted(metric) else np.sqrt(marks), np.lexsort((-marks, -weights))[:_CLOUD_WORDS]
+    sizes = weights if is_weighted(metric) else np.sqrt(marks)
+    top = np.lexsort((-marks, -weights))[:_CLOUD_WORDS]
     return [
         HeavyWord(words[row["word_id"]], row["label"], weights[at], sizes[at], row["uses"], row["own_uses"])
         for at, row in zip(top, uses.take(top).to_pylist(), strict=True)
@@ -62,7 +65,8 @@ def sentences_as_groups(model: SparseModel, rules: TextRules, contents: Iterable
     """Judge sentences as training does its groups: by ‖w_g‖₂ / √|g| over their known words, if they have any."""
     parts = [part for content in contents for part in sentence_parts(content, language)]
     members = model.count(map(rules.bag, parts)).sign()
-    sizes, squares = members.sum(axis=1), members @ np.square(model.weights).sum(axis=1)
+    sizes = members.sum(axis=1)
+    squares = members @ np.square(model.weights).sum(axis=1)
     dropped = np.flatnonzero((sizes > 0) & (squares == 0))
     ranked = np.argsort(-squares / np.maximum(sizes, _SHORTEST), kind="stable")
 

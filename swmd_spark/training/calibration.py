@@ -1,197 +1,152 @@
-"""How far to trust an answer: a calibrated confidence, a text's novelty, and the confidence that an error rate needs.
+"""Turn class probabilities into labels, and into a confidence that matches the accuracy on held-out rows."""
 
-All of it is measured on rows that the model was not fitted to.
-"""
-
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from swmd_spark.arrays import F64, I64, Mask
-from swmd_spark.documents.targets import Targets, are_flags, chance_of, differ
-from swmd_spark.training.cutoffs import Cutoff, best_cutoff, count_by_cutoff
+from swmd_spark.arrays import F64, I64
+from swmd_spark.documents.decision_rules import DecisionRule
+from swmd_spark.documents.targets import MULTILABEL, SINGLE_LABEL, LabelForm, Targets
 
 NEAREST = 3  # the mean distance to so many training documents is a text's remoteness
-_QUANTILES, _CUTS = 201, 200
-_LEVELS = np.append(0, 1 / (1 + np.exp(np.linspace(8, -16, 481))))  # of confidence, even in log odds
-_PULL = 2.0  # of the calibration towards no change
-_SURE = 1e-12  # less doubt than this is none
-_LEAST_CHANCE = 1e-4  # of a list being right, or wrong, even if all neighbours agree
-_UNCHANGED = (1.0, 0.0, 0.0)
+_IDENTITY = (1.0, 0.0, 0.0)
+_PENALTY = 2.0  # on the squared distance of the coefficients from the identity
+_CERTAIN = 1e-12  # a row whose other classes have less probability than this is left as it is
+_LEAST_LIKELIHOOD = 1e-4  # of a list of labels being right, or wrong, even if all neighbours agree
 
 
 def remoteness(distances: F64) -> F64:
     """Take rows of ascending distances, padded with infinity. A row that has none is infinitely remote."""
-    found = np.isfinite(nearest := distances[:, :NEAREST])
-    return np.where(found[:, 0], np.where(found, nearest, 0).sum(axis=1) / found.sum(axis=1).clip(1), np.inf)
+    nearest = distances[:, :NEAREST]
+    found = np.isfinite(nearest)
+    means = np.where(found, nearest, 0).sum(axis=1) / found.sum(axis=1).clip(1)
+    return np.where(found[:, 0], means, np.inf)
 
 
-def _quantiles(values: F64) -> list[float]:
-    finite = values[np.isfinite(values)]
-    return np.quantile(finite, np.linspace(0, 1, _QUANTILES)).tolist() if len(finite) else []
-
-
-class Cut(NamedTuple):
-    """The rows that have at least some confidence."""
-
-    confidence: float
-    share: float
-    error: float
-
-
-def cuts_of(confidences: F64, errors: F64, rows: F64 | None = None) -> list[Cut]:
-    """Return cuts by falling confidence. Each entry may stand for several `rows`, and has their chance of an error."""
-    order = np.argsort(-confidences, kind="stable")
-    confidences, rows = confidences[order], np.ones(len(order)) if rows is None else rows[order]
-    taken = np.cumsum(rows)
-    ends = np.flatnonzero(np.diff(confidences, append=-1))
-    ends = ends[np.unique(np.searchsorted(taken[ends], np.linspace(0, taken[-1], _CUTS + 1)[1:]))]
-    rates = np.cumsum(errors[order] * rows)[ends] / taken[ends]
-    return list(map(Cut._make, np.column_stack([confidences[ends], taken[ends] / taken[-1], rates]).tolist()))
-
-
-def count_by_level(confidences: F64, wrong: Mask) -> F64:
-    """Count the rows and the errors at each level of confidence. Counts of several shards add up."""
-    levels = np.searchsorted(_LEVELS, confidences, side="right") - 1
-    return np.stack([np.bincount(levels, weights, len(_LEVELS)) for weights in (np.ones(len(wrong)), wrong)])
-
-
-def cuts_by_level(counts: F64) -> list[Cut]:
-    rows, errors = counts[:, used := counts[0] > 0]
-    return cuts_of(_LEVELS[used], errors / rows, rows)
-
-
-def threshold(cuts: list[Cut], max_error: float) -> float:
-    """Return the least confidence to accept. With no cuts to go by, each row must meet the rate by itself."""
-    within = [cut for cut in cuts if cut.error <= max_error]
-    if not within:
-        return np.inf if cuts else 1 - max_error
-    return 0.0 if within[-1] == cuts[-1] else within[-1].confidence
+class Decisions(NamedTuple):
+    targets: Targets
+    confidence: F64  # the chance that a row's answer is right
 
 
 @dataclass(frozen=True)
-class Trust:
-    """logit(confidence) = a × logit(top probability) + b + c × the standardised remoteness, for `calibration`."""
+class Calibrator:
+    """Platt scaling of the top class, with how remote a text is from the training rows as a second feature.
 
-    several: ClassVar[bool] = False  # whether a row has several labels
+    logit(confidence) = a × logit(top probability) + b + c × (remoteness − median) / spread
+    """
 
-    ordinary: list[float] = field(default_factory=list)  # evenly spaced quantiles of the strangeness, for `novelty`
-    calibration: tuple[float, ...] = _UNCHANGED
-    cuts: list[Cut] = field(default_factory=list)
-    remote: tuple[float, ...] = (0.0, 1.0)  # the usual remoteness, and its spread
+    form: ClassVar[LabelForm] = SINGLE_LABEL
 
-    @classmethod
-    def read(cls, stored: dict[str, Any] | None) -> "Trust":
-        if not stored:
-            return cls()
-        values: dict[str, Any] = stored | {name: tuple(stored[name]) for name in ("calibration", "remote")}
-        trust = SeveralLabelsTrust(**values) if "cutoff" in stored else Trust(**values)
-        return replace(trust, cuts=list(map(Cut._make, stored["cuts"])))
+    rule: DecisionRule = SINGLE_LABEL.default_rule
+    coefficients: tuple[float, ...] = _IDENTITY  # a, b and c
+    median: float = 0.0
+    spread: float = 1.0
 
-    def suited(self, several: bool) -> "Trust":
-        """Return the trust for rows with one label, or several. Of the other kind's, only the novelty still holds."""
-        return self if several == self.several else (SeveralLabelsTrust if several else Trust)(self.ordinary)
+    @staticmethod
+    def identity(form: LabelForm, rule: DecisionRule | None = None) -> "Calibrator":
+        """Return a calibrator that takes probabilities as they are."""
+        kind = MultilabelCalibrator if form.multilabel else Calibrator
+        return kind(rule or form.default_rule)
 
-    def without_record(self) -> "Trust":
-        return replace(self, calibration=_UNCHANGED, cuts=[])
+    @staticmethod
+    def fit(probabilities: F64, truth: Targets, remote: F64) -> "Calibrator":
+        """Choose the decision rule and the coefficients on held-out rows."""
+        form = LabelForm.of_targets(truth)
+        calibrator = Calibrator.identity(form, form.choose_rule(probabilities, truth).rule)
+        finite = remote[np.isfinite(remote)]
+        low, median, high = np.quantile(finite if len(finite) else [0], [0.16, 0.5, 0.84]).tolist()
+        calibrator = replace(calibrator, median=median, spread=max((high - low) / 2, 1e-9))
 
-    def facts(self) -> dict[str, Any]:
-        """Return what a summary says of it."""
-        return {}
+        wrong = form.differ(calibrator.rule.decide(probabilities), truth)
+        rows, log_odds = calibrator._log_odds(probabilities)
+        features = calibrator._features(log_odds, remote[rows])
+        return replace(calibrator, coefficients=_fit_coefficients(features, np.where(wrong[rows], -1.0, 1.0)))
 
-    def with_ordinary(self, strangeness: F64) -> "Trust":
-        return replace(self, ordinary=_quantiles(strangeness))
+    @staticmethod
+    def read(stored: Mapping[str, Any]) -> "Calibrator":
+        rule = DecisionRule(stored.get("cutoff"))
+        calibrator = Calibrator.identity(LabelForm.of(rule.cutoff is not None), rule)
+        median, spread = stored.get("remote", (0.0, 1.0))
+        return replace(
+            calibrator, coefficients=tuple(stored.get("calibration", _IDENTITY)), median=median, spread=spread
+        )
 
-    @classmethod
-    def measure(cls, probabilities: F64, truth: Targets, remote: F64) -> "Trust":
-        from scipy.optimize import minimize  # slow to import, and scoring has no use for it
+    def stored(self) -> dict[str, Any]:
+        return {"cutoff": self.rule.cutoff, "calibration": self.coefficients, "remote": (self.median, self.spread)}
 
-        low, middle, high = np.quantile(_quantiles(remote) or [0], [0.16, 0.5, 0.84]).tolist()
-        trust = SeveralLabelsTrust.at(best_cutoff(count_by_cutoff(probabilities, truth))) if are_flags(truth) else cls()
-        trust = replace(trust, remote=(middle, max((high - low) / 2, 1e-9)))
-        right = ~differ(trust.decide(probabilities, remote)[0], truth)
-        open_rows, log_odds = trust._log_odds(probabilities)
-        signs, features = np.where(right[open_rows], 1.0, -1.0), trust._features(log_odds, remote[open_rows])
-
-        def loss(weights: F64) -> float:
-            return np.logaddexp(0, -signs * (features @ weights)).sum() + _PULL * np.square(weights - _UNCHANGED).sum()
-
-        found = minimize(loss, _UNCHANGED, bounds=[(0.05, 5), (None, None), (None, 0)]).x
-        trust = replace(trust, calibration=tuple(found.round(4).tolist()))
-        _, confidences = trust.decide(trust.calibrated(probabilities, remote), remote)
-        errors = (~right + (1 - confidences)) / 2  # what was seen is noisy, and what is expected may be off
-        return replace(trust, cuts=cuts_of(confidences, errors))
-
-    def decide(self, probabilities: F64, remote: F64) -> tuple[Targets, F64]:
-        """Take `calibrated` probabilities. Return each row's answer, and the chance that it is right."""
-        return probabilities.argmax(axis=1), probabilities.max(axis=1)
-
-    def novelty(self, strangeness: F64) -> F64:
-        """Return the share of ordinary rows that are less strange, or NaN if none was measured.
-
-        Strangeness is the distance to the nearest training document × the length of the projected embedding.
-        """
-        if not self.ordinary:
-            return np.full(len(strangeness), np.nan)
-        values, firsts = np.unique(self.ordinary, return_index=True)
-        return np.interp(strangeness, values, firsts / (len(self.ordinary) - 1), left=0, right=1)
+    def reset(self) -> Self:
+        """Keep only the decision rule."""
+        return replace(self, coefficients=_IDENTITY)
 
     def calibrated(self, probabilities: F64, remote: F64) -> F64:
         """Move each row's top probability, and scale the others to match. The top class stays, and so does a 0."""
-        if self.calibration == _UNCHANGED:
+        if self.coefficients == _IDENTITY:
             return probabilities
         rows, log_odds = self._log_odds(probabilities)
-        best, others = _without_top(probabilities[rows])
+        top, others = _without_top(probabilities[rows])
         others /= others.sum(axis=1, keepdims=True)
         odds = np.maximum(self._odds(log_odds, remote[rows]), others.max(axis=1) * (1 + 1e-6))
-        others[np.arange(len(rows)), best] = odds
+        others[np.arange(len(rows)), top] = odds
         result = probabilities.copy()
         result[rows] = others / (1 + odds[:, None])
         return result
 
+    def decide(self, calibrated: F64, remote: F64) -> Decisions:
+        return Decisions(self.rule.decide(calibrated), calibrated.max(axis=1))
+
     def _log_odds(self, probabilities: F64) -> tuple[I64, F64]:
         """Return the rows that have any doubt, and the log odds of each one's answer."""
         top = probabilities.max(axis=1)
-        rows = np.flatnonzero(probabilities.sum(axis=1) - top > _SURE)
-        return rows, np.log(top[rows] / _without_top(probabilities[rows])[1].sum(axis=1))
+        rows = np.flatnonzero(probabilities.sum(axis=1) - top > _CERTAIN)
+        _, others = _without_top(probabilities[rows])
+        return rows, np.log(top[rows] / others.sum(axis=1))
 
     def _features(self, log_odds: F64, remote: F64) -> F64:
-        standardised = np.clip((remote - self.remote[0]) / self.remote[1], -3, 6)
+        standardised = np.clip((remote - self.median) / self.spread, -3, 6)
         return np.column_stack([log_odds, np.ones(len(log_odds)), standardised])
 
     def _odds(self, log_odds: F64, remote: F64) -> F64:
-        return np.exp(np.clip((self._features(log_odds, remote) * self.calibration).sum(axis=1), -30, 30))
-
-
-def _without_top(probabilities: F64) -> tuple[I64, F64]:
-    best = probabilities.argmax(axis=1)
-    return best, np.where(best[:, None] == np.arange(probabilities.shape[1]), 0, probabilities)
+        logits = (self._features(log_odds, remote) * self.coefficients).sum(axis=1)
+        return np.exp(np.clip(logits, -30, 30))
 
 
 @dataclass(frozen=True)
-class SeveralLabelsTrust(Trust):
-    """Each label applies whose probability reaches the `cutoff`. The confidence is that of the whole list."""
+class MultilabelCalibrator(Calibrator):
+    """The probabilities stay as they are. The confidence is that of the whole list of labels."""
 
-    several = True
-
-    cutoff: float = 0.5
-    micro_f1: float | None = None
-
-    @classmethod
-    def at(cls, cutoff: Cutoff | None) -> Trust:
-        return cls(cutoff=cutoff.probability, micro_f1=cutoff.micro_f1) if cutoff else cls()
-
-    def facts(self) -> dict[str, Any]:
-        return {"cutoff": self.cutoff, "held_out_micro_f1": self.micro_f1}
-
-    def decide(self, probabilities: F64, remote: F64) -> tuple[Targets, F64]:
-        odds = self._odds(self._log_odds(probabilities)[1], remote)
-        return probabilities >= self.cutoff, odds / (1 + odds)
+    form = MULTILABEL
 
     def calibrated(self, probabilities: F64, remote: F64) -> F64:
         return probabilities
 
+    def decide(self, calibrated: F64, remote: F64) -> Decisions:
+        _, log_odds = self._log_odds(calibrated)
+        odds = self._odds(log_odds, remote)
+        return Decisions(self.rule.decide(calibrated), odds / (1 + odds))
+
     def _log_odds(self, probabilities: F64) -> tuple[I64, F64]:
-        chances = chance_of(probabilities >= self.cutoff, probabilities).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
-        return np.arange(len(chances)), np.log(chances / (1 - chances))
+        likelihoods = self.form.likelihood(self.rule.decide(probabilities), probabilities)
+        likelihoods = likelihoods.clip(_LEAST_LIKELIHOOD, 1 - _LEAST_LIKELIHOOD)
+        return np.arange(len(likelihoods)), np.log(likelihoods / (1 - likelihoods))
+
+
+def _without_top(probabilities: F64) -> tuple[I64, F64]:
+    """Return each row's top class, and the probabilities with 0 in its place."""
+    top = probabilities.argmax(axis=1)
+    others = probabilities.copy()
+    others[np.arange(len(top)), top] = 0
+    return top, others
+
+
+def _fit_coefficients(features: F64, signs: F64) -> tuple[float, ...]:
+    """Fit a logistic regression in which confidence rises with the probability, and never with the remoteness."""
+    from scipy.optimize import minimize  # slow to import, and scoring has no use for it
+
+    def loss(coefficients: F64) -> float:
+        penalty = _PENALTY * np.square(coefficients - _IDENTITY).sum()
+        return np.logaddexp(0, -signs * (features @ coefficients)).sum() + penalty
+
+    found = minimize(loss, _IDENTITY, bounds=[(0.05, 5), (None, None), (None, 0)]).x
+    return tuple(found.round(4).tolist())

@@ -8,8 +8,7 @@ import numpy as np
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.documents.classes import as_class
-from swmd_spark.documents.targets import Targets, are_flags, flags_of, listed
-from swmd_spark.training.cutoffs import best_cutoff, count_by_cutoff
+from swmd_spark.documents.targets import LabelForm, Targets, listed
 
 Counts = Iterable[tuple[Any, Any, int]]  # a label, a prediction, and the rows that have both
 
@@ -22,14 +21,13 @@ class ErrorCounts(NamedTuple):
 
 def brier_score(probabilities: F64, truth: Targets) -> float:
     """Return the mean squared distance between the rows' class probabilities and their true classes."""
-    return float(np.square(probabilities - flags_of(truth, probabilities.shape[1])).sum(axis=1).mean())
+    indicators = LabelForm.of_targets(truth).indicators(truth, probabilities.shape[1])
+    return float(np.square(probabilities - indicators).sum(axis=1).mean())
 
 
 def error_rate(probabilities: F64, truth: Targets) -> float:
-    """With several labels, a row is wrong if any is, under the cutoff that suits these rows."""
-    if are_flags(truth):
-        return best_cutoff(count_by_cutoff(probabilities, truth)).error
-    return float(np.mean(probabilities.argmax(axis=1) != truth))
+    """A multilabel row is wrong if any of its labels is, under the cutoff that suits these rows."""
+    return LabelForm.of_targets(truth).choose_rule(probabilities, truth).error
 
 
 def is_wrong(label: Any, prediction: Any, classes: Sequence[Any]) -> bool:
@@ -51,12 +49,13 @@ def classification_scores(counts: Counts, classes: Sequence[Any]) -> dict[str, A
 
 def paired(label: Any, prediction: Any, classes: Sequence[Any]) -> list[tuple[Any, Any]]:
     """Pair the labels of a row with the classes predicted for it. One that the other side lacks is with None."""
-    given, predicted = {as_class(each, classes): each for each in listed(label)}, listed(prediction)
+    given = {as_class(each, classes): each for each in listed(label)}
+    predicted = listed(prediction)
     pairs = [(spelling, own if own in predicted else None) for own, spelling in given.items()]
     return pairs + [(None, own) for own in predicted if own not in given]
 
 
-def several_label_scores(counts: Counts, classes: Sequence[Any], rows: ErrorCounts) -> dict[str, Any]:
+def multilabel_scores(counts: Counts, classes: Sequence[Any], rows: ErrorCounts) -> dict[str, Any]:
     """Score the pairs of `paired`, each with the number of rows that have it."""
     pairs = _confusion(counts, classes)
     found = sum(count for (label, prediction), count in pairs.items() if label == prediction)
@@ -72,7 +71,8 @@ def _confusion(counts: Counts, classes: Sequence[Any]) -> Counter[tuple[Any, Any
 
 def _scores(pairs: Counter[tuple[Any, Any]], classes: Sequence[Any], rows: ErrorCounts) -> dict[str, Any]:
     """`macro_f1` is the mean over the classes that occur as a label or a prediction."""
-    given, predicted = Counter[Any](), Counter[Any]()
+    given: Counter[Any] = Counter()
+    predicted: Counter[Any] = Counter()
     for (label, prediction), count in pairs.items():
         given[label] += count
         predicted[prediction] += count
@@ -102,3 +102,6 @@ def among(shares: F64, numbers: I64, classes: int) -> F64:
     wider = np.zeros((len(shares), classes))
     wider[:, numbers] = shares
     return wider
+
+
+several_label_scores = multilabel_scores

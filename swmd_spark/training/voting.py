@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F64, I64
-from swmd_spark.documents.targets import Targets
-from swmd_spark.training.scores import brier_score, error_rate
+from swmd_spark.documents.decision_rules import ScoredRule
+from swmd_spark.documents.targets import LabelForm, Targets
+from swmd_spark.training.scores import brier_score
 
 MOST_VOTERS = 19
 _LEAST_SHARE = 1e-12  # a row of zeros would be no answer at all
@@ -26,9 +27,10 @@ class Vote:
         """Return each class's share of the vote, from rows of ascending distances and the targets of each.
 
         A short row is padded with infinite distances. A tied vote goes to the class of the nearer neighbour.
-        A neighbour with several labels gives its whole vote to each.
+        A multilabel neighbour gives its whole vote to each of its labels.
         """
-        distances, labels = distances[:, : self.k] + 1e-12, labels[:, : self.k]
+        distances = distances[:, : self.k] + 1e-12
+        labels = labels[:, : self.k]
         weights = np.isfinite(distances) * (distances[:, :1] / distances) ** self.power
         weights *= 1 + 1e-9 * 0.5 ** np.arange(distances.shape[1])
         if labels.ndim > distances.ndim:
@@ -50,10 +52,15 @@ class HeldOut(NamedTuple):
     truth: Targets
     folds: I64
     remoteness: F64
+    novelty: F64 | None = None  # a classifier that is to be calibrated gives it
+
+    @property
+    def scores(self) -> ScoredRule:
+        return LabelForm.of_targets(self.truth).choose_rule(self.shares, self.truth)
 
     @property
     def error(self) -> float:
-        return error_rate(self.shares, self.truth)
+        return self.scores.error
 
 
 def choose_vote(distances: F64, labels: Targets, truth: Targets, classes: int, k: int | None) -> Vote:
@@ -65,6 +72,5 @@ def choose_vote(distances: F64, labels: Targets, truth: Targets, classes: int, k
     def brier(vote: Vote) -> float:
         return round(len(truth) * brier_score(vote.probabilities(distances, labels, classes), truth), 6)
 
-    return min(
-        (Vote(count, power) for count in ([k] if k else range(1, MOST_VOTERS + 1)) for power in _POWERS), key=brier
-    )
+    counts = [k] if k else range(1, MOST_VOTERS + 1)
+    return min((Vote(count, power) for count in counts for power in _POWERS), key=brier)

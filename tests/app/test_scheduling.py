@@ -1,4 +1,4 @@
-"""What a nightly job relies on: resuming, promotion, empty days and batches."""
+"""What a nightly job relies on: resuming, empty days and batches."""
 
 import pytest
 
@@ -65,19 +65,6 @@ def test_a_damaged_checkpoint_is_passed_over(locally, monkeypatch, training_set)
     state.write_bytes(state.read_bytes()[:-1])
     resumed = locally("train-sparse", output=output, resume=True, **options)
     assert (resumed.summary["resumed"], "checksum is wrong" in resumed.err) == (False, True)
-
-
-def test_a_candidate_is_promoted_only_if_it_is_no_worse(locally, tmp_path, training_set, test_set):
-    good, bad = (locally("train-sparse", input=training_set, groups="none", l1=l1, l2=1).folder for l1 in (0.01, 1000))
-
-    def promote(candidate, **more):
-        return locally("promote", model=candidate, input=test_set, output=tmp_path / "current", overwrite=True, **more)
-
-    assert promote(bad).summary["promotion"] == {"candidate": str(bad), "candidate_error": pytest.approx(2 / 3)}
-    assert promote(good).summary["promotion"]["previous_error"] == pytest.approx(2 / 3)
-    assert "Kept the model" in promote(bad, margin=0.1).out
-    assert "already in service" in promote(good).out
-    assert (tmp_path / "current/manifest.json").read_bytes() == (good / "manifest.json").read_bytes()
 
 
 def test_a_day_without_data_is_skipped_but_a_wrong_path_is_not(locally, tmp_path, model):

@@ -32,7 +32,8 @@ def test_a_tuned_blend_pools_its_parts_and_answers_when_either_can(swmd, vectors
 
     texts = {"both": "art1 law2 filler3", "sparse": "zzz", "vote": "seanew", "neither": "qqq", "empty": ""}
     queries = write_parquet(tmp_path / "queries.parquet", id=list(texts), text=list(texts.values()))
-    pooled, own = (swmd("predict", model=model, input=queries) for model in (trained.folder, trained.folder / "sparse"))
+    pooled = swmd("predict", model=trained.folder, input=queries, max_rejected=1)
+    own = swmd("predict", model=trained.folder / "sparse", input=queries, max_rejected=1)
     assert pooled.rows("rejects", "id", "reason") == [("empty", "empty"), ("neither", "no_known_words")]
     assert pooled.rows("predictions", "id", "prediction")[1:] == [("sparse", "ZZ"), ("vote", "sea")]
 

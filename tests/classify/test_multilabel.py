@@ -140,13 +140,15 @@ def test_too_few_rows_to_hold_out_and_no_ids(locally, vectors, tmp_path, method)
     )
     model = locally("train", input=rows, label_separator=";", vectors=vectors, method=method)
     assert (model.summary["cutoff"], model.summary["classes"]) == (0.5, ["art", "law"])
-    assert locally("evaluate", model=model.folder, input=rows, label_separator=";").summary["metrics"]["error"] == 0
-    assert "give --label-separator" in locally("evaluate", model=model.folder, input=rows).err
+    predicted = locally("predict", model=model.folder, input=rows, label_separator=";").table("predictions")
+    assert predicted["prediction"].to_pylist() == predicted["label"].to_pylist()
+    other = write_parquet(tmp_path / "other.parquet", text=["art1 sea1 art1"], label=["art;sea"])
+    assert "give --label-separator" in locally("evaluate", model=model.folder, input=other).err
 
 
 def test_promote_goes_by_micro_f1(swmd, tagger, files, tmp_path):
     worse = swmd("train-sparse", input=files[0], groups="none", l1=100, l2=1).folder
-    given = {"input": files[1], "output": tmp_path / "served", "overwrite": True}
+    given = {"input": files[1], "output": tmp_path / "served"}
     swmd("promote", model=worse, **given)
     record = swmd("promote", model=tagger, **given).summary["promotion"]
     assert record["candidate_micro_f1"] > record["previous_micro_f1"]

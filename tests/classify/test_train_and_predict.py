@@ -64,7 +64,7 @@ def test_missing_lone_and_unseen_labels(swmd, tmp_path, sky):
     rows = write_parquet(
         tmp_path / "b.parquet",
         id=range(5),
-        text=["sun", "hail", "sun", "zzz", "sun"],
+        text=["sun sun", "hail hail", "sun sun", "zzz", "sun"],
         label=["a", "b", "new", "a", None],
     )
     result = swmd("evaluate", model=trained.folder, input=rows)
@@ -83,12 +83,10 @@ def test_a_moved_model_finds_new_words_or_says_why_it_cannot(locally, tmp_path, 
     assert whole.rows("predictions", "id", "prediction") == [(1, "sea"), (2, "art")]
     assert "label" not in whole.table("predictions").column_names
     own.write_text(own.read_text().replace("seanew 0", "seanew 1"))
-    changed = locally("predict", **options)
-    assert "have changed" in changed.err
-    assert changed.rows("rejects", "id", "reason") == [(1, "no_known_words")]
+    assert "have changed" in locally.refusal("predict", **options)
     assert "does not match" in locally.refusal("predict", moved_vectors=own, **options)
     own.unlink()
-    assert "are gone" in locally("predict", **options).summary["warnings"][0]
+    assert "--moved-vectors" in locally.refusal("predict", **options)
     assert locally("predict", moved_vectors=vectors, **options).table("predictions") == whole.table("predictions")
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from swmd_spark.engine.sharding import add_reports
-from swmd_spark.training.calibration import Trust, cuts_of, threshold
+from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.distance.whitening import Scatter
 
 
@@ -17,17 +17,15 @@ def overconfident(rows, seed):
     return softmax(2 * logits, axis=1), truth, remote
 
 
-def test_confidence_matches_accuracy_and_a_threshold_keeps_its_error_on_other_rows():
-    trust, (probabilities, truth, remote) = Trust.measure(*overconfident(4000, 0)), overconfident(20_000, 1)
-    confidence, right = trust.calibrated(probabilities, remote).max(axis=1), probabilities.argmax(axis=1) == truth
+def test_confidence_matches_accuracy_on_other_rows():
+    calibrator = Calibrator.fit(*overconfident(4000, 0))
+    probabilities, truth, remote = overconfident(20_000, 1)
+    confidence = calibrator.calibrated(probabilities, remote).max(axis=1)
+    right = probabilities.argmax(axis=1) == truth
     assert probabilities.max(axis=1).mean() > right.mean() + 0.2
     for rows in np.array_split(np.argsort(confidence), 5):
         assert confidence[rows].mean() == pytest.approx(right[rows].mean(), abs=0.06)
-    assert 1 - right[confidence >= threshold(trust.cuts, 0.3)].mean() == pytest.approx(0.3, abs=0.03)
-    assert trust.calibration[2] < 0
-    assert list(trust.with_ordinary(remote).novelty(np.array([0, 1.5, 2, np.inf]))) == pytest.approx(
-        [0, 0.25, 0.5, 1], abs=0.03
-    )
+    assert calibrator.coefficients[2] < 0
 
 
 @given(st.integers(0, 1000), st.floats(0.05, 5), st.floats(-5, 5))
@@ -35,16 +33,10 @@ def test_calibration_changes_no_answer_and_no_zero(seed, slope, offset):
     probabilities, _, remote = overconfident(20, seed)
     probabilities[np.random.default_rng(seed).random(probabilities.shape) < 0.4] = 0
     probabilities /= np.maximum(probabilities.sum(axis=1, keepdims=True), 1e-300)
-    moved = Trust(calibration=(slope, offset, -1), remote=(2, 1)).calibrated(probabilities, remote)
+    moved = Calibrator(coefficients=(slope, offset, -1), median=2).calibrated(probabilities, remote)
     np.testing.assert_array_equal(moved.argmax(axis=1), probabilities.argmax(axis=1))
     np.testing.assert_array_equal(moved > 0, probabilities > 0)
     np.testing.assert_allclose(moved.sum(axis=1), probabilities.sum(axis=1))
-
-
-def test_equal_confidences_are_accepted_together():
-    cuts = cuts_of(np.array([0.9, 0.8, 0.8, 0.5]), np.array([0.0, 0, 1, 1]))
-    assert [threshold(cuts, rate) for rate in (0, 0.3, 0.4, 0.5)] == [0.9, 0.9, 0.8, 0]
-    assert threshold(cuts_of(np.ones(2), np.array([0.0, 1])), 0.1) == np.inf
 
 
 def test_the_contexts_projection_stretches_what_parts_the_classes_in_any_sharding():

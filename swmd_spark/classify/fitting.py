@@ -1,0 +1,87 @@
+"""Train a model. Every interface does so here."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from swmd_spark.classify.acceptance import AcceptancePolicy
+from swmd_spark.classify.ensemble_training import EnsembleReport, fit_ensemble
+from swmd_spark.classify.leakage import hashes_of
+from swmd_spark.classify.model import CalibratedEnsemble, Model
+from swmd_spark.classify.trainer import Trained, Trainer, TrainingReport, calibrate
+from swmd_spark.documents.decision_rules import ScoredRule
+from swmd_spark.documents.inputs import Input
+from swmd_spark.documents.row_counts import RowCounts
+from swmd_spark.engine.base import Engine
+from swmd_spark.training.calibration import Calibrator
+from swmd_spark.training.run import Run
+from swmd_spark.training.voting import HeldOut
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A trained model, whose documents last only as long as the engine, and how it was reached."""
+
+    model: Model
+    row_counts: RowCounts
+    report: TrainingReport  # of its first classifier
+    held_out_scores: ScoredRule | None
+    ensemble_report: EnsembleReport | None = None
+
+    def summary(self) -> dict[str, Any]:
+        """Return the entries for summary.json."""
+        summary = self.report.summary()
+        if self.ensemble_report:
+            summary["blend"] = self.ensemble_report.summary()
+        summary["classes"] = self.model.classes.to_pylist()
+        if self.model.form.multilabel:
+            summary["cutoff"] = self.model.calibrator.rule.cutoff
+            summary["held_out_micro_f1"] = self.held_out_scores.micro_f1 if self.held_out_scores else None
+        return summary
+
+
+def fit_model(engine: Engine, source: Input, trainer: Trainer, run: Run | None = None) -> Fitted:
+    trained = trainer.fit(engine, source, run or Run())
+    if trainer.blends:
+        fitted = blend(engine, source, trained)
+    else:
+        model = _with_held_out(Model((trained.classifier,)), trained.held_out)
+        fitted = Fitted(model, trained.row_counts, trained.report, _scores(trained.held_out))
+    with engine.stage("Recording the training rows"):
+        return replace(fitted, model=replace(fitted.model, training_hashes=hashes_of(source.rows)))
+
+
+def blend(engine: Engine, source: Input, vote: Trained) -> Fitted:
+    """Add linear classifiers to a vote that was trained on the same input."""
+    trained = fit_ensemble(engine, source, vote)
+    held_out = trained.held_out
+    if held_out:
+        calibrator, acceptance, held_out = calibrate(held_out)
+    else:
+        calibrator = Calibrator.identity(vote.classifier.calibrator.form)
+        acceptance = AcceptancePolicy()
+    ensemble = CalibratedEnsemble(trained.report.weights, calibrator, acceptance)
+    model = _with_held_out(Model((vote.classifier, *trained.classifiers), ensemble), held_out)
+    return Fitted(model, trained.row_counts, vote.report, _scores(held_out), trained.report)
+
+
+def _scores(held_out: HeldOut | None) -> ScoredRule | None:
+    return held_out.scores if held_out else None
+
+
+def _with_held_out(model: Model, held_out: HeldOut | None) -> Model:
+    """Give a model with a vote its table `held_out/`, from which a report finds doubtful labels."""
+    if held_out is None or model.vote is None:
+        return model
+    form = model.form
+    chosen, confidence = model.calibrator.decide(held_out.shares, held_out.remoteness)
+    calibration = confidence / form.likelihood(chosen, held_out.shares).clip(1e-300)
+    table = {
+        "id": held_out.ids,
+        "label": form.decode(held_out.truth, model.classes),
+        "prediction": form.decode(chosen, model.classes),
+        "confidence": confidence,
+        "label_probability": (form.likelihood(held_out.truth, held_out.shares) * calibration).clip(0, 1),
+    }
+    return replace(model, held_out=pa.table(table))

@@ -1,0 +1,137 @@
+"""From featurized rows to predictions: pool the classifiers' probabilities, decide, and accept."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from swmd_spark.arrays import F64, I64
+from swmd_spark.classify.acceptance import AcceptancePolicy
+from swmd_spark.classify.classifier import ScoreFunction, Scores, slices
+from swmd_spark.columns import DOUBLE, Batch, Columns, Types, columns_of
+from swmd_spark.engine.rows import Rows
+from swmd_spark.training.calibration import Calibrator
+from swmd_spark.training.ensemble import Ensemble
+from swmd_spark.training.scores import among
+
+# With more classes, rows keep their features in place of their probabilities, which are computed again when read.
+MOST_CACHED_CLASSES = 100
+
+
+class Member(NamedTuple):
+    """One classifier of a model, as a task needs it."""
+
+    score: ScoreFunction
+    class_numbers: I64  # of its own classes, among the model's
+    feature_columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """It is small enough to go into a task, and lasts as long as the engine that shares its members' weights."""
+
+    members: tuple[Member, ...]
+    ensemble: Ensemble | None  # if there are several members
+    calibrator: Calibrator
+    acceptance: AcceptancePolicy
+    classes: pa.Array
+    max_error: float | None
+
+    @property
+    def caches_probabilities(self) -> bool:
+        return len(self.classes) <= MOST_CACHED_CLASSES
+
+    @property
+    def _probabilities_type(self) -> Types:
+        return {"probabilities": pa.map_(self.classes.type, DOUBLE)}
+
+    def predict(self, rows: Rows) -> Rows:
+        """Add `prediction`, `confidence`, `novelty` and, if wanted, `accepted`.
+
+        A row keeps its `reason` only if no classifier has an answer.
+        """
+        types = rows.types | {
+            "prediction": self.calibrator.form.column_type(self.classes.type),
+            "confidence": DOUBLE,
+            "novelty": DOUBLE,
+        }
+        if self.max_error is not None:
+            types["accepted"] = pa.bool_()
+        if self.caches_probabilities:
+            spent = set(self._feature_columns(rows)) - {"neighbors"}  # explanations show those
+            types = {name: kind for name, kind in types.items() if name not in spent} | self._probabilities_type
+
+        def work(whole: Batch) -> Iterator[Columns]:
+            for batch in slices(whole, len(self.classes)):
+                yield columns_of(batch) | self._predictions(batch)
+
+        return rows.map(work, types)
+
+    def probability_columns(self, rows: Rows) -> list[str]:
+        """Name the columns of predicted rows that `probabilities` reads."""
+        return ["probabilities"] if self.caches_probabilities else self._feature_columns(rows)
+
+    def probabilities(self, batch: Batch) -> F64:
+        """Return those of a few predicted rows, of shape (rows, classes)."""
+        if not self.caches_probabilities:
+            return self._scores(batch).probabilities
+        maps = batch["probabilities"]
+        values = maps.items[maps.offsets[0].as_py() : maps.offsets[-1].as_py()]
+        return np.array(values).reshape(len(batch), len(self.classes))
+
+    def with_probabilities(self, rows: Rows) -> Rows:
+        """Give predicted rows their `probabilities`, if they lack them. Do not keep or sort the result."""
+        if self.caches_probabilities:
+            return rows
+
+        def work(whole: Batch) -> Iterator[Columns]:
+            for batch in slices(whole, len(self.classes)):
+                yield columns_of(batch) | {"probabilities": self._as_maps(self.probabilities(batch))}
+
+        return rows.map(work, rows.types | self._probabilities_type)
+
+    def _feature_columns(self, rows: Rows) -> list[str]:
+        wanted = {name for member in self.members for name in member.feature_columns}
+        return [name for name in rows.types if name in wanted]
+
+    def _scores(self, batch: Batch) -> Scores:
+        """The first classifier says how remote and how novel a text is."""
+        scores = [member.score(batch) for member in self.members]
+        first = scores[0]
+        if self.ensemble is None:
+            return first
+        assert first.remoteness is not None
+        probabilities = [
+            among(own.probabilities, member.class_numbers, len(self.classes))
+            for own, member in zip(scores, self.members, strict=True)
+        ]
+        pooled = self.ensemble.probabilities(*probabilities)
+        return first._replace(probabilities=self.calibrator.calibrated(pooled, first.remoteness))
+
+    def _predictions(self, batch: Batch) -> dict[str, object]:
+        probabilities, remoteness, novelty = self._scores(batch)
+        assert remoteness is not None
+        assert novelty is not None
+        answered = np.asarray(probabilities.any(axis=1))
+        chosen, confidence = self.calibrator.decide(probabilities, remoteness)
+        columns = {
+            "prediction": self.calibrator.form.decode(chosen, self.classes, ~answered),
+            "confidence": np.where(answered, confidence, 0),
+            "novelty": pa.array(novelty, from_pandas=True),
+            "reason": pc.if_else(answered, None, batch["reason"]),
+            "detail": pc.if_else(answered, None, batch["detail"]),
+        }
+        if self.max_error is not None:
+            columns["accepted"] = answered & self.acceptance.accepts(confidence, novelty, self.max_error)
+        if self.caches_probabilities:
+            columns["probabilities"] = self._as_maps(probabilities)
+        return columns
+
+    def _as_maps(self, probabilities: F64) -> pa.Array:
+        rows, count = probabilities.shape
+        offsets = np.arange(rows + 1, dtype=np.int32) * count
+        keys = self.classes.take(np.tile(np.arange(count), rows))
+        return pa.MapArray.from_arrays(offsets, keys, pa.array(probabilities.ravel()))

@@ -1,0 +1,13 @@
+"""The options that act when a trained model labels rows."""
+
+from dataclasses import dataclass
+
+from swmd_spark.options import option
+from swmd_spark.settings.training import EXACT_HELP, AcceptingOption
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringSettings(AcceptingOption):
+    """Labelling. Every interface hands these to `Model.classify`."""
+
+    exact: bool = option(EXACT_HELP, default=False)

@@ -1,0 +1,25 @@
+"""With many classes, probabilities are computed a few rows at a time, and never kept."""
+
+import pandas as pd
+
+from swmd_spark.classify import classifier, scoring
+from swmd_spark.classify.model import Model
+from swmd_spark.documents.inputs import of_contents
+from swmd_spark.engine.local import LocalEngine
+from swmd_spark.progress import Progress
+from swmd_spark.storage.manifest import SavedFolder
+
+
+def test_the_answers_are_those_of_few_classes(locally, monkeypatch, blend, test_set):
+    expected = locally("explain", model=blend, input=test_set)
+    monkeypatch.setattr(scoring, "MOST_CACHED_CLASSES", 2)
+    monkeypatch.setattr(classifier, "_CELLS_AT_ONCE", 20)
+    found = locally("explain", model=blend, input=test_set)
+    for name in ("predictions", "neighbors"):
+        pd.testing.assert_frame_equal(found.table(name).to_pandas(), expected.table(name).to_pandas())
+
+    with LocalEngine(Progress()) as engine:
+        model = Model.read(engine, SavedFolder(engine.locate(str(blend)), "model"))
+        result = model.classify(engine, of_contents(engine, ["art1 art2"] * 20))
+        assert "probabilities" not in result.rows.types
+        assert max(map(len, result.answers(engine).collect().to_batches())) == 20 // 3
