@@ -1,146 +1,144 @@
-"""The forward pass of a BERT or RoBERTa encoder, on this package's kernels."""
+"""BERT, RoBERTa, DistilBERT and MPNet models with safetensors weights, on ONNX Runtime in float32 or int8."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib import resources
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
+import xxhash
 
 from swmd_spark.arrays import F32, I64
-from swmd_spark.encoders.weights import Shape, Weights
-from swmd_spark.kernels.simd import aligned
-from swmd_spark.kernels.tiles import SIDE
-from swmd_spark.kernels.transformer import Heads, Operand, add_projection, attend, normalise, project
+from swmd_spark.cache import cache_folder
+from swmd_spark.encoders.protocol import EncoderFiles
+from swmd_spark.encoders.transformer import TransformerEncoder, start_session
+from swmd_spark.encoders.weights import read_json, read_tensors
+
+MODEL_TYPES = ("bert", "roberta", "xlm-roberta", "camembert", "distilbert", "mpnet")
+_FILES = ("model.safetensors", "tokenizer.json", "config.json")
+_PREFIXES = ("0.auto_model.", "bert.", "roberta.", "distilbert.", "mpnet.")  # of a model that was saved with a head
+# Parts of tensors' names, and what BERT calls them.
+_BERT_NAMES = {
+    ".gamma": ".weight",
+    ".beta": ".bias",
+    # DistilBERT
+    "transformer.layer": "encoder.layer",
+    "q_lin": "self.query",
+    "k_lin": "self.key",
+    "v_lin": "self.value",
+    "out_lin": "output.dense",
+    "sa_layer_norm": "attention.output.LayerNorm",
+    "ffn.lin1": "intermediate.dense",
+    "ffn.lin2": "output.dense",
+    "output_layer_norm": "output.LayerNorm",
+    # MPNet
+    "attn.q": "self.query",
+    "attn.k": "self.key",
+    "attn.v": "self.value",
+    "attn.o": "output.dense",
+    "attention.LayerNorm": "attention.output.LayerNorm",
+}
+_PADDING = 1  # the padding token's id and position, in the models whose positions start at 2
+_GRAPHS_KEPT = 15
+_CHECKSUM_BYTES = 8
 
 
-class _Dense(NamedTuple):
-    panels: Operand
-    bias: F32
+class BertEncoder(TransformerEncoder):
+    """The input embeddings are looked up here, and the layers run in the graph of `bert_graph.py`."""
+
+    precisions: ClassVar[tuple[str, ...]] = ("int8", "float32")
+
+    @staticmethod
+    def patterns(folder: Path) -> list[str]:
+        return ["model.safetensors"] if _is_supported(read_json(folder / "config.json")) else []
+
+    @staticmethod
+    def find(folder: Path) -> list[Path]:
+        paths = [folder / name for name in _FILES]
+        return paths if all(path.is_file() for path in paths) and BertEncoder.patterns(folder) else []
+
+    def __init__(self, files: EncoderFiles) -> None:
+        super().__init__(files)
+        self._session = start_session(_cached_graph(files))
+        weights = _read_weights(files, lambda name: ".layer." not in name)
+        self._words = weights["embeddings.word_embeddings.weight"]
+        self._positions = np.asarray(weights["embeddings.position_embeddings.weight"], np.float32)
+        if (token_types := weights.get("embeddings.token_type_embeddings.weight")) is not None:
+            self._positions = self._positions + np.asarray(token_types[0], np.float32)
+        self._relative_bias = weights.get("encoder.relative_attention_bias.weight")
+
+    def forward(self, ids: I64) -> F32:
+        length = ids.shape[1]
+        positions = np.arange(length)
+        if self._pipeline.first_position:
+            positions = np.cumsum(ids != _PADDING, axis=1) * (ids != _PADDING) + _PADDING
+        inputs = {"embeddings": np.asarray(self._words[ids], np.float32) + self._positions[positions]}
+        if self._relative_bias is not None:
+            by_head = np.asarray(self._relative_bias, np.float32).T
+            inputs["attention_bias"] = by_head[None, :, _relative_buckets(length)]
+        return self._session.run(None, inputs)[0]
+
+    def token_vectors(self) -> F32:
+        return np.asarray(self._words, np.float32)
 
 
-class _Norm(NamedTuple):
-    gain: F32
-    shift: F32
+def _cached_graph(files: EncoderFiles) -> bytes:
+    """Building a graph takes a second, so the last few are kept on disk, each after its checksum."""
+    builder = b"".join((resources.files(__package__) / name).read_bytes() for name in ("bert.py", "bert_graph.py"))
+    folder = cache_folder("graphs")
+    path = folder / f"{files.content_hash[:32]}-{files.precision}-{xxhash.xxh3_64_hexdigest(builder)}"
+    with suppress(OSError), path.open("rb") as stream:
+        checksum = stream.read(_CHECKSUM_BYTES)
+        graph = stream.read()
+        if checksum == xxhash.xxh3_64_digest(graph):
+            return graph
+    graph = _graph(files)
+    with suppress(OSError):
+        for old in sorted(folder.iterdir(), key=lambda each: -each.stat().st_mtime)[_GRAPHS_KEPT:]:
+            old.unlink()
+        path.touch(0o600)  # a model may be private
+        path.write_bytes(xxhash.xxh3_64_digest(graph) + graph)
+    return graph
 
 
-class _Layer(NamedTuple):
-    joined: _Dense  # gives the queries, keys and values
-    attended: _Dense
-    attended_norm: _Norm
-    widening: _Dense
-    narrowing: _Dense
-    norm: _Norm
+def _graph(files: EncoderFiles) -> bytes:
+    from swmd_spark.encoders.bert_graph import build_graph  # onnx is slow to import
+
+    config = read_json(files.paths[2])
+    return build_graph(
+        _read_weights(files, lambda name: "_embeddings." not in name),
+        heads=config.get("num_attention_heads") or config["n_heads"],
+        epsilon=float(config.get("layer_norm_eps", 1e-12)),
+        int8=files.precision == "int8",
+        attention_bias=config["model_type"] == "mpnet",
+    )
 
 
-class _Room:
-    """The arrays that one pass works in."""
-
-    def __init__(self, rows: int, layer: _Layer, size: int) -> None:
-        self.rows, rows, kind = rows, rows + 2 * SIDE, layer.joined.panels.dtype.type
-        width, joined, wide = (len(dense.bias) for dense in (layer.attended, layer.joined, layer.widening))
-        self.states, self.block = aligned(rows * width, np.float32), aligned(SIDE * SIDE, np.float32)
-        self.narrow, self.wide = aligned(rows * max(width, joined // 3), kind), aligned(rows * max(joined, wide), kind)
-        self.heads = Heads.of(self.wide, rows, joined, size)
+def _read_weights(files: EncoderFiles, wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
+    return {_bert_name(name): tensor for name, tensor in read_tensors(files.weights, wanted).items()}
 
 
-class Bert:
-    """Maps arrays of token ids (texts × tokens, with no padding) to output states (texts × tokens × d).
-
-    If it is `rounded`, the factors of each product of matrices are bfloat16. That needs `tiles.has_tiles()`.
-    """
-
-    def __init__(self, weights: Weights, shape: Shape, rounded: bool) -> None:
-        self._weights, self._shape, self._rounded = weights, shape, rounded
-        self._words, positions, kinds = (
-            weights[f"embeddings.{name}_embeddings.weight"] for name in ("word", "position", "token_type")
-        )
-        self._positions = np.add(positions[shape.first_position :], kinds[0], dtype=np.float32)
-        self._width = self._words.shape[1]
-        self._head_size = _whole(self._width // shape.heads)
-        self._first_norm = self._norm("embeddings")
-        count = sum(name.endswith(".intermediate.dense.bias") for name in weights)
-        self._layers = [self._layer(f"encoder.layer.{number}") for number in range(max(1, count))]
-        del self._weights
-        self._rooms: list[_Room] = []  # that no thread is in
-
-    def __call__(self, groups: Sequence[I64]) -> list[F32]:
-        starts = np.cumsum([0, *(ids.shape[1] for ids in groups for _ in range(len(ids)))])
-        room = self._room(rows := int(starts[-1]))
-        states = room.states.reshape(-1, _whole(self._width))[:rows, : self._width]
-        parts = np.split(states, np.cumsum([ids.size for ids in groups[:-1]], dtype=int))
-        parts = [part.reshape(*ids.shape, -1) for part, ids in zip(parts, groups, strict=True)]
-        for part, ids in zip(parts, groups, strict=True):
-            np.add(self._words[ids], self._positions[: ids.shape[1]], out=part)
-        self._normalise(rows, room, self._first_norm)
-        for layer in self._layers:
-            project(rows, room.narrow, *layer.joined, False, room.block, room.wide)
-            attend(starts, self._shape.heads, self._head_size, room.heads, room.narrow)
-            add_projection(rows, room.narrow, *layer.attended, room.block, room.states)
-            self._normalise(rows, room, layer.attended_norm)
-            project(rows, room.narrow, *layer.widening, True, room.block, room.wide)
-            add_projection(rows, room.wide, *layer.narrowing, room.block, room.states)
-            self._normalise(rows, room, layer.norm)
-        parts = [part.copy() for part in parts]
-        self._rooms.append(room)
-        return parts
-
-    def _normalise(self, rows: int, room: _Room, norm: _Norm) -> None:
-        normalise(rows, room.states, self._width, *norm, self._shape.epsilon, room.narrow)
-
-    def _room(self, rows: int) -> _Room:
-        try:
-            if (room := self._rooms.pop()).rows >= rows:
-                return room
-        except IndexError:
-            pass
-        return _Room(-(-rows // 512) * 512, self._layers[0], self._head_size)
-
-    def _layer(self, name: str) -> _Layer:
-        scales = {"query": (self._width // self._shape.heads) ** -0.5, "key": 1, "value": 1}
-        weight, bias = (
-            np.concatenate(
-                [self._by_head(self._weights[f"{name}.attention.self.{part}.{kind}"]) * scales[part] for part in scales]
-            )
-            for kind in ("weight", "bias")
-        )
-        attended, attended_bias = self._both(f"{name}.attention.output.dense")
-        return _Layer(
-            self._dense(weight, bias),
-            self._dense(self._by_head(attended.T).T, attended_bias),
-            self._norm(f"{name}.attention.output"),
-            self._dense(*self._both(f"{name}.intermediate.dense")),
-            self._dense(*self._both(f"{name}.output.dense")),
-            self._norm(f"{name}.output"),
-        )
-
-    def _both(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
-
-    def _norm(self, name: str) -> _Norm:
-        return _Norm(*map(_filled, self._both(f"{name}.LayerNorm")))
-
-    def _by_head(self, rows: np.ndarray) -> F32:
-        """Give each head whole blocks of rows."""
-        heads = np.asarray(rows, np.float32).reshape(self._shape.heads, -1, *rows.shape[1:])
-        spare = [(0, 0), (0, self._head_size - heads.shape[1]), (0, 0)]
-        return np.pad(heads, spare[: heads.ndim]).reshape(-1, *rows.shape[1:])
-
-    def _dense(self, weight: np.ndarray, bias: np.ndarray) -> _Dense:
-        """`weight` is outputs × inputs."""
-        columns: np.ndarray = _filled(weight)
-        if self._rounded:
-            columns = ((columns.view(np.uint32) + 0x8000) >> 16).astype(np.uint16)
-        panels = aligned(columns.size, columns.dtype.type)
-        words = columns.view(np.uint32).reshape(len(columns) // SIDE, SIDE, -1).swapaxes(1, 2)
-        panels.view(np.uint32).reshape(words.shape)[:] = words
-        return _Dense(panels, _filled(bias))
+def _is_supported(config: Mapping[str, Any]) -> bool:
+    return (
+        config.get("model_type") in MODEL_TYPES
+        and config.get("hidden_act", config.get("activation")) == "gelu"
+        and config.get("position_embedding_type", "absolute") == "absolute"
+        and not config.get("is_decoder")
+        and not config.get("auto_map")  # the model has code of its own
+    )
 
 
-def _whole(count: int) -> int:
-    return -(-count // SIDE) * SIDE
+def _bert_name(name: str) -> str:
+    for prefix in _PREFIXES:
+        name = name.removeprefix(prefix)
+    for part, bert_part in _BERT_NAMES.items():
+        name = name.replace(part, bert_part)
+    return name
 
 
-def _filled(values: np.ndarray) -> F32:
-    """Return a copy, with zeros that fill whole blocks."""
-    filled = np.zeros([_whole(count) for count in values.shape], np.float32)
-    filled[tuple(map(slice, values.shape))] = values
-    return filled
+def _relative_buckets(length: int) -> I64:
+    """Return MPNet's bucket for each query and key: 16 on each side, exact up to 8 and then logarithmic up to 128."""
+    offsets = np.arange(length) - np.arange(length)[:, None]
+    starts = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91]  # from 8 on, ⌈8 × √2ⁿ⌉
+    return 16 * (offsets > 0) + np.searchsorted(starts, np.abs(offsets), side="right")

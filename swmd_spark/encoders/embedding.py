@@ -10,39 +10,63 @@ import pyarrow.compute as pc
 from swmd_spark.columns import BYTES, LONG, Batch, Columns, as_mask, columns_of, lengths_of, matrix_to_bytes
 from swmd_spark.encoders.encoder import embed
 from swmd_spark.encoders.encoding import shared_files
-from swmd_spark.encoders.hub import EncoderFiles
+from swmd_spark.encoders.pipeline import Role
+from swmd_spark.encoders.protocol import EncoderFiles
+from swmd_spark.encoders.vector_cache import VectorCache, capacity_bytes
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.text.contents import as_text, contents_of
 
 EMBEDDING = np.float16  # of the column `embedding`
 _BATCH_ROWS = 10_000
-_SECONDS_A_WORD, _WORDS_A_WINDOW = 3e-4, 100  # rough, for sizing tasks
+_SECONDS_A_WORD = 3e-4  # these three are rough, for sizing tasks and the cache
+_WORDS_READ = 100
+_CACHED_BYTES = 1024
+_FEWEST_CACHED = 8  # a single request does not wait for the disk
 
 
-def with_embeddings(engine: Engine, rows: Rows, files: EncoderFiles, windows: int) -> Rows:
-    """Add `embedding` to rows whose words have been counted. A text that has only stop words gets one too."""
+def with_embeddings(engine: Engine, rows: Rows, files: EncoderFiles, role: Role = None) -> Rows:
+    """Add `embedding` to rows whose words have been counted. Each distinct text is encoded once, unless it is cached.
+
+    A job that would overflow the cache adds nothing to it, since it would only evict other jobs' texts and its own.
+    """
 
     def sizes(batch: Batch) -> list[Columns]:
-        words = lengths_of(batch["counts"]).clip(3, windows * _WORDS_A_WINDOW).sum()
-        return [{"texts": [len(batch)], "words": [words]}]
+        return [{"texts": [len(batch)], "words": [lengths_of(batch["counts"]).clip(3, _WORDS_READ).sum()]}]
 
     def work(_: int, whole: Batch) -> Iterator[Columns]:
         """A text may have any number of copies, so the rows go on in small batches."""
         texts = [as_text(content) for content in contents_of(whole["content"])]
-        wanted = as_mask(pc.equal(whole["reason"].fill_null("empty"), "empty")) & [bool(t.strip()) for t in texts]
+        is_usable = as_mask(pc.equal(whole["reason"].fill_null("empty"), "empty"))
+        wanted = is_usable & [bool(text.strip()) for text in texts]
         numbers = {text: number for number, text in enumerate(dict.fromkeys(compress(texts, wanted)))}
         found = pa.nulls(0, BYTES)
         if numbers:
-            found = matrix_to_bytes(embed(shared(), list(numbers), 1, windows).astype(EMBEDDING))
+            found = matrix_to_bytes(_embeddings(shared(), list(numbers), role, store=store))
         places = pa.array([numbers.get(text) for text in texts], LONG, mask=~wanted)
-        for span in (slice(first, first + _BATCH_ROWS) for first in range(0, len(whole), _BATCH_ROWS)):
+        for first in range(0, len(whole), _BATCH_ROWS):
+            span = slice(first, first + _BATCH_ROWS)
             yield columns_of(whole[span]) | {"embedding": found.take(places[span])}
 
     with engine.stage("Encoding texts"):
-        shared, parts = shared_files(engine, files), rows.select("counts").map(sizes, {"texts": LONG, "words": LONG})
-        texts, words = (sum(column.to_pylist()) for column in parts.collect().columns)
-        tasks = engine.tasks_for(words * _SECONDS_A_WORD, texts)
+        shared = shared_files(engine, files)
+        parts = rows.select("counts").map(sizes, {"texts": LONG, "words": LONG}).collect()
+        text_count = sum(parts["texts"].to_pylist())
+        store = _FEWEST_CACHED <= text_count <= capacity_bytes() // _CACHED_BYTES
+        tasks = engine.tasks_for(sum(parts["words"].to_pylist()) * _SECONDS_A_WORD, text_count)
         rows = rows.group("text_hash", tasks, work, rows.types | {"embedding": BYTES}).keep()  # equal texts meet
         rows.totals(["reason"])
     return rows
+
+
+def _embeddings(files: EncoderFiles, texts: list[str], role: Role, *, store: bool) -> np.ndarray:
+    if files.backend.is_static or files.distilled:
+        return embed(files, texts, 1, role).astype(EMBEDDING)
+    cache = VectorCache("texts", files.digest() + files.pipeline.prompt(role), EMBEDDING)
+    vectors = cache.read(texts)
+    if missing := [text for text in texts if text not in vectors]:
+        encoded = embed(files, missing, 1, role).astype(EMBEDDING)
+        if store:
+            cache.write(missing, encoded)
+        vectors.update(zip(missing, encoded, strict=True))
+    return np.array([vectors[text] for text in texts], EMBEDDING)

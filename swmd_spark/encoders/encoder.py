@@ -1,14 +1,8 @@
-"""Word vectors from a sentence encoder, which reads each word as a sentence of its own.
-
-A word's vector is its pooled output states, less the mean vector of a fixed list of words taken from the encoder's
-own vocabulary. So it does not depend on the job's other words.
-"""
+"""A sentence encoder as a source of word vectors, and of texts' embeddings."""
 
 import copy
-import functools
 import hashlib
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -16,111 +10,128 @@ from typing import Self
 import numpy as np
 
 from swmd_spark.arrays import F32
-from swmd_spark.encoders.hub import EncoderFiles, find_files
-from swmd_spark.encoders.inference import WORD_TOKENS, embed, encode
-from swmd_spark.encoders.pieces import read_tokenizer, words_of
-from swmd_spark.encoders.pooling import Pooling
-from swmd_spark.encoders.word_cache import WordCache
+from swmd_spark.encoders.hub import DISTILLED, find_files, forms_of
+from swmd_spark.encoders.inference import encode, load, map_chunks
+from swmd_spark.encoders.pieces import Pieces, read_tokenizer, sample_words
+from swmd_spark.encoders.pipeline import Role
+from swmd_spark.encoders.protocol import EncoderFiles, Tokens
+from swmd_spark.encoders.tokens import Encode, cached_vector, mean_vector, vectors_of
+from swmd_spark.encoders.vector_cache import remove_readable_cache
 from swmd_spark.progress import Progress
 from swmd_spark.text.vector_source import Found, VectorSource, hash_files
 
-__all__ = ["WORD_TOKENS", "Encoder", "embed", "encode", "find_files"]
+__all__ = ["EncoderVectors", "embed", "find_files", "precision_of"]
 
-_REFERENCE_WORDS = 2000
-_MEAN, _PROBED = " mean of the reference words ", " vectors of the probes "  # their keys in the cache of words
-_NOT_WORTH_CACHING = 8  # so few words are encoded sooner than written to disk, in a process that goes on
 _PROBES = ("water", "Water", "unbelievably", "naïve", "2026", "北京", "मानव", "qzxj")
 
-# Encodes words, and yields them a part at a time, in any order.
-Encode = Callable[[EncoderFiles, Sequence[str]], Iterable[Found]]
+
+def embed(files: EncoderFiles, texts: Sequence[str], threads: int = 1, role: Role = None) -> F32:
+    """Return each text's embedding, at unit length. Nothing is cached."""
+    encoder = load(files)
+    prompt = files.pipeline.prompt(role)
+    distinct = sorted(dict.fromkeys(texts), key=len, reverse=True)
+    vectors = np.vstack(list(map_chunks(lambda chunk: encoder.encode_texts(chunk, prompt), distinct or [""], threads)))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(np.finfo(np.float32).tiny)
+    numbers = {text: number for number, text in enumerate(distinct)}
+    return vectors[[numbers[text] for text in texts]]
 
 
-class Encoder(VectorSource):
+def precision_of(fingerprint: str) -> str:
+    """Return the precision in an encoder's fingerprint, PRECISION:HASH. Formats 1 and 2 stored only a hash."""
+    return fingerprint.rpartition(":")[0] or "float32"
+
+
+class EncoderVectors(VectorSource):
+    """A word's vector is a weighted mean of its tokens' own vectors, less the encoder's `mean_vector`.
+
+    So it does not depend on the job's other words, and a corpus of any size needs at most one pass for each token.
+    """
+
     knows_every_word = True
 
-    def __init__(self, name: str) -> None:
-        folder, self._files = Path(name).expanduser(), find_files(name)
-        super().__init__(f"hf:{folder.resolve() if folder.is_dir() else name}", self._files.paths)
+    def __init__(self, name: str, files: EncoderFiles) -> None:
+        self._suffix = DISTILLED if files.distilled else ""
+        name = name.removesuffix(DISTILLED)
+        super().__init__(f"hf:{name if files.origin else Path(name).expanduser().resolve()}{self._suffix}", files.paths)
+        self._encoder_files = files
         self._run: Encode = encode
+        remove_readable_cache()
+
+    @classmethod
+    def open(cls, spec: str, precision: str = "auto") -> Self:
+        name = spec.removeprefix("hf:")
+        return cls(name, find_files(name, precision))
+
+    @classmethod
+    def candidates(cls, spec: str, fingerprint: str) -> Iterator[Self]:
+        """Open an encoder in each of the ways that could have given a stored fingerprint."""
+        name = spec.removeprefix("hf:")
+        for files in forms_of(name, precision_of(fingerprint), legacy=":" not in fingerprint):
+            yield cls(name, files)
 
     @property
     def origin(self) -> str | None:
-        return self._files.origin and f"hf:{self._files.origin}"
+        return self._encoder_files.origin and f"hf:{self._encoder_files.origin}{self._suffix}"
 
     @property
     def encoder_files(self) -> EncoderFiles:
-        return self._files.at(self.files)
+        return self._encoder_files.at(self.files)
 
     @property
     def dimensions(self) -> int:
         """The length of a word's vector, and of a text's embedding."""
-        with WordCache(self._content()) as cache:
-            return self._mean(cache).size
+        return mean_vector(self.encoder_files).size
 
     def fingerprint(self) -> str:
-        """Hash the signs of a few exact vectors, which are the same in every form of the same weights."""
-        exact = self._with(replace(self._files, exact=True))
-        with WordCache(exact._content()) as cache:
-            if _PROBED not in (saved := cache.read([_PROBED])):
-                words = [*_PROBES, *self._reference_words(len(_PROBES))]
-                saved[_PROBED] = np.concatenate([found.vectors.ravel() for found in encode(exact.encoder_files, words)])
-                cache.write(Found([_PROBED], saved[_PROBED][None]))
-        return hashlib.sha256(np.packbits(saved[_PROBED] > 0).tobytes()).hexdigest()
+        files = replace(self.encoder_files, content_hash=hash_files(self.files))
+        return _legacy_fingerprint(files) if files.pipeline.legacy else f"{files.precision}:{files.digest()}"
 
     def run_by(self, run: Encode) -> Self:
-        """Return the same encoder, whose words `run` encodes."""
+        """Return the same encoder, whose tokens `run` encodes."""
         other = copy.copy(self)
-        other._run, other.kept = run, self.kept
+        other._run = run
         return other
-
-    def averaging(self) -> Self:
-        """Return the encoder as folders of format 1 used it: exact, and without its own pooling and prompt."""
-        return self._with(replace(self._files, pooling=Pooling(), exact=True))
 
     def lookup(self, words: Sequence[str], progress: Progress) -> Found:
-        with WordCache(self._content()) as cache:
-            mean, few = self._mean(cache), self.kept.get("few", 0)
-            vectors = self._raw_vectors(list(dict.fromkeys(words)), cache, progress, self._run, few)
-        self.kept["few"] = _NOT_WORTH_CACHING
-        known = [word for word in words if vectors[word].any()]
-        matrix = np.array([vectors[word] for word in known], np.float32).reshape(-1, mean.size)
-        matrix -= mean
-        return Found(known, matrix)
+        from scipy.sparse import csr_array
 
-    def _with(self, files: EncoderFiles) -> Self:
-        other = copy.copy(self)
-        other._files, other.kept = files, self.kept
-        return other
+        files = self.encoder_files
+        mean = mean_vector(files)
+        rows = Pieces(files, files.pipeline.default_prompt).of_words(words)
+        known = [word for word, row in zip(words, rows, strict=True) if row]
+        if not known:
+            return Found([], np.empty((0, mean.size), np.float32))
+        rows = list(filter(None, rows))
+        if files.pipeline.legacy:
+            parts = list(dict.fromkeys(rows))
+            numbers = {row: number for number, row in enumerate(parts)}
+            return Found(known, vectors_of(files, parts, progress, self._run)[[numbers[row] for row in rows]] - mean)
+        tokens, columns = np.unique(np.concatenate(rows), return_inverse=True)
+        vectors = vectors_of(files, [(token,) for token in tokens.tolist()], progress, self._run) - mean
+        starts = np.cumsum([0, *map(len, rows)])
+        weights = _token_weights(files, tokens.tolist(), columns, starts)
+        return Found(known, csr_array((weights, columns, starts), shape=(len(rows), len(tokens))) @ vectors)
 
-    def _mean(self, cache: WordCache) -> F32:
-        if _MEAN not in (saved := cache.read([_MEAN])):
-            reference, here = self._reference_words(), functools.partial(encode, threads=os.cpu_count() or 1)
-            vectors = self._raw_vectors(reference, cache, Progress(), here)
-            saved[_MEAN] = np.asarray(np.mean([vectors[word] for word in reference], 0, np.float64), np.float32)
-            cache.write(Found([_MEAN], saved[_MEAN][None]))
-        return saved[_MEAN]
 
-    def _content(self) -> str:
-        """Return a hash of the files and of how they are used."""
-        if self.kept.get("hashed") != (stamps := self._stamps()):
-            self.kept |= {"hash": hash_files(self.files), "hashed": stamps}
-        files, use = self.kept["hash"], (self._files.pooling, self._files.exact)
-        return files if use == (Pooling(), True) else hashlib.sha256(repr((files, *use)).encode()).hexdigest()
+Encoder = EncoderVectors.open
 
-    def _reference_words(self, most: int = _REFERENCE_WORDS) -> list[str]:
-        words = words_of(read_tokenizer(self.encoder_files))
-        return words[:: -(-len(words) // most)]
 
-    def _raw_vectors(
-        self, words: list[str], cache: WordCache, progress: Progress, run: Encode, few: int = 0
-    ) -> dict[str, F32]:
-        """Encode the words that the cache lacks, and add them to it unless they are so `few`."""
-        vectors = cache.read(words)
-        if missing := [word for word in words if word not in vectors]:
-            with progress.stage("Encoding words") as update:
-                for found in run(self.encoder_files, missing):
-                    vectors.update(zip(found.words, found.vectors, strict=True))
-                    if len(missing) > few:
-                        cache.write(found)
-                    update(len(vectors) - len(words) + len(missing), len(missing))
-        return vectors
+def _token_weights(files: EncoderFiles, tokens: list[int], columns: np.ndarray, starts: np.ndarray) -> F32:
+    """Weigh each token of each word by its characters over the root of its place, so that their order counts."""
+    tokenizer = read_tokenizer(files)
+    characters = np.array([len(tokenizer.id_to_token(token).lstrip("#▁Ġ")) or 0.01 for token in tokens])
+    counts = np.diff(starts)
+    places = np.arange(len(columns)) - np.repeat(starts[:-1], counts) + 1
+    weights = characters[columns] / np.sqrt(places)
+    return (weights / np.repeat(np.add.reduceat(weights, starts[:-1]), counts)).astype(np.float32)
+
+
+def _legacy_fingerprint(files: EncoderFiles) -> str:
+    """Return the fingerprint of format 2: a hash of the signs of a few words' vectors."""
+
+    def probe() -> F32:
+        words = [*_PROBES, *sample_words(files, len(_PROBES))]
+        rows: list[Tokens] = Pieces(files, files.pipeline.default_prompt).of_words(words)
+        return (load(files).encode_tokens(rows) * np.array([[bool(row)] for row in rows])).ravel()
+
+    return hashlib.sha256(np.packbits(cached_vector(files, "probes", probe) > 0).tobytes()).hexdigest()

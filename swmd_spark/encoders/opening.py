@@ -3,18 +3,19 @@
 import importlib.util
 from pathlib import Path
 
-from swmd_spark.encoders.encoder import Encoder
+from swmd_spark.encoders.encoder import EncoderVectors
 from swmd_spark.encoders.parquet import ParquetVectors
 from swmd_spark.encoders.spacy import SpacyVectors, find_vocabulary
 from swmd_spark.encoders.word2vec import VectorFile
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.text.vector_source import VectorSource
 
 
-def open_source(spec: str) -> VectorSource:
+def open_source(spec: str, precision: str = "auto") -> VectorSource:
     """Open an encoder, a local file or folder, or an installed spaCy package."""
     if spec.startswith("hf:"):
-        return Encoder(spec.removeprefix("hf:"))
+        return EncoderVectors.open(spec, precision)
     path = Path(spec).expanduser()
     if path.exists():
         return open_path(str(path.absolute()), path)
@@ -23,8 +24,8 @@ def open_source(spec: str) -> VectorSource:
         if vocabulary := find_vocabulary(Path(folder)):
             return SpacyVectors(spec, vocabulary)
     raise InputError(
-        f"There are no word vectors at {spec}. --vectors takes a file, a spaCy model's folder or installed package, "
-        "or hf:NAME."
+        f"There are no word vectors at {spec}. {option_name('vectors')} takes a file, a spaCy model's folder or "
+        "installed package, or hf:NAME."
     )
 
 

@@ -24,6 +24,8 @@ class ParquetVectors(VectorSource):
                 self.kept["catalogue"] = matcher.catalogue
             else:
                 self._match_rows(matcher, rows)
+        except MemoryError:  # Arrow's is an ArrowException too
+            raise
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"The vectors in {self.spec} cannot be read: {error}. Write them again.") from None
         return matcher.found(self.kept["dimensions"] or 1)

@@ -1,74 +1,87 @@
-"""Words and texts as rows of an encoder's token ids, each between its special tokens and after its prompt."""
+"""Words and texts as an encoder's token ids."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from swmd_spark.encoders.hub import EncoderFiles, unusable
-from swmd_spark.text.vector_source import stamp_of
+from swmd_spark.encoders.protocol import EncoderFiles, Tokens
+from swmd_spark.encoders.weights import reading
 
+_WORD_TOKENS = 24  # the most that are read of one word, with the special tokens
 # Only the start of a long text is tokenised: so many characters for each token wanted, and more if they give too few.
 _CHARACTERS_A_TOKEN = (6, 16, 128)
 _NEAR_THE_CUT = 128  # characters, whose tokens might be others if the text went on
 
 
 def read_tokenizer(files: EncoderFiles) -> Any:
-    return _read_version(files.paths[1], stamp_of(files.paths[1]))
+    """Return the `tokenizers.Tokenizer`, with no padding or truncation. It is shared, and must not be changed."""
+    return _read_tokenizer(files.tokenizer, files.content_hash)
 
 
 @functools.lru_cache(maxsize=2)
-def _read_version(path: Path, version: object) -> Any:
+def _read_tokenizer(path: Path, content_hash: str) -> Any:
     from tokenizers import Tokenizer
 
-    try:
+    with reading(path):
         tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # the library raises nothing narrower
-        raise unusable(path, error) from None
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer
 
 
-@functools.lru_cache(maxsize=1)
-def words_of(tokenizer: Any) -> list[str]:
-    """Return the pieces of the vocabulary that look like words, in order."""
-    pieces = tokenizer.get_vocab(with_added_tokens=False)
-    return sorted({word for piece in pieces if (word := piece.lstrip("▁Ġ")).isalpha() and len(word) > 2} or pieces)
+def unknown_tokens(tokenizer: Any) -> set[int]:
+    return {tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")} - {None}
+
+
+def sample_words(files: EncoderFiles, most: int) -> list[str]:
+    """Return evenly spaced pieces of the vocabulary that look like words, in alphabetical order."""
+    pieces = read_tokenizer(files).get_vocab(with_added_tokens=False)
+    words = sorted({word for piece in pieces if (word := piece.lstrip("▁Ġ")).isalpha() and len(word) > 2} or pieces)
+    return words[:: -(-len(words) // most)]
 
 
 class Pieces:
-    def __init__(self, files: EncoderFiles) -> None:
-        self._tokenizer, self._prompt, self._lower_case = read_tokenizer(files), files.pooling.prompt, files.lower_case
-        self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
-        added = self._tokenizer.encode("a").special_tokens_mask
-        self._opening, self._closing = added.index(0), added[::-1].index(0)
-        prompted = len(self._tokenizer.encode(self._prompt.rstrip(), add_special_tokens=False))
-        self._before = self._opening + prompted
-        self.prompt_tokens = self._before if prompted else 0  # with any special token before them
+    """A row of ids is: opening special tokens, the prompt, the text's own tokens, and closing special tokens."""
 
-    def of_word(self, word: str, most_tokens: int) -> list[int]:
-        """`most_tokens` counts the special tokens, but not the prompt's."""
-        return self._windows(self._prompt + word, most_tokens - self._opening - self._closing, 1)[0]
+    def __init__(self, files: EncoderFiles, prompt: str) -> None:
+        self._tokenizer = read_tokenizer(files)
+        self._pipeline = files.pipeline
+        self._prompt = prompt
+        self._unknown = unknown_tokens(self._tokenizer)
+        example = self._tokenizer.encode("a")
+        opening = example.special_tokens_mask.index(0)
+        closing = example.special_tokens_mask[::-1].index(0)
+        prompt_ids = self._tokenizer.encode(self._cased(prompt).rstrip(), add_special_tokens=False).ids
+        self._before = example.ids[:opening] + prompt_ids
+        self._after = example.ids[len(example) - closing :]
+        self._word_tokens = _WORD_TOKENS - opening - closing
+        self.prompt_tokens = len(self._before) if prompt_ids else 0  # with any special token before them
 
-    def of_text(self, text: str, most_tokens: int, windows: int) -> list[list[int]]:
-        """`most_tokens` counts all the tokens of a window."""
-        text = (self._prompt + text).strip()
-        room = max(1, most_tokens - self._before - self._closing)
-        return self._windows(text.lower() if self._lower_case else text, room, windows)
+    def of_text(self, text: str) -> list[int]:
+        """Return the row of a text, cut to the length that the encoder reads."""
+        text = self._cased(self._prompt + text)
+        wanted = max(len(self._before) + 1, self._pipeline.max_tokens - len(self._after))
+        row = self._start(text.strip() if self._pipeline.legacy else text, wanted)
+        return row if len(row) <= wanted + len(self._after) else row[:wanted] + self._after
 
-    def own(self, row: list[int]) -> list[int]:
-        """Return a row without the special tokens and the prompt."""
-        return row[self._before : len(row) - self._closing]
+    def of_words(self, words: Sequence[str]) -> list[Tokens]:
+        """Return each word's own tokens, as they are within a sentence; or none, if all of them are unknown."""
+        if self._pipeline.legacy:
+            rows = self._tokenizer.encode_batch_fast([self._prompt + word for word in words])
+            own = [row.ids[len(self._before) : len(row) - len(self._after)] for row in rows]
+        else:
+            spaced = [f" {self._cased(word)}" for word in words]
+            rows = self._tokenizer.encode_batch_fast(spaced, add_special_tokens=False)
+            own = [row.ids for row in rows]
+        cut = (tuple(ids[: self._word_tokens]) for ids in own)
+        return [() if self._unknown.issuperset(ids) else ids for ids in cut]
 
-    def knows(self, row: list[int]) -> bool:
-        return not self._unknown.issuperset(self.own(row))
+    def row_of(self, tokens: Tokens) -> list[int]:
+        return [*self._before, *tokens, *self._after]
 
-    def _windows(self, text: str, room: int, windows: int) -> list[list[int]]:
-        row = self._start(text, self._before + room * windows)
-        if len(own := self.own(row)) <= room:
-            return [row]
-        before, after = row[: self._before], row[len(row) - self._closing :]
-        return [before + own[at : at + room] + after for at in range(0, min(len(own), room * windows), room)]
+    def _cased(self, text: str) -> str:
+        return text.lower() if self._pipeline.lower_case else text
 
     def _start(self, text: str, wanted: int) -> list[int]:
         """Return a row whose first `wanted` tokens are those of the whole text."""
@@ -77,6 +90,6 @@ class Pieces:
             tokens = self._tokenizer.encode(text[: sure + _NEAR_THE_CUT])
             if len(text) <= sure + _NEAR_THE_CUT:
                 break
-            if len(tokens) - self._closing >= wanted and tokens.token_to_chars(wanted - 1)[1] <= sure:
+            if len(tokens) - len(self._after) >= wanted and tokens.token_to_chars(wanted - 1)[1] <= sure:
                 break
         return tokens.ids

@@ -1,4 +1,4 @@
-"""How an encoder's output states become one vector, as its sentence-transformers settings say."""
+"""How a transformer's output states become one vector, as its sentence-transformers settings say."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -21,24 +21,22 @@ _MODES: dict[str, Callable[[F32, np.ndarray], F32]] = {
 
 class Pooling(NamedTuple):
     modes: tuple[str, ...] = ("mean",)
-    prompt: str = ""  # before every text
-    with_prompt: bool = True  # whether the prompt's own states are pooled too
+    include_prompt: bool = True
 
     @classmethod
-    def of(cls, pooling: Mapping[str, Any], prompts: Mapping[str, Any]) -> "Pooling":
-        """Take the content of 1_Pooling/config.json and of config_sentence_transformers.json. Either may be empty."""
+    def of(cls, config: Mapping[str, Any]) -> "Pooling":
+        """Read the config.json of a Pooling module, which may be empty."""
         flags = {mode: [f"pooling_mode_{mode}{end}" for end in ("", "_token", "_tokens")] for mode in _MODES}
-        named = pooling.get("pooling_mode") or [mode for mode in _MODES if any(map(pooling.get, flags[mode]))]
-        modes = (named,) if isinstance(named, str) else tuple(named) or cls._field_defaults["modes"]
+        named = config.get("pooling_mode") or [mode for mode in _MODES if any(map(config.get, flags[mode]))]
+        modes = (named,) if isinstance(named, str) else tuple(named)
         if unknown := [mode for mode in modes if mode not in _MODES]:
             raise InputError(f"The encoder pools by {unknown[0]!r}, which is not supported. Choose another encoder.")
-        prompt = (prompts.get("prompts") or {}).get(prompts.get("default_prompt_name")) or ""
-        return cls(modes, prompt, pooling.get("include_prompt", True) or not prompt)
+        return cls(modes or ("mean",), config.get("include_prompt", True))
 
     def pool(self, states: F32, prompt_tokens: int) -> F32:
         """`prompt_tokens` counts any special token before the prompt too. The first token is always the class token."""
-        if states.ndim == 2:  # the network has pooled them itself
-            return states
-        first = 0 if self.with_prompt else min(prompt_tokens, states.shape[1] - 1)
-        positions = np.arange(first, states.shape[1]) + 1
-        return np.hstack([_MODES[mode](states[:, first * (mode != "cls") :], positions) for mode in self.modes])
+        length = states.shape[1]
+        first = 0 if self.include_prompt else min(prompt_tokens, length - 1)
+        positions = np.arange(first, length) + 1
+        pooled = [_MODES[mode](states if mode == "cls" else states[:, first:], positions) for mode in self.modes]
+        return np.hstack(pooled, dtype=np.float32)

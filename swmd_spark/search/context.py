@@ -1,6 +1,7 @@
 """The context of a distance: the encoder that embeds whole texts, and how an embedding becomes a code."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -10,25 +11,24 @@ import pyarrow as pa
 from swmd_spark.arrays import F32, F64, I8
 from swmd_spark.columns import BYTES, Batch, Columns, bytes_to_matrix, lists_to_matrix, matrix_to_bytes, matrix_to_lists
 from swmd_spark.encoders.embedding import EMBEDDING, with_embeddings
-from swmd_spark.encoders.encoder import Encoder
+from swmd_spark.encoders.encoder import EncoderVectors
+from swmd_spark.encoders.pipeline import Role
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.settings.distance import DEFAULT_CONTEXT_WEIGHT, TextSettings
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft
 from swmd_spark.text.vector_source import Placing, VectorSource
 from swmd_spark.transport.context import as_codes
 
-WINDOWS = 1  # of a long text, that new work reads
-
 
 @dataclass(frozen=True)
 class Provenance:
     spec: str
     origin: str | None
-    fingerprint: str
-    windows: int
+    fingerprint: str  # which holds the precision too
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,49 +36,58 @@ class Embedder:
     """Gives texts their `embedding`. A stored one has no encoder until it is `reopened`."""
 
     provenance: Provenance
-    encoder: Encoder | None = None
+    encoder: EncoderVectors | None = None
 
     @classmethod
-    def of(cls, encoder: Encoder) -> "Embedder":
-        return cls(Provenance(encoder.spec, encoder.origin, encoder.fingerprint(), WINDOWS), encoder)
+    def of(cls, encoder: EncoderVectors) -> "Embedder":
+        return cls(Provenance(encoder.spec, encoder.origin, encoder.fingerprint()), encoder)
 
     @classmethod
     def read(cls, details: dict[str, Any]) -> "Embedder":
-        return cls(Provenance(**details))
+        return cls(Provenance(details["spec"], details["origin"], details["fingerprint"]))
 
     def stored(self) -> dict[str, Any]:
         return asdict(self.provenance)
 
-    def is_at(self, spec: str) -> Encoder | None:
+    def is_at(self, spec: str) -> EncoderVectors | None:
         """Return the encoder that a spec names, if it is this one."""
-        try:
-            found = Encoder(spec.removeprefix("hf:")) if spec.startswith("hf:") else None
-        except InputError:
-            return None
-        return found if found and found.fingerprint() == self.provenance.fingerprint else None
+        if spec.startswith("hf:"):
+            with suppress(InputError):
+                return next(filter(self._is, EncoderVectors.candidates(spec, self.provenance.fingerprint)), None)
+        return None
+
+    def _is(self, encoder: EncoderVectors) -> bool:
+        """Rounding can change a legacy fingerprint, which is made of signs. A commit on the hub never changes."""
+        own = self.provenance
+        if encoder.encoder_files.pipeline.legacy and own.origin and own.origin == encoder.origin:
+            return True
+        return encoder.fingerprint() == own.fingerprint
 
     def reopened(self, moved: str | None, at_hand: VectorSource | None = None) -> "Embedder":
         """Find the encoder: it is `at_hand` for the words too, or has `moved`, or is where it was."""
         own = self.provenance
-        if isinstance(at_hand, Encoder) and at_hand.fingerprint() == own.fingerprint:
-            encoder: Encoder | None = at_hand
+        if isinstance(at_hand, EncoderVectors) and self._is(at_hand):
+            encoder: EncoderVectors | None = at_hand
         else:
-            encoder = next(filter(None, map(self.is_at, filter(None, (moved, own.origin, own.spec)))), None)
-        return Embedder(replace(own, spec=encoder.spec, origin=encoder.origin) if encoder and moved else own, encoder)
+            places = filter(None, (moved, own.origin, own.spec))
+            encoder = next(filter(None, map(self.is_at, places)), None)
+        if encoder and moved:
+            own = replace(own, spec=encoder.spec, origin=encoder.origin)
+        return Embedder(own, encoder)
 
     def placed(self, place: Placing) -> "Embedder":
         return replace(self, encoder=self.encoder and place(self.encoder))
 
-    def add_to(self, engine: Engine, rows: Rows) -> Rows:
-        """Take rows whose words have been counted. Those that an earlier part has embedded stay as they are."""
+    def add_to(self, engine: Engine, rows: Rows, role: Role = None) -> Rows:
+        """Take rows whose words have been counted. Those that already have an `embedding` stay as they are."""
         if "embedding" in rows.types:
             return rows
         if self.encoder is None or not self.encoder.still_has(self.provenance.fingerprint):
             raise InputError(
                 f"The encoder {self.provenance.spec} is gone, has changed or cannot be reached, and texts cannot be "
-                "read in context without it. Restore it, or say where it is now with --moved-vectors."
+                f"read in context without it. Restore it, or say where it is now with {option_name('moved_vectors')}."
             )
-        return with_embeddings(engine, rows, self.encoder.encoder_files, self.provenance.windows)
+        return with_embeddings(engine, rows, self.encoder.encoder_files, role)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,15 +100,21 @@ class Context:
 
     @classmethod
     def chosen(cls, settings: TextSettings, vectors: VectorSource, *, learning: bool) -> "Context | None":
-        """Return what --context and --context-weight ask for. A weight alone asks for the encoder of the vectors."""
+        """Return the context that the settings ask for. A weight alone asks for the encoder of the vectors."""
         weight = settings.context_weight
-        if settings.context.startswith("hf:") and weight != 0:
-            vectors = Encoder(settings.context.removeprefix("hf:"))
-        elif weight and (settings.context == "none" or not isinstance(vectors, Encoder)):
-            raise InputError("--context-weight needs an encoder to give the context. Name one with --context hf:NAME.")
-        elif settings.context == "none" or weight == 0 or not (learning or weight):
+        if weight == 0:
             return None
-        return cls(Embedder.of(vectors), weight or DEFAULT_CONTEXT_WEIGHT) if isinstance(vectors, Encoder) else None
+        encoder = None
+        if settings.context.startswith("hf:"):
+            encoder = EncoderVectors.open(settings.context, settings.precision)
+        elif settings.context == "auto" and (learning or weight) and isinstance(vectors, EncoderVectors):
+            encoder = vectors
+        if weight and not encoder:
+            raise InputError(
+                f"{option_name('context_weight')} needs an encoder to give the context. Name one with "
+                f"{option_name('context')} hf:NAME."
+            )
+        return encoder and cls(Embedder.of(encoder), weight or DEFAULT_CONTEXT_WEIGHT)
 
     @classmethod
     def read(cls, saved: SavedFolder) -> "Context | None":
@@ -117,7 +132,7 @@ class Context:
     def identity(self) -> bytes:
         own = self.embedder.provenance
         learned = b"" if self.projection is None else self.projection.tobytes()
-        return repr((own.fingerprint, own.windows, self.weight)).encode() + learned
+        return repr((own.fingerprint, self.weight)).encode() + learned
 
     def coded(self, engine: Engine, rows: Rows) -> Rows:
         """Set the `context` of rows that have an `embedding`."""

@@ -9,7 +9,6 @@ from swmd_spark.settings.limits import MOST_WORDS
 DEFAULT_VECTORS = "hf:sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_MAX_WORDS = 1000
 DEFAULT_CONTEXT_WEIGHT = 1.0
-TEXT_RULES = 2  # the current version
 STOP_WORDS_HELP = "Words to drop: none, a language such as english or de, or a file of them."
 
 
@@ -18,19 +17,6 @@ class WordSettings(Settings):
     """How text is split into words."""
 
     keep_case: bool = option("Tell capitals from small letters, for cased vectors.", default=False)
-    text_rules: int | None = option(
-        "The version of the rules that split text into words. 1 splits at all punctuation and drops negations, as "
-        f"folders of format 1 do. Default: {TEXT_RULES}.",
-        default=None,
-        metavar="VERSION",
-        at_least=1,
-        at_most=TEXT_RULES,
-    )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.keep_case and self.text_rules == 1:
-            raise InputError("--text-rules 1 always folds case. Leave out either it or --keep-case.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +39,11 @@ class TextSettings(WordSettings):
         at_most=MOST_WORDS,
     )
     no_normalize: bool = option("Keep the vectors' raw lengths, instead of unit length.", default=False)
+    precision: str = option(
+        "The arithmetic of an encoder's matrix products. auto is int8 where the encoder allows it, and else float32.",
+        default="auto",
+        choices=("auto", "float32", "int8"),
+    )
     context: str = option(
         "The encoder whose embedding of the whole text joins each word's vector: auto, none or hf:NAME. auto is the "
         "encoder of --vectors, if that is one, in train and dedup, and otherwise none.",

@@ -59,6 +59,7 @@ def test_the_report_shows_the_context_the_parts_and_an_off_topic_row(locally, fo
 
 @pytest.mark.slow
 def test_compare_embeds_each_text_once_and_leaves_the_papers_methods_plain(locally, tmp_path, monkeypatch):
+    monkeypatch.setenv("SWMD_VECTOR_CACHE_MB", "0")
     embedded, embed = [], embedding.embed
     monkeypatch.setattr(
         embedding, "embed", lambda files, texts, *more: embedded.extend(texts) or embed(files, texts, *more)

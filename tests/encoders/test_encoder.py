@@ -1,103 +1,96 @@
+"""An encoder as a source of word vectors, and finding it again for a saved folder."""
+
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer, models, pre_tokenizers
 
-from swmd_spark.encoders.encoder import Encoder, encode, find_files
+from swmd_spark.encoders.encoder import EncoderVectors, precision_of
+from swmd_spark.encoders.inference import encode
 from swmd_spark.encoders.opening import open_source
 from swmd_spark.encoders.vectors import reopen_vectors
-from swmd_spark.encoders.word_cache import WordCache
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
 from swmd_spark.progress import Progress
 from swmd_spark.settings.distance import DEFAULT_VECTORS
 from swmd_spark.text.lexicon import EVERY_WORD, Lexicon
-from swmd_spark.text.vector_source import Found, hash_files
+from swmd_spark.text.vector_source import hash_files
+from tests.encoders.test_bert import write_bert
+from tests.encoders.test_hub import STATES, write_encoder
+
+FORMAT_2_FINGERPRINT = "46c92c7f94be6331c6f28914129cc8d4fc83afb8aa8ac7251b0197de7a5617b6"  # of the default encoder
+
+
+def reopen(lexicon, moved=None):
+    with LocalEngine(Progress()) as engine:
+        return reopen_vectors(engine, lexicon, "model", moved)
+
+
+def lexicon_of(source, fingerprint):
+    lexicon = Lexicon(EVERY_WORD, source.spec, fingerprint)
+    return lexicon.extended(lexicon.look_up(["cat", "dog"], source, Progress()))
 
 
 @pytest.mark.download
-def test_the_default_encoder_knows_meaning_and_caches_its_words(tmp_path, monkeypatch):
-    monkeypatch.setenv("SWMD_CACHE_DIR", str(tmp_path))
-    found = open_source(DEFAULT_VECTORS).lookup(["doctor", "physician", "banana", "swmdzzq", "\U00013000"], Progress())
+def test_the_default_encoder_knows_meaning_and_a_word_does_not_depend_on_the_others():
+    source = open_source(DEFAULT_VECTORS)
+    found = source.lookup(["doctor", "physician", "banana", "swmdzzq", "\U00013000"], Progress())
     assert found.words == ["doctor", "physician", "banana", "swmdzzq"]
     unit = found.vectors / np.linalg.norm(found.vectors, axis=1, keepdims=True)
     assert unit[0] @ unit[1] > 0.5 > 0.2 > unit[0] @ unit[2]
-
-    def refuse(*_):
-        raise AssertionError("a cached word was encoded again")
-
-    name = DEFAULT_VECTORS.removeprefix("hf:")
-    np.testing.assert_array_equal(
-        Encoder(name).run_by(refuse).lookup(["banana"], Progress()).vectors, found.vectors[2:3]
-    )
+    np.testing.assert_array_equal(source.lookup(["swmdzzq"], Progress()).vectors[0], found.vectors[3])
 
 
 @pytest.mark.download
-def test_a_vector_does_not_depend_on_the_other_words_nor_on_where_the_encoder_lies(tmp_path):
-    files = find_files(DEFAULT_VECTORS.removeprefix("hf:"))
-    for path in files.paths:
-        (tmp_path / path.name).symlink_to(path)
-    assert open_source(f"hf:{tmp_path}").fingerprint() == open_source(DEFAULT_VECTORS).fingerprint()
-    alone, together = (next(encode(files, words)).vectors[0] for words in (["cat"], ["cat", "dog", "unbelievably"]))
-    np.testing.assert_array_equal(alone, together)
+def test_a_folder_of_format_2_finds_the_default_encoder_in_float32():
+    encoder = next(EncoderVectors.candidates(DEFAULT_VECTORS, FORMAT_2_FINGERPRINT))
+    assert encoder.fingerprint() == FORMAT_2_FINGERPRINT
+    assert encoder.encoder_files.precision == "float32"
 
 
-@pytest.fixture
-def both_forms(tmp_path):
-    """The default encoder as safetensors, from its publisher, and as ONNX."""
-    sources = {
-        DEFAULT_VECTORS.removeprefix("hf:"): ("model.safetensors", "tokenizer.json", "config.json"),
-        "Xenova/all-MiniLM-L6-v2": ("onnx/model.onnx", "tokenizer.json"),
-    }
-    folders = [tmp_path / "safetensors", tmp_path / "onnx"]
-    for folder, (repository, names) in zip(folders, sources.items(), strict=True):
-        folder.mkdir()
-        for name in names:
-            (folder / name.removeprefix("onnx/")).symlink_to(hf_hub_download(repository, name))
-    return folders
+def test_words_are_made_of_their_tokens_and_each_token_is_encoded_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("SWMD_CACHE_DIR", str(tmp_path / "cache"))
+    folder = write_encoder(tmp_path / "encoder")
+    tokenizer = Tokenizer(models.WordPiece({"[UNK]": 0, "cat": 1, "k": 2, "##1": 3, "##22": 4}, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    encoded = []
+    source = open_source(f"hf:{folder}").run_by(lambda files, rows: encoded.extend(rows) or encode(files, rows))
+    for _ in range(2):
+        found = source.lookup(["k122", "k221", "dog", "k"], Progress())
+    assert sorted(encoded) == [(2,), (3,), (4,)]
+    assert found.words == ["k122", "k221", "k"]
+    weights = np.array([[1, 2**-0.5, 2 * 3**-0.5], [1, 3**-0.5, 2 * 2**-0.5], [1, 0, 0]])
+    expected = weights @ STATES[2:] / weights.sum(axis=1, keepdims=True) - STATES[1]  # cat is the only reference word
+    np.testing.assert_allclose(found.vectors, expected, atol=1e-6)
 
 
-@pytest.mark.download
-@pytest.mark.parametrize("exact", ["0", "1"])
-def test_safetensors_weights_give_the_vectors_and_the_fingerprint_that_onnx_does(both_forms, monkeypatch, exact):
-    monkeypatch.setenv("SWMD_EXACT_ENCODER", exact)
-    ours, reference = (list(encode(find_files(str(each)), ["cat", "dog", "zzqswmd"])) for each in both_forms)
-    for found, expected in zip(ours, reference, strict=True):
-        np.testing.assert_allclose(found.vectors, expected.vectors, atol=1e-4)
-    assert len({open_source(f"hf:{each}").fingerprint() for each in both_forms}) == 1
-
-
-@pytest.mark.download
-def test_a_fingerprint_of_the_files_in_one_form_still_matches_the_other(both_forms):
-    """Format 1 stored a hash of the files, and averaged the states whatever the encoder's settings said."""
-    safetensors, onnx = both_forms
-    source, engine = open_source(f"hf:{onnx}").averaging(), LocalEngine(Progress())
-    lexicon = Lexicon(EVERY_WORD, "hf:gone/away", hash_files(source.files))
-    lexicon = lexicon.extended(lexicon.look_up(["cat", "dog"], source, Progress()))
-    (safetensors / "1_Pooling").mkdir()
-    (safetensors / "1_Pooling/config.json").write_text('{"pooling_mode_cls_token": true}')
-    reopened = reopen_vectors(engine, lexicon, "model", f"hf:{safetensors}")
-    np.testing.assert_allclose(*(each.lookup(["hen"], Progress()).vectors for each in (reopened, source)), atol=1e-4)
+@pytest.mark.parametrize(("asked", "precision"), [("auto", "int8"), ("float32", "float32")])
+def test_a_saved_folder_keeps_its_precision_wherever_the_encoder_lies(tmp_path, asked, precision):
+    source = open_source(f"hf:{write_bert(tmp_path / 'first')}", asked)
+    lexicon = lexicon_of(source, source.fingerprint())
+    assert precision_of(lexicon.fingerprint) == precision
+    moved = (tmp_path / "first").rename(tmp_path / "second")
+    assert reopen(lexicon) is None
+    assert reopen(lexicon, f"hf:{moved}").encoder_files.precision == precision
     with pytest.raises(InputError, match="does not match"):
-        reopen_vectors(engine, replace(lexicon, vectors=lexicon.vectors[::-1]), "model", f"hf:{safetensors}")
+        reopen(lexicon, f"hf:{write_encoder(tmp_path / 'other')}")
 
 
-def test_a_folder_without_an_encoder_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"tokenizer\.json"):
-        open_source(f"hf:{tmp_path}")
+def test_format_1_averaged_whatever_the_settings_said_and_is_matched_by_its_vectors(tmp_path):
+    source = open_source(f"hf:{write_encoder(tmp_path / 'plain')}")
+    lexicon = lexicon_of(source, hash_files(source.files))
+    moved = f"hf:{write_encoder(tmp_path / 'moved', pooling_mode_max_tokens=True)}"
+    found = reopen(lexicon, moved).lookup(["query"], Progress())
+    np.testing.assert_allclose(found.vectors[0], (STATES[2] - STATES[2:].mean(axis=0)) / 2, atol=1e-6)
+    with pytest.raises(InputError, match="does not match"):
+        reopen(replace(lexicon, vectors=lexicon.vectors[::-1]), moved)
 
 
-def test_a_damaged_cache_starts_again(tmp_path, monkeypatch):
-    monkeypatch.setenv("SWMD_CACHE_DIR", str(tmp_path))
-    found = Found(["it's"], np.ones((1, 2), np.float32))
-    with WordCache("f") as cache:
-        cache.write(found)
-        assert list(cache.read(["it's", "other"])) == ["it's"]
-    (tmp_path / "words" / "f.sqlite").write_bytes(b"not a database" * 100)
-    with WordCache("f") as cache:
-        cache.write(found)
-        assert cache.read(["it's"]) == {}
-    with WordCache("f") as cache:
-        cache.write(found)
-        assert list(cache.read(["it's"])) == ["it's"]
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json", "config.json"])
+def test_a_cut_file_is_named(tmp_path, name):
+    path = write_bert(tmp_path) / name
+    path.write_bytes(path.read_bytes()[:50])
+    with pytest.raises(InputError, match=f"{name} cannot be used.*get it again"):
+        open_source(f"hf:{tmp_path}").lookup(["cat"], Progress())

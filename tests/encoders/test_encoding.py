@@ -1,25 +1,23 @@
 import numpy as np
-import pytest
 
 from swmd_spark.encoders import encoding
-from swmd_spark.encoders.encoder import encode, find_files
+from swmd_spark.encoders.hub import find_files
+from swmd_spark.encoders.inference import encode
 from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.progress import Progress
-from swmd_spark.settings.distance import DEFAULT_VECTORS
+from tests.encoders.test_bert import write_bert
 
 
-def by_word(parts):
-    return {word: vector for part in parts for word, vector in zip(part.words, part.vectors, strict=True)}
+def by_row(parts):
+    return {row: vector for rows, vectors in parts for row, vector in zip(rows, vectors, strict=True)}
 
 
-@pytest.mark.download
-def test_executors_encode_as_the_driver_does(spark, monkeypatch):
+def test_executors_encode_in_int8_as_the_driver_does(spark, monkeypatch, tmp_path):
     monkeypatch.setattr(SparkEngine, "in_process", False)
-    monkeypatch.setattr(encoding, "_WORDS_A_TASK", 2)
-    files, words = find_files(DEFAULT_VECTORS.removeprefix("hf:")), [f"word{number}" for number in range(20)]
-    here, there = (
-        by_word(encode(files, words)),
-        by_word(encoding.encode_on(SparkEngine(Progress(), spark), files, words)),
-    )
-    assert sorted(there) == sorted(words)
-    np.testing.assert_allclose([there[word] for word in words], [here[word] for word in words], atol=1e-5)
+    monkeypatch.setattr(encoding, "_ROWS_A_TASK", 3)
+    files = find_files(str(write_bert(tmp_path)))
+    rows = [(number,) * (1 + number % 3) for number in range(20)]
+    here = by_row(encode(files, rows))
+    there = by_row(encoding.encode_on(SparkEngine(Progress(), spark), files, rows))
+    assert sorted(there) == rows
+    np.testing.assert_array_equal([there[row] for row in rows], [here[row] for row in rows])

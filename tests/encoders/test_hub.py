@@ -1,4 +1,4 @@
-"""Fetching an encoder, from a stand-in for huggingface.co on loopback, and following its settings."""
+"""Fetching an encoder, from a stand-in for huggingface.co on loopback."""
 
 import hashlib
 import json
@@ -16,9 +16,6 @@ import pytest
 from onnx import helper, numpy_helper
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from swmd_spark.encoders.encoder import encode, find_files
-from swmd_spark.errors import InputError
-
 PIECES = ["[UNK]", "[CLS]", "query", "cat", "dog"]
 STATES = np.random.default_rng(0).normal(size=(len(PIECES), 64)).astype(np.float32)
 FIRST, SECOND = "a" * 40, "b" * 40
@@ -34,13 +31,17 @@ except InputError as error:
 """
 
 
-def write_encoder(folder, states=STATES, pieces=PIECES, **settings):
-    """An encoder whose state of each token is a row of `states`, which are in a file beside the graph."""
+def write_tokenizer(folder, pieces=PIECES):
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer = Tokenizer(models.WordLevel({piece: number for number, piece in enumerate(pieces)}, "[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", special_tokens=[("[CLS]", 1)])
     tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def write_encoder(folder, states=STATES, pieces=PIECES, **settings):
+    """An encoder whose state of each token is a row of `states`, which are in a file beside the graph."""
+    write_tokenizer(folder, pieces)
     graph = helper.make_graph(
         [helper.make_node("Gather", ["table", "input_ids"], ["states"])],
         "encoder",
@@ -69,10 +70,16 @@ class Hub(BaseHTTPRequestHandler):
         if name:
             content = (hub.revisions[revision] / name).read_bytes()
             return self.answer(200, content, ETag=hashlib.sha256(content).hexdigest(), **{"X-Repo-Commit": revision})
-        revision = self.path.rpartition("/")[2].replace("main", list(hub.revisions)[-1])
+        path = self.path.partition("?")[0]
+        revision = path.rpartition("/")[2] if path.endswith((FIRST, SECOND)) else list(hub.revisions)[-1]
+        if "/tree/" not in path:
+            return self.answer(200, json.dumps({"id": "we/tiny", "sha": revision}).encode())
         folder = hub.revisions[revision]
-        files = [{"rfilename": str(path.relative_to(folder))} for path in folder.rglob("*") if path.is_file()]
-        return self.answer(200, json.dumps({"id": "we/tiny", "sha": revision, "siblings": files}).encode())
+        files = [
+            {"type": "file", "path": str(file.relative_to(folder)), "size": file.stat().st_size, "oid": FIRST}
+            for file in folder.rglob("*.*")
+        ]
+        return self.answer(200, json.dumps(files).encode())
 
     do_HEAD = do_GET
 
@@ -109,6 +116,10 @@ def hub(tmp_path):
 def test_an_encoder_is_fetched_once_and_its_revision_is_found_again(hub, tmp_path):
     origin, fingerprint = hub.open().split()
     assert origin == f"hf:we/tiny@{FIRST}"
+    # Xet keeps a file in a store that all repositories share, under a name that is not its SHA-256.
+    blob = next((tmp_path / "home").rglob("model.onnx_data")).resolve()
+    (store := tmp_path / "home/hub/blobs/ab").mkdir(parents=True)
+    blob.symlink_to(blob.rename(store / ("ab" * 32)))
     hub.asked.clear()
     assert hub.open() == hub.open(HF_HUB_OFFLINE="1") == f"{origin} {fingerprint}"
     assert not hub.asked
@@ -118,11 +129,12 @@ def test_an_encoder_is_fetched_once_and_its_revision_is_found_again(hub, tmp_pat
     assert hub.open(origin, HF_HOME=elsewhere) == f"{origin} {fingerprint}"
 
 
-@pytest.mark.parametrize("name", ["model.onnx", "tokenizer.json"])
-def test_a_cut_file_in_the_cache_is_fetched_again(hub, tmp_path, name):
+def test_a_cut_file_in_the_cache_is_named_and_is_fetched_again_once_it_is_deleted(hub, tmp_path):
     whole = hub.open()
-    (path,) = (tmp_path / "home").rglob(name)
-    path.write_bytes(path.read_bytes()[:50])
+    blob = next((tmp_path / "home").rglob("model.onnx")).resolve()
+    blob.write_bytes(blob.read_bytes()[:50])
+    assert f"delete {blob} and get it again" in hub.open()
+    blob.unlink()
     assert hub.open() == whole
 
 
@@ -144,31 +156,6 @@ def test_no_network_gives_one_line(hub):
 def test_an_architecture_that_cannot_be_run_is_refused_before_its_weights_are_fetched(hub):
     folder = hub.revisions[FIRST]
     (folder / "model.onnx").rename(folder / "model.safetensors")
-    (folder / "config.json").write_text('{"model_type": "mpnet", "hidden_act": "gelu"}')
-    assert "of the type mpnet" in hub.open()
+    (folder / "config.json").write_text('{"model_type": "modernbert", "hidden_act": "gelu"}')
+    assert "of the type modernbert" in hub.open()
     assert not [path for path in hub.asked if "safetensors" in path]
-
-
-@pytest.mark.parametrize(
-    ("settings", "expected"),
-    [
-        ({}, STATES[[1, 3]].mean(axis=0)),
-        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, STATES[1]),
-        ({"pooling_mode_max_tokens": True}, STATES[[1, 3]].max(axis=0)),
-        ({"pooling_mode_lasttoken": True}, STATES[3]),
-        ({"pooling_mode_weightedmean_tokens": True}, (STATES[1] + 2 * STATES[3]) / 3),
-        ({"pooling_mode": ["cls", "lasttoken"]}, STATES[[1, 3]].ravel()),
-        ({"include_prompt": True}, STATES[[1, 2, 3]].mean(axis=0)),
-        ({"include_prompt": False}, STATES[3]),
-    ],
-)
-def test_the_pooling_and_the_prompt_are_the_encoders_own(tmp_path, settings, expected):
-    (found,) = encode(find_files(str(write_encoder(tmp_path, **settings))), ["cat", "unheard"])
-    np.testing.assert_allclose(found.vectors, [expected, 0 * expected], atol=1e-6)
-
-
-def test_a_cut_file_in_a_folder_is_named(tmp_path):
-    path = write_encoder(tmp_path) / "model.onnx"
-    path.write_bytes(path.read_bytes()[:50])
-    with pytest.raises(InputError, match=r"model\.onnx cannot be used.*get it again"):
-        list(encode(find_files(str(tmp_path)), ["cat"]))

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from swmd_spark.app import cli
-from swmd_spark.encoders import embedding
+from swmd_spark.encoders import embedding, vector_cache
 from swmd_spark.encoders.encoder import embed
 from swmd_spark.local import SupervisedWMD, deduplicate
 from swmd_spark.search import context
@@ -126,6 +126,7 @@ def test_an_index_votes_with_the_classes_that_it_has_now(swmd, in_context, train
 
 
 def test_copies_of_one_text_are_encoded_once_and_go_on_in_small_batches(monkeypatch, encoder, vectors):
+    monkeypatch.setenv("SWMD_VECTOR_CACHE_MB", "0")
     encoded, coded = [], []
     monkeypatch.setattr(embedding, "_BATCH_ROWS", 7)
     monkeypatch.setattr(embedding, "embed", lambda files, texts, *how: encoded.extend(texts) or embed(files, texts))
@@ -135,3 +136,27 @@ def test_copies_of_one_text_are_encoded_once_and_go_on_in_small_batches(monkeypa
     assert list(found.clusters.kept_id[::2]) == [0] * 20 + [40]
     assert sorted(encoded) == sorted([first, second])
     assert max(coded) <= 7
+
+
+def test_a_retraining_encodes_only_the_new_texts_and_a_job_too_large_for_the_cache_leaves_it_alone(
+    monkeypatch, tmp_path, encoder, vectors
+):
+    def train(count):
+        encoded.clear()
+        model = SupervisedWMD(vectors=vectors, context=encoder, method="swcd", context_weight=1)
+        model.fit(rows["text"][:count], rows["label"][:count])
+        return model.distance(*rows["text"][:2])
+
+    encoded = []
+    rows = topic_documents(70).to_pydict()
+    monkeypatch.setattr(embedding, "embed", lambda files, texts, *how: encoded.extend(texts) or embed(files, texts))
+    monkeypatch.setattr(vector_cache, "cache_folder", lambda *parts: tmp_path)
+    first = train(50)
+    assert sorted(encoded) == sorted(rows["text"][:50])
+    assert train(50) == first and not encoded
+    train(60)
+    assert sorted(encoded) == sorted(rows["text"][50:60])
+    monkeypatch.setattr(embedding, "capacity_bytes", lambda: 65 * 1024)
+    for _ in range(2):
+        train(70)
+        assert sorted(encoded) == sorted(rows["text"][60:])
