@@ -11,10 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, f1_score
 
 from swmd_spark.documents.labels import as_sets
-from swmd_spark.documents.targets import labels_of, likeness, targets_of
+from swmd_spark.documents.targets import MULTILABEL
 from swmd_spark.engine.sharding import LocalShards
 from swmd_spark.training import logistic
-from swmd_spark.training.cutoffs import best_cutoff, count_by_cutoff
+from swmd_spark.documents.decision_rules import best_cutoff, count_by_cutoff
 from swmd_spark.training.distance.loss import loss_and_slopes
 from swmd_spark.training.ensemble import weigh
 
@@ -24,7 +24,7 @@ def test_lists_become_sets_and_flags_and_come_back(rows):
     lists, classes = pa.array([["b"], *rows], pa.list_(pa.string()))[1:], pa.array(["a", "b", "c"])
     expected = [own if own is None else sorted({*own} - {None}) for own in rows]
     assert as_sets(lists, lists.flatten()).to_pylist() == expected
-    assert labels_of(targets_of(lists, classes), classes, np.asarray(lists.is_null())).to_pylist() == expected
+    assert MULTILABEL.decode(MULTILABEL.encode(lists, classes), classes, np.asarray(lists.is_null())).to_pylist() == expected
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -39,12 +39,12 @@ def test_the_cutoff_has_the_best_micro_f1_and_its_counts_add_up(seed):
 
     scores = [f1_score(truth, probabilities >= each / 10, average="micro") for each in range(1, 11)]
     assert cutoff.micro_f1 == pytest.approx(max(scores))
-    assert cutoff.error == pytest.approx(1 - accuracy_score(truth, probabilities >= cutoff.probability))
+    assert cutoff.error == pytest.approx(1 - accuracy_score(truth, probabilities >= cutoff.rule.cutoff))
 
 
 def test_a_neighbour_counts_by_the_labels_that_it_shares():
     flags, energies = np.array([[1, 1, 0], [1, 0, 0], [0, 1, 1], [0, 0, 0]], bool), np.array([2, 0.5, 1, 0])
-    same = likeness(flags, flags)
+    same = MULTILABEL.similarity(flags, flags)
     np.testing.assert_allclose(same[[0, 3]], [[1, 1 / 2, 1 / 3, 0], [0, 0, 0, 1]])
 
     def loss(own):
@@ -62,7 +62,7 @@ def test_each_label_has_the_logistic_regression_of_scikit_learn():
         random.random((80, 2)) < 0.3,
         np.arange(80) % 4,
     )
-    shards = LocalShards((logistic.Examples(features, flags, folds, np.arange(80)),))
+    shards = LocalShards((logistic.FeatureShard(features, flags, folds, np.arange(80)),))
 
     weights = logistic.fit(shards, np.zeros((5, 2), np.float32), 1.0, fold=0, excess=1e-8)
 

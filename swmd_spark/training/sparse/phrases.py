@@ -104,8 +104,10 @@ def _read_trees(tree: str, split: Callable[[str], list[str]]) -> Phrases:
 def _add_leaf(words: list[str], previous: str, leaf: str, split: Callable[[str], list[str]]) -> None:
     """Treebanks cut `won't` into `wo` and `n't`, so the second leaf says what the first is."""
     own = split(leaf)
-    if leaf == "n't" and own == ["not"] and previous.isalpha() and len(both := split(previous + leaf)) == 2:
-        words[-1] = both[0]
+    if leaf == "n't" and own == ["not"] and previous.isalpha():
+        joined = split(previous + leaf)
+        if len(joined) == 2:
+            words[-1] = joined[0]
     words.extend(own)
 
 
