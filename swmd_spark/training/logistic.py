@@ -29,9 +29,6 @@ class FeatureShard(NamedTuple):
     places: I64  # among the held-out rows, or −1
 
 
-Examples = FeatureShard
-
-
 class LossAndGradient(NamedTuple):
     loss: float
     gradient: F32

@@ -10,7 +10,7 @@ from swmd_spark.engine.sharding import LocalShards
 from swmd_spark.training import ensemble as blend
 from swmd_spark.training import logistic
 from swmd_spark.training.ensemble import FLOOR, Ensemble
-from swmd_spark.training.logistic import Examples
+from swmd_spark.training.logistic import FeatureShard
 from swmd_spark.training.voting import HeldOut
 
 
@@ -62,8 +62,8 @@ def test_a_few_rows_without_an_error_do_not_drive_the_weights_up():
 
 
 def examples(features, labels, shards=1):
-    whole = Examples(features.astype(np.float32), labels, np.arange(len(labels)) % 5, np.arange(len(labels)))
-    return LocalShards(tuple(Examples(*(each[at::shards] for each in whole)) for at in range(shards)))
+    whole = FeatureShard(features.astype(np.float32), labels, np.arange(len(labels)) % 5, np.arange(len(labels)))
+    return LocalShards(tuple(FeatureShard(*(each[at::shards] for each in whole)) for at in range(shards)))
 
 
 @pytest.mark.parametrize(("form", "shards"), [(np.asarray, 1), (csr_array, 3)])

@@ -10,11 +10,11 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, f1_score
 
+from swmd_spark.documents.decision_rules import best_cutoff, count_by_cutoff
 from swmd_spark.documents.labels import as_sets
 from swmd_spark.documents.targets import MULTILABEL
 from swmd_spark.engine.sharding import LocalShards
 from swmd_spark.training import logistic
-from swmd_spark.documents.decision_rules import best_cutoff, count_by_cutoff
 from swmd_spark.training.distance.loss import loss_and_slopes
 from swmd_spark.training.ensemble import weigh
 
@@ -24,7 +24,10 @@ def test_lists_become_sets_and_flags_and_come_back(rows):
     lists, classes = pa.array([["b"], *rows], pa.list_(pa.string()))[1:], pa.array(["a", "b", "c"])
     expected = [own if own is None else sorted({*own} - {None}) for own in rows]
     assert as_sets(lists, lists.flatten()).to_pylist() == expected
-    assert MULTILABEL.decode(MULTILABEL.encode(lists, classes), classes, np.asarray(lists.is_null())).to_pylist() == expected
+    assert (
+        MULTILABEL.decode(MULTILABEL.encode(lists, classes), classes, np.asarray(lists.is_null())).to_pylist()
+        == expected
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))

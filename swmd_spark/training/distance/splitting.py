@@ -2,8 +2,6 @@
 
 import math
 
-from swmd_spark.training.folds import Folds as Folds
-
 SHARD_WORDS = 2_000_000
 SHARD_DOCUMENTS = 20_000
 

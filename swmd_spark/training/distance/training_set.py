@@ -36,7 +36,7 @@ class TrainingSet:
     def of(cls, prepared: Prepared, classes: pa.Array, settings: TrainingSettings) -> "TrainingSet":
         count = prepared.corpus.count
         folds = Folds.of(count, settings)
-        if folds.number and "content" in prepared.source.rows.types:
+        if folds.number:
             folds = folds.grouped(find_near_copies(prepared.source.rows.where("reason", None), count))
         table = _documents(prepared).filter(lambda batch: folds.of_keys(np.asarray(batch["key"])) != NO_FOLD).collect()
         sizes = np.bincount(folds.of_keys(np.asarray(table["key"])), minlength=1)

@@ -77,9 +77,6 @@ class LabelledRows(NamedTuple):
         return LabelledRows(hstack([self.features, ones], format="csr"), self.labels)
 
 
-Rows = LabelledRows
-
-
 @dataclass(frozen=True)
 class ConsensusBlock:
     """A shard's documents and groups, with their ADMM state. `columns` maps its own numbering to rows of w."""

@@ -17,6 +17,7 @@ from swmd_spark.training.folds import Folds
 from swmd_spark.training.near_copies import NO_COPIES, NearCopies
 from swmd_spark.training.sparse.groups import Groups
 from swmd_spark.training.sparse.phrases import Phrases, sentences
+from swmd_spark.training.vocabulary import count_matrix
 
 FOLDS = 5
 KEY_LIMIT = 1 << 63
@@ -87,18 +88,17 @@ class AnalysedShard:
         copies: NearCopies = NO_COPIES,
     ) -> "AnalysedShard":
         """Index the bags, and the phrases that the settings' groups need. The bags were made under the `rules`."""
-        numbers: dict[str, int] = defaultdict(itertools.count().__next__)
-        columns = np.fromiter((numbers[word] for document in documents for word in document.words), np.int32)
-        counts = np.fromiter((n for document in documents for n in document.counts), np.float32)
-        starts = np.cumsum([0, *(len(document.words) for document in documents)])
+        words, counts = count_matrix([each.words for each in documents], [each.counts for each in documents])
+        numbers: dict[str, int] = defaultdict(itertools.count(len(words)).__next__)  # phrases may have other words
+        numbers.update(zip(words.to_pylist(), itertools.count()))
         phrases = Runs.collect(_phrases(documents, settings, rules), numbers)
         needs_texts = "brown" in settings.group_kinds | settings.pool_kinds
         texts = Runs.collect(_texts(documents if needs_texts else [], rules), numbers)
-        matrix = csr_array((counts, columns, starts.astype(np.int32)), shape=(len(documents), len(numbers)))
+        counts.resize(len(documents), len(numbers))
         labels = [document.label for document in documents]
         keys = np.array([content_key(document.words, document.counts) for document in documents], np.int64)
         folds = Folds.k_fold(FOLDS, seed).grouped(copies).of_keys(keys)
-        return cls(list(numbers), matrix, labels, keys, folds, phrases, texts)
+        return cls(list(numbers), counts, labels, keys, folds, phrases, texts)
 
     def count(self) -> CorpusCounts:
         frequencies = np.bincount(self.counts.indices, minlength=len(self.words)).tolist()

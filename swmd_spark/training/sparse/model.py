@@ -11,6 +11,7 @@ from swmd_spark.arrays import F64, I64
 from swmd_spark.documents.targets import LabelForm
 from swmd_spark.training.logistic_loss import class_probabilities
 from swmd_spark.training.sparse.features import weigh
+from swmd_spark.training.vocabulary import count_matrix, in_vocabulary
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,9 @@ class SparseModel:
 
     def count(self, bags: Iterable[tuple[Sequence[str], Sequence[int]]]) -> csr_array:
         """Return the counts of the known words, of shape (documents, words), for bags of distinct words and counts."""
-        columns: list[int] = []
-        values: list[int] = []
-        starts = [0]
-        for words, counts in bags:
-            columns.extend(self._numbers.get(word, len(self.words)) for word in words)
-            values.extend(counts)
-            starts.append(len(columns))
-        shape = (len(starts) - 1, len(self.words) + 1)
-        return csr_array((np.array(values, np.float64), np.array(columns, np.int64), starts), shape=shape)[:, :-1]
+        bags = list(bags)
+        words, counts = count_matrix([words for words, _ in bags], [counts for _, counts in bags])
+        return in_vocabulary(counts, self.columns(words.to_pylist()), len(self.words))
 
     def margins(self, counts: csr_array) -> F64:
         """Return x · weights + intercepts, of shape (documents, outputs), for the result of `count`."""

@@ -13,7 +13,6 @@ from swmd_spark.documents.targets import SINGLE_LABEL, LabelForm, Targets
 from swmd_spark.engine.sharding import LocalShards, Shards
 from swmd_spark.errors import InputError
 from swmd_spark.options import option_name
-from swmd_spark.settings.limits import MOST_WEIGHTS
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.training.sparse.admm import ADMMState
 from swmd_spark.training.sparse.block import ConsensusBlock, LabelledRows
@@ -21,6 +20,7 @@ from swmd_spark.training.sparse.corpus import FOLDS, AnalysedShard, CorpusCounts
 from swmd_spark.training.sparse.features import inverse_frequencies, weigh
 from swmd_spark.training.sparse.groups import Groups
 from swmd_spark.training.sparse.model import SparseModel
+from swmd_spark.training.vocabulary import check_weight_count
 
 
 class NumberedShard(NamedTuple):
@@ -60,11 +60,7 @@ class Problem:
         option = option_name("min_documents")
         if not words:
             raise InputError(f"No word is in {settings.min_documents} training documents. Lower {option}.")
-        if len(words) * outputs_for(len(classes), form) > MOST_WEIGHTS:
-            raise InputError(
-                f"{len(words):,} words and {len(classes):,} classes need more than {MOST_WEIGHTS:,} weights, which is "
-                f"the limit. Raise {option}, or merge classes."
-            )
+        check_weight_count(len(words), outputs_for(len(classes), form), f"Raise {option}, or merge classes.")
         shards, counts = corpora.map(partial(_number, words, classes, form))
         no_pooling = csr_array((len(words), 0))
         return cls(shards, words, classes, counts, settings.features, Groups.from_lists([]), no_pooling, form)

@@ -59,8 +59,6 @@ class Tuning:
     study: Study[None] | None = None
     fold_weights: dict[int, F64] = field(default_factory=dict)  # of the fit without each fold, at these strengths
 
-    trust: None = None
-
     @property
     def chosen(self) -> PathPoint | None:
         return next((point for point in self.path if point.strengths == self.strengths), None)

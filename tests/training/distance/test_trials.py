@@ -22,8 +22,8 @@ def fit(settings):
     lexicon = Lexicon(EVERY_WORD, "", "", list(vectors), np.array(list(vectors.values()), np.float32))
     labels = (np.arange(90) + (np.arange(90) % 4 == 0)) % 3  # a quarter are wrong, so that no trial is perfect
     source = of_contents(engine, topic_documents(90)["text"].to_pylist(), label=pa.array(labels))
-    part, _, held_out, *_ = KNNTrainer(Distance(lexicon), settings).fit(engine, source, Run())
-    return part, held_out
+    trained = KNNTrainer(Distance(lexicon), settings).fit(engine, source, Run())
+    return trained.classifier, trained.held_out
 
 
 def test_tuning_keeps_the_best_trial_and_starts_from_the_untuned_model():
