@@ -30,7 +30,7 @@ _TASK_SECONDS = 20  # the length of task that `tasks_for` aims at
 
 
 class Shared(Protocol[T_co]):
-    """A small handle on a large value, for a task to hold."""
+    """A small handle on a large value, which a task can capture, like a broadcast variable."""
 
     def get(self) -> T_co: ...
 
@@ -97,7 +97,7 @@ class Engine(ABC):
         with suppress(Exception):  # with the JVM gone there is nothing to release, and the first failure matters more
             self._cleanup.__exit__(*failure)
 
-    # The machines
+    # Resources and progress
 
     @property
     @abstractmethod
@@ -211,7 +211,7 @@ class Engine(ABC):
 
     @abstractmethod
     def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
-        """Give `work` the number of each task, and the block that it names on each side, or None for an empty one."""
+        """Call `work(task's number, blocks)` for each task, which names a block of each side. An empty one is None."""
 
     @abstractmethod
     def each(self, tasks: Sequence[Callable[[], T]]) -> Generator[tuple[int, T], None, None]:

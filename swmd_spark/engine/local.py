@@ -12,12 +12,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from swmd_spark.columns import LONG, Batch, Columns, Types, as_mask, types_of
 from swmd_spark.engine.base import Engine, Held, MeetingWork, Parse, Shared
 from swmd_spark.engine.local_rows import BATCH_ROWS, LocalRows, Part, cut
-from swmd_spark.engine.rows import PROBLEM, Blocks, Rows, Source, conformed
+from swmd_spark.engine.rows import Blocks, Rows, Source, conformed
 from swmd_spark.engine.threads import one_blas_thread, thread_pool, usable_cores
 from swmd_spark.errors import InputError, NeedsSpark
 from swmd_spark.io import parquet
@@ -103,6 +102,8 @@ class LocalEngine(Engine):
 
     def parse(self, files: Mapping[DataFile, Any], parse: Parse, types: Types, *, by_lines: bool = False) -> Rows:
         self._check_files(file.place for file in files)
+        if self._size_limit:  # a task unpacks a file whole, before any of its rows can be measured
+            self._size_limit.check_unpacked(sum(file.unpacked_size for file in files))
 
         def part(some: list[DataFile]) -> Iterator[Batch]:
             for file in some:
@@ -216,9 +217,13 @@ class _SizeLimit:
         if size > MOST_LOCAL_BYTES:
             raise NeedsSpark(f"An input of more than {MOST_LOCAL_BYTES >> 20} MiB")
 
+    def check_unpacked(self, size: int) -> None:
+        limit = _MOST_EXPANSION * MOST_LOCAL_BYTES
+        if size > limit:
+            raise NeedsSpark(f"An input of more than {limit >> 20} MiB once decompressed")
+
     def read(self, source: Source, number: int, part: Part) -> Iterator[Batch]:
         """Yield the batches of a part. One that is read again counts only once."""
-        limit = _MOST_EXPANSION * MOST_LOCAL_BYTES
         size = 0
         for batch in part():
             size += batch.nbytes
@@ -226,8 +231,7 @@ class _SizeLimit:
                 growth = max(0, size - self._part_bytes[source, number])
                 self._part_bytes[source, number] += growth
                 self._read_bytes += growth
-            if self._read_bytes > limit:
-                raise NeedsSpark(f"An input of more than {limit >> 20} MiB once decompressed")
+            self.check_unpacked(self._read_bytes)
             yield batch
 
 
@@ -244,14 +248,14 @@ class _Source(Source):
     read: Callable[[Collection[str]], Sequence[Part]]  # with at least these columns
 
     def rows(self, columns: Mapping[str, str], where: str | None = None, *, spread: bool = True) -> Rows:
-        needed, wanted = (set(), None) if where is None else self._filter(where)
+        filter_columns, wanted = (set(), None) if where is None else self._filter(where)
         types = {name: self.types[source] for name, source in columns.items()}
 
         def work(batch: Batch) -> Iterator[Columns]:
             batch = batch if wanted is None else batch.filter(wanted(batch))
             yield {name: batch[source] for name, source in columns.items()}
 
-        stored = self.engine.rows(self.types, self.read(needed | {*columns.values()}))
+        stored = self.engine.rows(self.types, self.read(filter_columns | {*columns.values()}))
         rows = self.engine.measured(stored.map(work, types), self)
         if not spread:
             return rows
@@ -263,9 +267,7 @@ class _Source(Source):
         from swmd_spark.engine.filters import Filter, Unsure  # its parser is slow to import
 
         try:
-            parsed = Filter(where, self.types)
+            parsed = Filter(where, self.types, local_time=True)
         except Unsure:
             raise self.engine.needs_spark(f"The filter {where!r}") from None
-        if PROBLEM not in self.types:
-            return parsed.columns, lambda batch: as_mask(parsed.condition(batch))
-        return parsed.columns, lambda batch: as_mask(pc.or_kleene(batch[PROBLEM].is_valid(), parsed.condition(batch)))
+        return parsed.columns, lambda batch: as_mask(parsed.condition(batch))

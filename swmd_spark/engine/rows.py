@@ -1,4 +1,4 @@
-"""Tables that an engine holds in parts, and the few things that a step can do with one."""
+"""Tables that an engine holds in partitions ("parts"), and the operations that a step can apply to one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -26,10 +26,10 @@ class Measure(NamedTuple):
 
 
 class Rows(ABC):
-    """An immutable table, which is computed when it is needed, and again each time unless it is kept.
+    """An immutable, lazy table. It is computed again for each use, unless `keep` has cached it.
 
-    A function that is given to a method may run in another process, so it must not hold an engine or rows. It never
-    gets an empty batch. The columns that it gives are brought to the declared types, and any left out are NULL.
+    A function that is passed to a method may run in another process, so it must not capture an engine or rows. It
+    never gets an empty batch. The columns that it returns are cast to the declared types, and any left out are NULL.
     """
 
     types: Types
@@ -73,7 +73,7 @@ class Rows(ABC):
 
     @abstractmethod
     def keep(self) -> "Rows":
-        """Compute these rows only once, for as long as the engine is open."""
+        """Cache these rows for as long as the engine is open."""
 
     @abstractmethod
     def union(self, other: "Rows") -> "Rows":
@@ -81,40 +81,40 @@ class Rows(ABC):
 
     @abstractmethod
     def group(self, by: str, count: int, work: GroupWork, types: Types) -> "Rows":
-        """Give `work` each remainder of a column of whole numbers by `count`, with all its rows in any order."""
+        """Group by an integer column modulo `count`, and call `work(remainder, rows in any order)` for each group."""
 
     @abstractmethod
     def blocks(self, by: str, count: int) -> Blocks:
-        """Keep the batches of `group`, for `Engine.meet`."""
+        """Group as `group` does, and cache each group as one batch, for `Engine.meet`."""
 
     @abstractmethod
     def lookup(self, other: "Rows", on: str) -> "Rows":
-        """Add the columns of the row of `other` that has the same value in a column, or else NULL.
+        """Left join with `other` on a column.
 
-        If several have, a row may come back once or with each of them.
+        If several rows of `other` match, a row may come back once or with each of them.
         """
 
     @abstractmethod
     def outlasting(self) -> "Rows | pa.Table":
-        """Compute these rows now, into a form that is still there once the engine is closed."""
+        """Compute these rows now, in a form that survives the closing of the engine."""
 
     @abstractmethod
     def sorted(self, by: Sequence[str], parts: int) -> "Rows":
-        """Sort the rows, and cut them into parts. Equal ones stay in one."""
+        """Sort the rows into so many parts. Rows with equal keys share a part."""
 
     @abstractmethod
     def collect(self) -> pa.Table:
-        """Bring all the rows here."""
+        """Return all the rows to the driver."""
 
     @abstractmethod
     def first(self, count: int, by: Sequence[str]) -> pa.Table:
-        """Bring here the rows that sort first."""
+        """Return the `count` rows that sort first."""
 
     @abstractmethod
     def totals(self, by: Sequence[str], sums: Sequence[str] = (), least: int = 1, most: int | None = None) -> pa.Table:
-        """Return the distinct values of some columns in order, each with its number of `rows` and the `sums`.
+        """Group by some columns, and return the groups in order, each with its count as `rows` and the `sums`.
 
-        Only those with at `least` so many rows are listed, and at `most` so many of them.
+        Groups of fewer than `least` rows are left out, and only the first `most` are returned.
         """
 
     @abstractmethod
@@ -123,7 +123,7 @@ class Rows(ABC):
 
     @abstractmethod
     def write(self, folder: Place, measured: Sequence[str] = ()) -> dict[str, Measure]:
-        """Write a Parquet file for each part. The `measured` columns, of whole numbers, are only added up."""
+        """Write a Parquet file for each part. `measured` integer columns are not written, but summarised."""
 
     @abstractmethod
     def _piped(self, pipe: Pipe, types: Types) -> "Rows": ...
@@ -144,7 +144,11 @@ class Source(ABC):
 
 
 def conformed(results: Iterable[Columns | Batch], types: Types) -> Iterator[Batch]:
-    return (batch for result in results if len(batch := as_batch(result, types)))
+    """Yield the results that are not empty, as batches of the given types."""
+    for result in results:
+        batch = as_batch(result, types)
+        if len(batch):
+            yield batch
 
 
 def by_remainder(batch: Batch, by: str, count: int) -> dict[int, Batch]:

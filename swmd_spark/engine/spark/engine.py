@@ -263,7 +263,7 @@ class SparkEngine(Engine):
     @functools.cached_property
     def _store(self) -> Store:
         beside = self._scratch_beside()
-        folder = beside and self._cleanup.enter_context(Draft(beside)).place
+        folder = self._cleanup.enter_context(Draft(beside)).place if beside else None
         return self._cleanup.enter_context(Store(folder, self.cancel))
 
     def _persist(self, frame: DataFrame) -> DataFrame:

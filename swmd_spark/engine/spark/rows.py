@@ -7,18 +7,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
-from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as sf
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 from pyspark.sql.types import TimestampType
 
 from swmd_spark.columns import INT, TEXT, Batch, Types, as_batch, in_order, joined
-from swmd_spark.engine.rows import PROBLEM, GroupWork, Measure, Pipe, Rows, Source, conformed
+from swmd_spark.engine.rows import GroupWork, Measure, Pipe, Rows, Source, conformed
 from swmd_spark.engine.spark.tables import frozen, write_frame
+from swmd_spark.engine.spark.user_filter import filtered
 from swmd_spark.engine.spark.versions import dealt, to_arrow
 from swmd_spark.engine.threads import one_blas_thread
-from swmd_spark.errors import InputError
 from swmd_spark.io.parquet import spark_type
 from swmd_spark.io.places import Place
 
@@ -220,10 +219,4 @@ class SparkSource(Source):
         return rows._of(rows.frame.repartition(max(self.cores(), self.size // (8 * _SPREAD_BYTES))))
 
     def _filtered(self, where: str) -> SparkRows:
-        try:
-            condition = sf.col(PROBLEM).isNotNull() | sf.expr(where) if PROBLEM in self.types else sf.expr(where)
-            kept = self.table.frame.where(condition)
-            _ = kept.schema
-        except (AnalysisException, ParseException) as error:
-            raise InputError(f"The filter {where!r} is not a valid SQL condition: {spark_message(error)}") from None
-        return self.table._of(kept, single=self.table.single)
+        return self.table._of(filtered(self.table.frame, self.types, where), single=self.table.single)

@@ -151,6 +151,7 @@ class SparkShards(Shards[S]):
 
 
 def _pack(shard: int, value: object, *, is_report: bool) -> Iterator[Columns]:
+    """Yield a value as rows of `_TYPES`."""
     return _cut(shard, pickle.dumps(value, protocol=5), is_report=is_report)
 
 
