@@ -1,6 +1,6 @@
 """Build an index of real sentences and search it: as a command beside an earlier release, and from Python beside FAISS.
 
-Both versions use the first text rules, so that they have the same tokens, and they must find the same distances.
+Both versions have the same text rules, so they must find the same distances.
 """
 
 import argparse
@@ -112,7 +112,7 @@ def main() -> None:
     parser.add_argument("--documents", type=int, default=1_000_000)
     parser.add_argument("--embedded", type=int, default=20_000, help="documents that are encoded for FAISS")
     parser.add_argument("--lone", type=int, default=200, help="queries that are asked one at a time")
-    parser.add_argument("--release", default="eb2dc57")
+    parser.add_argument("--release", default="46b6383")
     parser.add_argument("--sections", nargs="+", default=SECTIONS, choices=SECTIONS)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the texts and indexes for another run")
     options = parser.parse_args()
@@ -122,7 +122,7 @@ def main() -> None:
         if "release-build" in options.sections:
             build(folder, "release", code=release, vectors=options.vectors)
         if "build" in options.sections:
-            build(folder, "index", vectors=options.vectors, text_rules=1)
+            build(folder, "index", vectors=options.vectors)
         if "command" in options.sections:
             commands(folder, release, options.vectors)
         if "lone" in options.sections:

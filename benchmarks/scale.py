@@ -19,7 +19,8 @@ import pyarrow.parquet as pq
 from benchmarks.harness import Run, arguments, print_header, print_row, run_command
 from swmd_spark.columns import BYTES, TEXT, as_lists
 from swmd_spark.engine.local import LocalEngine
-from swmd_spark.index.index import Index
+from swmd_spark.index.index import StoredIndex
+from swmd_spark.index.writing import Contents, write_addition
 from swmd_spark.io.places import LocalPlace
 from swmd_spark.progress import Progress
 from swmd_spark.search.corpus import Corpus
@@ -61,10 +62,10 @@ def mixtures(real: Documents, first: int) -> Corpus:
 
 
 def add_mixtures(folder: Path) -> None:
-    index = Index.open(LocalPlace(folder))
+    index = StoredIndex.open(LocalPlace(folder))
     fresh = mixtures(Documents.from_table(index.segments[0].saved.table("documents")), REAL * len(index.segments))
     with Draft(index.next_place) as draft:
-        index.write_addition(LocalEngine(Progress()), draft, index.distance, fresh, pa.array([]), None)
+        write_addition(LocalEngine(Progress()), draft, index, Contents(index.distance, fresh), pa.array([]))
         draft.finish({})
         index.commit(draft)
 
@@ -114,15 +115,15 @@ def main() -> None:
         index, queries = folder / "growing", folder / "queries.parquet"
         if not index.exists():
             write_texts(options.data, folder, REAL)
-            run_command("index", index, input=folder / "corpus.parquet", vectors=options.vectors, text_rules=1)
+            run_command("index", index, input=folder / "corpus.parquet", vectors=options.vectors)
         print_header("Documents", "Size", "Searched by", "Command", "Core-seconds", "Search stage", "Shuffled", "Peak")
         for millions in sorted(options.millions):
-            while len(Index.open(LocalPlace(index)).segments) < millions:
+            while len(StoredIndex.open(LocalPlace(index)).segments) < millions:
                 add_mixtures(index)
             for executors in options.executors:
                 run, shuffled = search(folder, executors, queries=queries, index=index)
                 print_row(
-                    f"{Index.open(LocalPlace(index)).count:,}",
+                    f"{StoredIndex.open(LocalPlace(index)).count:,}",
                     f"{size_of(index) / 1e6:,.0f} MB",
                     f"{executors} executors" if executors else "Local engine",
                     f"{run.seconds:.1f} s",

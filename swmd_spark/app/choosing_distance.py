@@ -2,7 +2,7 @@
 
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
-from swmd_spark.index.index import Index
+from swmd_spark.index.index import StoredIndex
 from swmd_spark.io.places import Place
 from swmd_spark.search.choosing import chosen_distance, distance_of_model
 from swmd_spark.settings.commands import DistanceOptions
@@ -10,10 +10,10 @@ from swmd_spark.settings.commands import DistanceOptions
 __all__ = ["chosen_distance", "open_index"]
 
 
-def open_index(engine: Engine, place: Place, options: DistanceOptions) -> Index:
+def open_index(engine: Engine, place: Place, options: DistanceOptions) -> StoredIndex:
     """Open an index and its vectors, having checked that the options ask for no other distance."""
-    index = Index.open(place)
-    if options.model and distance_of_model(engine, options.model).identity() != index.distance.identity():
+    index = StoredIndex.open(place)
+    if options.model and distance_of_model(engine, options.model).identity() != index.model_identity:
         raise InputError(
             f"The model {options.model} does not match the index. Leave out --model, or build the index again."
         )

@@ -14,7 +14,8 @@ from swmd_spark.documents.metadata import field_for, kept_types
 from swmd_spark.documents.row_counts import RowCounts, account
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError, Skipped
-from swmd_spark.index.index import Index, steadily
+from swmd_spark.index.index import StoredIndex
+from swmd_spark.index.layout import steadily
 from swmd_spark.io.places import Place
 from swmd_spark.kernels import warming
 from swmd_spark.search import estimates
@@ -28,16 +29,17 @@ from swmd_spark.settings.distance import SearchSettings
 from swmd_spark.storage.output import Target
 
 
-class _Read(NamedTuple):
+class _Inputs(NamedTuple):
     distance: Distance
     queries: Corpus
     corpus: Corpus
     input_counts: list[RowCounts]
 
 
-def _open(engine: Engine, options: NeighborsOptions, place: Place) -> Index:
+def _open(engine: Engine, options: NeighborsOptions, place: Place) -> StoredIndex:
     index = open_index(engine, place, options)
-    if not (batch := options.before_batch):
+    batch = options.before_batch
+    if not batch:
         return index
     if not any(name < batch for name in index.batches):
         reason = f"the index has no batch before {batch}"
@@ -47,7 +49,7 @@ def _open(engine: Engine, options: NeighborsOptions, place: Place) -> Index:
     return index.before(batch)
 
 
-def _check_kept(options: NeighborsOptions, sides: Sequence[Types]) -> None:
+def _check_metadata(options: NeighborsOptions, sides: Sequence[Types]) -> None:
     """A column need be on only one side."""
     fields = [field for types in sides for field in kept_types(types)]
     if lacking := [name for name in options.kept_names if not field_for(name, dict.fromkeys(fields))]:
@@ -55,23 +57,23 @@ def _check_kept(options: NeighborsOptions, sides: Sequence[Types]) -> None:
         raise InputError(f"Neither --queries nor {other} has the column {lacking[0]!r}. Check --keep-columns.")
 
 
-def _read(engine: Engine, options: NeighborsOptions, index: Index | None) -> _Read:
+def _read(engine: Engine, options: NeighborsOptions, index: StoredIndex | None) -> _Inputs:
     read = partial(read_documents, engine, settings=options, within=options.within_names, keep={})
     sources = [read("queries", options.queries, options.queries_where)]
     if index:
         corpus = index.corpus(engine, options.corpus_where).within(options.within_names)
-        _check_kept(options, [sources[0].rows.types, corpus.types])
+        _check_metadata(options, [sources[0].rows.types, corpus.types])
         Grouping.of_sides(corpus.groups, sources[0].rows.types, corpus.types)  # to refuse a column before any work
         distance, (queries,) = index.distance.prepare(engine, sources)
-        return _Read(distance, queries.corpus, corpus, [queries.row_counts])
+        return _Inputs(distance, queries.corpus, corpus, [queries.row_counts])
     if (options.corpus, options.corpus_where) != (options.queries, options.queries_where):  # else prepared only once
         sources.append(read("corpus", str(options.corpus), options.corpus_where))
-    _check_kept(options, [source.rows.types for source in sources])
+    _check_metadata(options, [source.rows.types for source in sources])
     distance, prepared = chosen_distance(engine, options).prepare(engine, sources)
     input_counts = [prepared[0].row_counts, replace(prepared[-1].row_counts, source="corpus")]
     if not prepared[-1].corpus.count:
         raise InputError(f"There is nothing to search. {account(input_counts[1:])} Check --corpus and --corpus-where.")
-    return _Read(distance, prepared[0].corpus, prepared[-1].corpus.within(options.within_names), input_counts)
+    return _Inputs(distance, prepared[0].corpus, prepared[-1].corpus.within(options.within_names), input_counts)
 
 
 def neighbors(job: Job, options: NeighborsOptions) -> str:
@@ -83,26 +85,29 @@ def neighbors(job: Job, options: NeighborsOptions) -> str:
     return steadily(place, lambda: _search(job, options, target, _open(job.engine, options, place)))
 
 
-def _search(job: Job, options: NeighborsOptions, target: Target | None, index: Index | None) -> str:
-    engine, wanted = job.engine, options.only(SearchSettings)
+def _search(job: Job, options: NeighborsOptions, target: Target | None, index: StoredIndex | None) -> str:
+    engine = job.engine
+    settings = options.only(SearchSettings)
     distance, queries, corpus, input_counts = _read(engine, options, index)
-    warming.prepare(*["lists"] * corpus.has_lists)
+    if corpus.has_lists:
+        warming.prepare("lists")
     if target is None:
         if not queries.count * corpus.count:
             return "Dry run: there are no pairs."
-        return describe_estimate(estimates.of_search(engine, distance.metric, queries, corpus, wanted, options.seed))
+        return describe_estimate(estimates.of_search(engine, distance.metric, queries, corpus, settings, options.seed))
 
     matches, quality = search_with_quality(
-        engine, distance.shared_metric(engine), queries, corpus, wanted, options.seed
+        engine, distance.shared_metric(engine), queries, corpus, settings, options.seed
     )
     facts = {"pairs": sum(matches.fates.values()), "fates": matches.fates, **quality.facts}
     job.facts |= {"exact": not quality.shortlist and options.solver == "exact", "search": facts}
 
     solved = 1 + matches.fates["solved"] + matches.fates["duplicate"]
-    rows = min(solved, queries.count * (wanted.count or corpus.count))  # a bound, for the number of files
+    rows = min(solved, queries.count * (settings.count or corpus.count))  # a bound, for the number of files
     with job.writing(target, input_counts) as draft, engine.stage("Writing neighbours"):
-        table, names = as_neighbors(matches, corpus.labelled).in_files(rows, ["query_id", "rank"]), options.kept_names
-        with_kept(table, names, None if index and not names else names).write(draft.place / "neighbors")
+        table = as_neighbors(matches, corpus.labelled).in_files(rows, ["query_id", "rank"])
+        corpus_columns = None if index and not options.kept_names else options.kept_names  # None is all of them
+        with_kept(table, options.kept_names, corpus_columns).write(draft.place / "neighbors")
         if index:
             index.require_standing()
     return (

@@ -7,8 +7,9 @@ from swmd_spark.classify.model import Model
 from swmd_spark.documents.labels import class_sizes
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
-from swmd_spark.index.index import Index
+from swmd_spark.index.index import StoredIndex
 from swmd_spark.kernels import warming
+from swmd_spark.options import option_name
 from swmd_spark.search.corpus import Corpus
 from swmd_spark.settings.limits import MOST_CLASSES
 from swmd_spark.storage.manifest import SavedFolder
@@ -19,14 +20,18 @@ def voting_of(model: SavedFolder) -> dict[str, Any]:
     return {name: model.details[name] for name in ("vote", "trust") if model.details.get(name)}
 
 
-def vote_among(engine: Engine, index: Index) -> Model:
+def vote_among(engine: Engine, index: StoredIndex) -> Model:
     warming.prepare("search")
     corpus = index.corpus(engine)
     classes, _, _ = class_sizes(corpus.rows(engine))
     if not len(classes):
-        raise InputError("The index has no labelled document to vote. Index rows that have a label, or give --model.")
+        raise InputError(
+            f"The index has no labelled document to vote. Index rows that have a label, or give {option_name('model')}."
+        )
     if len(classes) > MOST_CLASSES:
         raise InputError(f"The index has more than {MOST_CLASSES:,} labels, which is the limit. Use `swmd neighbors`.")
-    if len(corpus.rows(engine).select("id", "label").where("label", None).first(1, ["id"])):
+    unlabelled = corpus.rows(engine).select("id", "label").where("label", None)
+    if len(unlabelled.first(1, ["id"])):
         corpus = Corpus.measure(corpus.rows(engine).where("label", None, equal=False).keep(), labelled=True)
-    return Model((KNNClassifier.of(index.distance, index.voting, classes, corpus),)).measured(engine)
+    classifier = KNNClassifier.of(index.distance, index.voting, classes, corpus)
+    return Model((classifier,)).measured(engine)

@@ -13,54 +13,64 @@ from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.metadata import KEPT, as_kept, field_for, fields_of, kept_column, kept_types
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 
 
-def _in_type(name: str, values: pa.Array, kind: pa.DataType, counting: Mask) -> pa.Array:
+def _in_type(name: str, values: pa.Array, kind: pa.DataType, is_used: Mask) -> pa.Array:
+    """Convert a column. Only the rows that are used must keep their values."""
     result = pa.nulls(len(values), kind)
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         nested = pa.types.is_nested(kind) or pa.types.is_nested(values.type)
         result = values.cast(kind) if nested else converted(values, kind)
-    if (lost := as_mask(values.is_valid()) & as_mask(result.is_null()) & counting).any():
+    lost = as_mask(values.is_valid()) & as_mask(result.is_null()) & is_used
+    if lost.any():
         raise InputError(
             f"The {name} {values[lost.argmax()].as_py()!r} does not fit the index, whose {name}s are {kind}."
         )
     return result
 
 
-def in_types_of(stored: Types, source: Input) -> Input:
-    """Give an input's ids, labels and kept columns the index's types. Refuse one whose values that would change."""
-    own, given = kept_types(stored), kept_types(source.rows.types)
-    fields = {name: field_for(name, given) for name in own}
-    if others := sorted({*given} - {*fields.values()}):
+def _matching_fields(stored: Types, given: Types) -> dict[str, str]:
+    """Return the input's field for each field of the index's metadata. The two must have the same ones."""
+    found = {name: field_for(name, given) for name in stored}
+    if others := sorted({*given} - {*found.values()}):
         raise InputError(
-            f"The index does not keep the column {others[0]!r}. Leave it out of --keep-columns, or build the index "
-            "again with --overwrite."
+            f"The index does not keep the column {others[0]!r}. Leave it out of {option_name('keep_columns')}, or "
+            f"build the index again with {option_name('overwrite')}."
         )
-    if lacking := [name for name, field in fields.items() if field is None]:
+    if lacking := [name for name, field in found.items() if field is None]:
         raise InputError(f"The index keeps the column {lacking[0]!r}, which the new documents lack. Add it.")
-    kinds = {name: stored[name] for name in ("id", "label", *kept_column(stored))}
+    return {name: field for name, field in found.items() if field is not None}
+
+
+def in_types_of(stored: Types, source: Input) -> Input:
+    """Give an input's ids, labels and metadata the index's types. Refuse one whose values that would change."""
+    metadata_types = kept_types(stored)
+    fields = _matching_fields(metadata_types, kept_types(source.rows.types))
+    types = {name: stored[name] for name in ("id", "label", *kept_column(stored))}
 
     def work(batch: Batch) -> Columns:
-        counting = as_mask(batch["reason"].is_null())
-        columns = {name: _in_type(name, batch[name], kinds[name], counting) for name in ("id", "label")}
-        if own:
-            values = fields_of(batch[KEPT])
-            columns[KEPT] = as_kept({n: _in_type(n, values[str(fields[n])], kind, counting) for n, kind in own.items()})
+        is_used = as_mask(batch["reason"].is_null())
+        columns = {name: _in_type(name, batch[name], types[name], is_used) for name in ("id", "label")}
+        if fields:
+            given = fields_of(batch[KEPT])
+            values = {name: _in_type(name, given[fields[name]], kind, is_used) for name, kind in metadata_types.items()}
+            columns[KEPT] = as_kept(values)
         return columns
 
-    return replace(source, rows=source.rows.add(work, **kinds))
+    return replace(source, rows=source.rows.add(work, **types))
 
 
 def _differ(one: pa.Array, other: pa.Array) -> Mask:
     """NULL equals NULL, and NaN equals NaN."""
     if pa.types.is_nested(one.type):
         return np.array([repr(a) != repr(b) for a, b in zip(one.to_pylist(), other.to_pylist(), strict=True)], bool)
-    void = [as_mask(values.is_null(nan_is_null=True)) for values in (one, other)]
-    return ~(as_mask(pc.equal(one, other)) | (void[0] & void[1]))
+    both_null = as_mask(one.is_null(nan_is_null=True)) & as_mask(other.is_null(nan_is_null=True))
+    return ~(as_mask(pc.equal(one, other)) | both_null)
 
 
 def differences(rows: Rows, old: Rows, *, labels: bool) -> Rows:
-    """Add each row's `old_text_hash`, if its id is known, and the first thing of it that has had a `change`.
+    """Add each row's `old_text_hash`, if its id is known, and as `change` the name of its first column that differs.
 
     A row with no label has lost the old one only if the `labels` are to be taken as they are.
     """

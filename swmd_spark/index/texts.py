@@ -7,6 +7,7 @@ from swmd_spark.search.corpus import Corpus
 from swmd_spark.storage.output import Draft
 from swmd_spark.text.contents import as_text, contents_of
 
+TEXTS_TABLE = "texts"
 _ROW_BYTES = 60  # without the text
 _BYTES_A_WORD = 12  # of a text, for each distinct word that counts
 
@@ -28,6 +29,6 @@ def texts_of(documents: Rows) -> Rows:
 
 
 def write_texts(draft: Draft, texts: Rows, corpus: Corpus) -> None:
-    if corpus.count:
-        row_bytes = _ROW_BYTES + _BYTES_A_WORD * corpus.words // corpus.count
-        texts.in_files(corpus.count, ["id"], row_bytes).write(draft.place / "texts")
+    """Write the texts of a corpus that is not empty."""
+    row_bytes = _ROW_BYTES + _BYTES_A_WORD * corpus.words // corpus.count
+    texts.in_files(corpus.count, ["id"], row_bytes).write(draft.place / TEXTS_TABLE)

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 from swmd_spark.arrays import Mask
 from swmd_spark.columns import Batch, as_batch, in_order, types_of
 from swmd_spark.engine.rows import by_remainder
+from swmd_spark.engine.threads import thread_pool
 from swmd_spark.search.within import Grouping
 from swmd_spark.storage import mapped
 from swmd_spark.transport.documents import Documents
@@ -41,11 +41,27 @@ class SearchBlock:
 
     @classmethod
     def from_arrays(cls, arrays: mapped.Arrays) -> "SearchBlock":
-        own = {name: array for name, array in arrays.items() if name != _TABLE}
-        return cls(mapped.array_to_batch(arrays[_TABLE]), Searchable.from_arrays(own))
+        return cls(mapped.array_to_batch(arrays[_TABLE]), Searchable.from_arrays(arrays))
 
     def arrays(self) -> mapped.Arrays:
         return {_TABLE: mapped.batch_to_array(self.table), **self.searchable.arrays()}
+
+    def equals(self, arrays: mapped.Arrays) -> bool:
+        """Tell whether stored arrays, which may be damaged in any way, are this block's."""
+        own = self.arrays()
+        if own.keys() != arrays.keys():
+            return False
+        for name in own.keys() - {_TABLE}:
+            if own[name].dtype != arrays[name].dtype or not np.array_equal(own[name], arrays[name]):
+                return False
+        if np.array_equal(own[_TABLE], arrays[_TABLE]):
+            return True
+        try:  # equal tables may differ in their padding
+            table = mapped.array_to_batch(arrays[_TABLE])
+            table.validate(full=True)
+        except (pa.ArrowException, OSError, StopIteration):
+            return False
+        return table.equals(self.table)
 
     def only(self, allowed: Mask | None) -> "SearchBlock":
         return self if allowed is None or allowed.all() else replace(self, searchable=self.searchable.only(allowed))
@@ -72,7 +88,9 @@ class HeldBlocks:
     """Blocks that are built in memory, once in each process. They are split by content, so equal ones stay together."""
 
     def __init__(self, table: pa.Table, count: int) -> None:
-        self._table, self._count, self._lock = table, count, threading.Lock()
+        self._table = table
+        self._count = count
+        self._lock = threading.Lock()
         self._built: _Built | None = None
 
     def __reduce__(self) -> Any:
@@ -81,16 +99,16 @@ class HeldBlocks:
     def blocks(self, metric: Metric, *, lasting: bool, threads: int) -> Sequence[SearchBlock]:
         with self._lock:
             built = self._built
-            if built is None or lasting > built.lasting or not _agree(built.metric, metric, self._words):
+            if built is None or (lasting and not built.lasting) or not _agree(built.metric, metric, self._word_count):
                 batches = by_remainder(as_batch(self._table, types_of(self._table)), "key", self._count).values()
-                with ThreadPoolExecutor(threads) as pool:
+                with thread_pool(threads) as pool:
                     blocks = list(pool.map(partial(SearchBlock.of, metric, lasting=lasting), batches))
                 built = _Built(metric, lasting, blocks)
             self._built = built._replace(metric=metric)
             return built.blocks
 
     @cached_property
-    def _words(self) -> int:
+    def _word_count(self) -> int:
         """How many of a metric's first words include all the documents'."""
         return 1 + (pc.max(pc.list_flatten(self._table["word_ids"])).as_py() or 0)
 
@@ -99,6 +117,8 @@ def _agree(one: Metric, other: Metric, words: int) -> bool:
     """Each call of a model has a metric of its own, with that call's new words after the same first ones."""
     if one is other:
         return True
-    pairs = ((one.points, other.points), (one.weights, other.weights))
-    same = (a is b if a is None or b is None else np.array_equal(a[:words], b[:words]) for a, b in pairs)
-    return one.squared == other.squared and all(same)
+    if one.squared != other.squared or not np.array_equal(one.points[:words], other.points[:words]):
+        return False
+    if one.weights is None or other.weights is None:
+        return one.weights is other.weights
+    return np.array_equal(one.weights[:words], other.weights[:words])

@@ -23,7 +23,6 @@ from swmd_spark.columns import (
 )
 from swmd_spark.documents.metadata import KEPT, kept_column
 from swmd_spark.engine.base import Shared
-from swmd_spark.engine.rows import Rows
 from swmd_spark.search.blocks import BAG_COLUMNS, SearchBlock
 from swmd_spark.search.corpus import Corpus
 from swmd_spark.search.within import Grouping, numbered
@@ -33,10 +32,14 @@ from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.search import FATES, nearest, ranks
 
 QUERY_BLOCK_WORDS = 500_000
-MOST_PAIRS_KEPT = 5_000_000  # in a task's memory at once, if every pair were a neighbour
-FATE_NOTES = {"fates": pa.list_(LONG)}  # on one row of each batch
-_SECONDS_A_CELL, _SECONDS_A_QUERY = 5e-10, 2e-4  # rough, for sizing tasks
-_SECONDS_A_LISTING, _SECONDS_A_DOCUMENT = 3e-3, 8e-9  # the same, for a query that meets inverted lists
+MOST_PAIRS_HELD = 5_000_000  # in a task's memory at once, if every pair were a neighbour
+FATE_TYPES = {"fates": pa.list_(LONG)}  # how many pairs each bound ruled out, and how many were solved
+
+# Rough costs, for sizing tasks. The last two are for a query that meets inverted lists.
+_SECONDS_A_CELL = 5e-10
+_SECONDS_A_QUERY = 2e-4
+_SECONDS_A_LISTING = 3e-3
+_SECONDS_A_DOCUMENT = 8e-9
 
 
 class Searcher(NamedTuple):
@@ -49,26 +52,26 @@ class Searcher(NamedTuple):
 
     @classmethod
     def of(cls, metric: Shared[Metric], settings: SearchSettings, queries: Types, corpus: Corpus) -> "Searcher":
-        kinds = corpus.types
-        own = {f"neighbor_{name}": kinds[name] for name in ("id", "label", *kept_column(kinds))}
-        within = Grouping.of_sides(corpus.groups, queries, kinds) if corpus.groups else None
-        return cls(metric, settings, {"row": LONG, "distance": DOUBLE, **own}, within)
+        types = corpus.types
+        neighbor = {f"neighbor_{name}": types[name] for name in ("id", "label", *kept_column(types))}
+        within = Grouping.of_sides(corpus.groups, queries, types) if corpus.groups else None
+        return cls(metric, settings, {"row": LONG, "distance": DOUBLE, **neighbor}, within)
 
     @property
-    def entry(self) -> Types:
+    def entry_types(self) -> Types:
         return {name: kind for name, kind in self.types.items() if name != "row"}
 
     @property
-    def lists(self) -> Types:
-        return {"neighbors": pa.list_(pa.struct(self.entry))}
+    def list_types(self) -> Types:
+        return {"neighbors": pa.list_(pa.struct(self.entry_types))}
 
     @property
     def query_columns(self) -> list[str]:
         """All that is read of a query."""
-        return ["id", *BAG_COLUMNS, *[KEPT] * bool(self.within)]
+        return ["id", *BAG_COLUMNS, *([KEPT] if self.within else [])]
 
     def slices(self, queries: int, documents: int) -> Iterator[slice]:
-        size = max(256, MOST_PAIRS_KEPT // max(1, min(documents, self.settings.count or documents)))
+        size = max(256, MOST_PAIRS_HELD // max(1, min(documents, self.settings.count or documents)))
         return (slice(first, first + size) for first in range(0, queries, size))
 
     def among(self, queries: Batch, blocks: Iterable[SearchBlock], fates: Counter[str]) -> Batch:
@@ -93,8 +96,11 @@ class Searcher(NamedTuple):
             within=self.within and numbered(self.within[0].names(queries), block.groups(self.within[1])),
         )
         fates.update(found.fates)
-        own = {name: block.table[name.removeprefix("neighbor_")].take(found.neighbor) for name in list(self.types)[2:]}
-        return as_batch({"row": rows[found.query], "distance": found.distance, **own}, self.types)
+        columns = {"row": rows[found.query], "distance": found.distance}
+        for name in self.types:
+            if name.startswith("neighbor_"):
+                columns[name] = block.table[name.removeprefix("neighbor_")].take(found.neighbor)
+        return as_batch(columns, self.types)
 
     def best(self, found: Batch) -> Batch:
         found = in_order(found, ["row", "distance", "neighbor_id"])
@@ -102,26 +108,32 @@ class Searcher(NamedTuple):
 
     def limits(self, best: Batch, queries: int) -> F64:
         """Return each query's k-th distance so far, if it has k."""
-        rows, limits = np.asarray(best["row"]), np.full(queries, np.inf)
+        rows = np.asarray(best["row"])
+        limits = np.full(queries, np.inf)
         last = ranks(rows) + 1 == self.settings.count
         limits[rows[last]] = np.asarray(best["distance"])[last]
         return limits
 
     def as_lists(self, best: Batch, queries: int) -> pa.Array:
-        entries = pa.StructArray.from_arrays([best[name] for name in self.entry], list(self.entry))
+        entries = pa.StructArray.from_arrays([best[name] for name in self.entry_types], list(self.entry_types))
         return as_lists(entries, np.bincount(np.asarray(best["row"]), minlength=queries))
 
 
-def seconds_of(queries: Corpus, corpus: Corpus) -> float:
+def query_block_count(queries: Corpus) -> int:
+    return queries.block_count(QUERY_BLOCK_WORDS)
+
+
+def estimated_seconds(queries: Corpus, corpus: Corpus) -> float:
     if corpus.has_lists:
         return queries.count * (corpus.large_block_count * _SECONDS_A_LISTING + corpus.count * _SECONDS_A_DOCUMENT)
     return queries.weight * corpus.weight * _SECONDS_A_CELL + queries.count * corpus.block_count() * _SECONDS_A_QUERY
 
 
-def noted(fates: Counter[str], rows: int) -> Columns:
+def fate_column(fates: Counter[str], rows: int) -> Columns:
+    """Return the column `fates` for a batch. Its first row has the counts, and the others are NULL."""
     return {"fates": [[fates[fate] for fate in FATES], *[None] * (rows - 1)]}
 
 
-def fates_of(kept: Rows) -> I64:
-    notes = kept.where("fates", None, equal=False).select("fates").collect()["fates"].to_pylist()
-    return np.array(notes, np.int64).reshape(-1, len(FATES)).sum(axis=0)
+def total_fates(reports: pa.Table) -> I64:
+    """Add up the rows whose `fates` are not NULL."""
+    return np.array(reports["fates"].to_pylist(), np.int64).reshape(-1, len(FATES)).sum(axis=0)

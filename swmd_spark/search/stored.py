@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,46 +17,34 @@ from swmd_spark.documents import metadata
 from swmd_spark.engine.base import Engine, Held, Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.io.parquet import read_table
-from swmd_spark.io.places import LocalPlace, Place
+from swmd_spark.io.places import LocalPlace
+from swmd_spark.options import option_name
 from swmd_spark.search.blocks import BAG_COLUMNS, BlockSource, SearchBlock
-from swmd_spark.storage import mapped
-from swmd_spark.storage.manifest import SavedFolder
+from swmd_spark.search.segment import Segment
+from swmd_spark.storage.manifest import SavedFile
+from swmd_spark.storage.mapped import MappedFile
 from swmd_spark.transport.metric import Metric
 
-BATCH = "batch"  # the column of a compacted folder that says under which --batch each document came
-LAYOUT = 1  # of the mapped files. Those of another are not used, and a compaction writes them anew.
+BATCH = "batch"  # the column of a compacted folder that has the name of the batch in which each document came
+
+_FilterTypes = tuple[tuple[str, pa.DataType], ...]
 
 
-@dataclass(frozen=True, eq=False)
-class Segment:
-    """One folder. It may also list ids that it takes out of the folders before it."""
+@functools.lru_cache(maxsize=16)
+def _condition(where: str, types: _FilterTypes) -> Callable[[Any], pa.Array]:
+    from swmd_spark.engine.filters import Filter  # its parser is slow to import
 
-    saved: SavedFolder
-    number: int
-
-    @property
-    def details(self) -> dict[str, Any]:
-        return self.saved.details
-
-    @property
-    def is_mapped(self) -> bool:
-        return self.details.get("layout") == LAYOUT
-
-    @functools.cached_property
-    def blocks(self) -> list[SearchBlock]:
-        return [SearchBlock.from_arrays(mapped.load(file)) for file in self.saved.parts("blocks")]
-
-    @functools.cached_property
-    def removed(self) -> pa.ChunkedArray | None:
-        return self.saved.table("deleted")["id"] if self.details.get("removed") else None
+    return Filter(where, dict(types)).condition
 
 
 class Selection(NamedTuple):
-    """Which documents of a folder count."""
+    """Which documents of a segment count. It is sent to tasks."""
 
-    removed: pa.Array
-    batch: str | None  # the folder's own
+    removed: pa.Array  # the ids that later segments take out
+    batch: str | None  # the segment's own
     before: str | None
+    where: str | None
+    types: _FilterTypes  # of the columns that `where` may name
 
     def mask(self, batch: Batch) -> Mask:
         allowed = np.ones(len(batch), bool)
@@ -63,79 +52,98 @@ class Selection(NamedTuple):
             allowed &= ~as_mask(pc.is_in(batch["id"], self.removed))
         if self.before and BATCH in batch.schema.names:
             allowed &= ~as_mask(pc.greater_equal(batch[BATCH], self.before))
+        if self.where:
+            columns = metadata.filter_columns(batch)
+            if not allowed.all():  # a value of a deleted row must not fail the filter
+                columns = {name: values.filter(allowed) for name, values in columns.items()}
+            allowed[allowed] = as_mask(_condition(self.where, self.types)(columns))
         return allowed
+
+    def apply(self, batch: Batch) -> Batch:
+        """Return the rows that count, with the name of their batch if the segment has one."""
+        mask = self.mask(batch)
+        if not mask.all():
+            batch = batch.filter(mask)
+        return batch.append_column(BATCH, pa.repeat(self.batch, len(batch))) if self.batch else batch
+
+
+class BlockFile(NamedTuple):
+    file: SavedFile
+    selection: Selection
+    has_checksum: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Stored:
     segments: Sequence[Segment]  # in order
     types: Types
+    metric: Metric
     before: str | None = None  # leaves out this batch, and those that sort after it
     where: str | None = None  # which `can_filter` has taken
+    with_removed: bool = False  # whether deleted and replaced documents count too
 
     @functools.cached_property
     def _parts(self) -> list[tuple[Segment, Selection]]:
-        """The folders that have documents to give. What was deleted or replaced is gone, under whatever batch."""
-        lists: list[list[pa.Array]] = [each.removed.chunks if each.removed else [] for each in self.segments]
-        removed = as_array(pa.chunked_array(itertools.chain(*lists), self.types["id"]), self.types["id"])
-        firsts = itertools.accumulate(sum(map(len, own)) for own in lists)
-        return [
-            (segment, Selection(removed[first:], batch, self.before))
-            for segment, first in zip(self.segments, firsts, strict=True)
-            if segment.details["documents"] and not self.leaves_out(batch := segment.details.get("batch"))
-        ]
+        """The segments that have documents to give. What was deleted or replaced is gone, under whatever batch."""
+        id_type = self.types["id"]
+        lists = [each.removed.chunks if each.removed and not self.with_removed else [] for each in self.segments]
+        removed = as_array(pa.chunked_array(itertools.chain(*lists), id_type), id_type)
+        parts = []
+        removed_so_far = 0
+        for segment, own in zip(self.segments, lists, strict=True):
+            removed_so_far += sum(map(len, own))
+            batch = segment.details["batch"]
+            is_left_out = self.before is not None and (batch or "") >= self.before
+            if segment.details["documents"] and not is_left_out:
+                selection = Selection(removed[removed_so_far:], batch, self.before, self.where, self._filter_types)
+                parts.append((segment, selection))
+        return parts
 
-    def leaves_out(self, batch: str | None) -> bool:
-        return self.before is not None and (batch or "") >= self.before
-
-    @property
-    def is_mapped(self) -> bool:
-        return all(segment.is_mapped for segment, _ in self._parts)
-
-    def is_at_hand(self, engine: Engine) -> bool:
-        """Tell whether this process can map the blocks."""
-        places = (segment.saved.place for segment, _ in self._parts)
-        return self.is_mapped and all(isinstance(place, LocalPlace) or engine.reaches(place) for place in places)
+    @functools.cached_property
+    def _filter_types(self) -> _FilterTypes:
+        return tuple(metadata.filter_types(self.types).items())
 
     def can_filter(self, where: str) -> bool:
         """Tell whether a filter is sure to mean in Arrow what it does in Spark."""
         from swmd_spark.engine.filters import Unsure
 
         try:
-            _condition(where, tuple(metadata.filter_types(self.types).items()))
+            _condition(where, self._filter_types)
         except Unsure:
             return False
         return True
 
-    def _masker(self, selection: Selection) -> "_Masker":
-        return _Masker(selection, self.where, tuple(metadata.filter_types(self.types).items()))
-
     # As rows
 
-    def rows(self, engine: Engine, types: Types | None = None) -> Rows:
-        """With `types`, the rows may also have their `batch`, and either their bags or their `text`."""
+    def rows(self, engine: Engine, types: Types | None = None, table: str = "documents") -> Rows:
+        """Read some columns, which may include the `batch`.
+
+        Another `table` must have the columns that a filter may name. For a segment that lacks it, the rows come from
+        `documents/`, and the columns that only it would have are NULL.
+        """
         types = types or self.types
 
-        def files(segment: Segment) -> list[Place]:
-            return ("text" in types and segment.saved.parts("texts")) or segment.saved.parts("documents")
-
-        def alike(part: tuple[Segment, Selection]) -> Any:
+        def layout(part: tuple[Segment, Selection]) -> Any:
+            """Neighbouring segments that agree in this are read together."""
             segment, selection = part
-            layout = segment.saved.kind, segment.is_mapped, bool(segment.saved.parts("texts"))
-            return len(selection.removed), layout, BATCH in types and selection.batch
+            files = (segment.saved.kind, segment.is_mapped, bool(segment.saved.parts(table)))
+            return files, len(selection.removed), BATCH in types and selection.batch
 
         tables = []
-        for _, together in itertools.groupby(self._parts, alike):
+        for _, together in itertools.groupby(self._parts, layout):
             segments, selections = zip(*together, strict=True)
-            rows = engine.read_saved([file for segment in segments for file in files(segment)])
+            files = [file for each in segments for file in each.saved.parts(table) or each.saved.parts("documents")]
+            rows = engine.read_saved(files)
             rows = rows.select(*(name for name in rows.types if name in types or name not in BAG_COLUMNS))
-            tables.append(rows.map(functools.partial(_selected, engine.share(self._masker(selections[0]))), types))
-        return functools.reduce(lambda one, other: one.union(other), tables or [engine.table(_empty(types))])
+            tables.append(rows.map(functools.partial(_selected, engine.share(selections[0])), types))
+        if not tables:
+            return engine.table(pa.schema(types).empty_table())
+        return functools.reduce(lambda one, other: one.union(other), tables)
 
     def table(self) -> pa.Table:
         """Read the rows here, which spares the engine its jobs."""
         batches = [
-            as_batch(_selected(Held(self._masker(selection)), batch)[0], self.types)
+            as_batch(selection.apply(batch), self.types)
             for segment, selection in self._parts
             for batch in read_table(segment.saved.parts("documents")).to_batches()
         ]
@@ -143,88 +151,96 @@ class Stored:
 
     def among(self, engine: Engine, ids: pa.Array, types: Types) -> pa.Table:
         """Return any columns but the bags of the documents that have some ids."""
-        if not self.is_at_hand(engine):
+        if not self._can_map_here(engine):
             shared = engine.share(ids)
             return self.rows(engine, types).filter(lambda batch: pc.is_in(batch["id"], shared.get())).collect()
-        found = (
-            (block.table.filter(pc.is_in(block.table["id"], ids)), self._masker(selection))
-            for segment, selection in self._parts
-            for block in segment.blocks
-        )
-        return pa.Table.from_batches((as_batch(own.filter(mask(own)), types) for own, mask in found), pa.schema(types))
+        batches = []
+        for segment, selection in self._parts:
+            for block in segment.blocks:
+                found = block.table.filter(pc.is_in(block.table["id"], ids))
+                batches.append(as_batch(found.filter(selection.mask(found)), types))
+        return pa.Table.from_batches(batches, pa.schema(types))
 
     def count(self, engine: Engine) -> int:
-        if self.is_at_hand(engine):
-            return sum(count for _, count in self._here)
+        if self._can_map_here(engine):
+            return sum(count for _, count in self._selected_blocks)
         sizes = self.rows(engine, {"key": LONG}).map(lambda batch: [{"rows": [len(batch)]}], {"rows": LONG})
         return sum(sizes.collect()["rows"].to_pylist())
 
     # As blocks
 
+    @property
+    def is_mapped(self) -> bool:
+        return all(segment.is_mapped for segment, _ in self._parts)
+
+    def has_intact_blocks(self, engine: Engine) -> bool:
+        """Check the blocks in this process, and warn if they fail. None may be used before that."""
+        if not self.is_mapped:
+            return False
+        for segment, _ in self._parts:
+            if not segment.is_intact(self.metric, self.types):
+                warn_of_damage(engine, str(segment.saved.place))
+                return False
+        return True
+
+    def _can_map_here(self, engine: Engine) -> bool:
+        places = (segment.saved.place for segment, _ in self._parts)
+        is_reached = all(isinstance(place, LocalPlace) or engine.files.reaches(place) for place in places)
+        return is_reached and self.has_intact_blocks(engine)
+
     @functools.cached_property
-    def _here(self) -> "list[tuple[SearchBlock, int]]":
-        masked = ((block, self._masker(own)(block.table)) for segment, own in self._parts for block in segment.blocks)
-        return [(block.only(mask), count) for block, mask in masked if (count := int(mask.sum()))]
+    def _selected_blocks(self) -> list[tuple[SearchBlock, int]]:
+        """Each block that has documents which count, and their number."""
+        selected = []
+        for segment, selection in self._parts:
+            for block in segment.blocks:
+                mask = selection.mask(block.table)
+                if mask.any():
+                    selected.append((block.only(mask), int(mask.sum())))
+        return selected
 
     def blocks(self, metric: Metric, *, lasting: bool, threads: int) -> Sequence[SearchBlock]:
-        return [block for block, _ in self._here]
+        return [block for block, _ in self._selected_blocks]
 
     @property
-    def files(self) -> "list[tuple[Place, int, _Masker]]":
-        """Each file of a block, with its size and what gives its rows that count."""
+    def files(self) -> list[BlockFile]:
         return [
-            (file, size, self._masker(selection))
+            BlockFile(file, selection, segment.has_checksums)
             for segment, selection in self._parts
-            for file, size in segment.saved.sizes("blocks")
+            for file in segment.saved.files("blocks")
         ]
 
     def shared(self, engine: Engine) -> Shared[BlockSource]:
         """Let every task map all the blocks."""
         if engine.holds_all:
             return Held(self)
-        files = [(engine.share_place(file), masker) for file, _, masker in self.files]
-        return engine.share(_BlockFiles(files, [segment.saved.fingerprint for segment in self.segments]))
+        files = [(engine.files.share(each.file.place), each.selection) for each in self.files]
+        return engine.share(_SharedBlocks(files, [segment.saved.fingerprint for segment in self.segments]))
 
 
-@functools.lru_cache(maxsize=16)
-def _condition(where: str, types: tuple[tuple[str, pa.DataType], ...]) -> Callable[[Any], pa.Array]:
-    from swmd_spark.engine.filters import Filter  # its parser is slow to import
-
-    return Filter(where, dict(types)).condition
-
-
-class _Masker(NamedTuple):
-    selection: Selection
-    where: str | None
-    types: tuple[tuple[str, pa.DataType], ...]  # that it may name
-
-    def __call__(self, batch: Batch) -> Mask:
-        mask = self.selection.mask(batch)
-        return (
-            mask & as_mask(_condition(self.where, self.types)(metadata.filter_columns(batch))) if self.where else mask
-        )
+def warn_of_damage(engine: Engine, location: str) -> None:
+    engine.progress.warn(
+        f"The search arrays in {location} are damaged, or cannot be checked. The index's Parquet tables are read "
+        f"instead, which is slower and gives the same results. Rebuild the arrays with {option_name('compact')}."
+    )
 
 
-def _selected(shared: Shared[_Masker], batch: Batch) -> list[Batch]:
-    masker = shared.get()
-    batch = batch if (mask := masker(batch)).all() else batch.filter(mask)
-    name = masker.selection.batch
-    return [batch.append_column(BATCH, pa.repeat(name, len(batch))) if name else batch]
-
-
-def _empty(types: Types) -> pa.Table:
-    return pa.schema(types).empty_table()
+def _selected(selection: Shared[Selection], batch: Batch) -> list[Batch]:
+    return [selection.get().apply(batch)]
 
 
 @dataclass(frozen=True, eq=False)
-class _BlockFiles:
-    files: list[tuple[Shared[Any], _Masker]]
+class _SharedBlocks:
+    files: list[tuple[Shared[Path], Selection]]
     fingerprints: list[str]  # so that no worker takes these files for others that stood at the same paths
 
     @functools.cached_property
     def _blocks(self) -> list[SearchBlock]:
-        opened = ((SearchBlock.from_arrays(mapped.load(LocalPlace(file.get()))), mask) for file, mask in self.files)
-        return [block.only(mask(block.table)) for block, mask in opened]
+        blocks = []
+        for path, selection in self.files:
+            block = SearchBlock.from_arrays(MappedFile.open(LocalPlace(path.get())).arrays())
+            blocks.append(block.only(selection.mask(block.table)))
+        return blocks
 
     def blocks(self, metric: Metric, *, lasting: bool, threads: int) -> Sequence[SearchBlock]:
         return self._blocks

@@ -1,4 +1,4 @@
-"""Groups of rows that have equal values in some kept columns. A search may stay within each."""
+"""Groups of rows that have equal values in some metadata columns. A search may stay within each."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from swmd_spark.arrays import I64
 from swmd_spark.columns import TEXT, Batch, Types, positions, spelled
 from swmd_spark.documents.metadata import KEPT, field_for, fields_of, kept_types
 from swmd_spark.errors import InputError, suggest
+from swmd_spark.options import option_name
 
 # How the spellings of two types are brought together, if either is of a kind: 7.0 is 7, and midnight is its day.
 _NUMBERS = ((r"^(-?\d+\.\d*?)0+$", r"\1"), (r"^(-?\d+)\.$", r"\1"))
@@ -22,9 +23,17 @@ Rules = tuple[tuple[str, str], ...]
 
 
 def _rules(one: pa.DataType, other: pa.DataType) -> Rules:
-    tests = ((_NUMBERS, kinds.is_integer, kinds.is_floating, kinds.is_decimal), (_TIMES, kinds.is_temporal))
-    chosen = (rules for rules, *own in (*tests, (_TRUTHS, kinds.is_boolean)) if any(t(one) or t(other) for t in own))
-    return () if one == other else sum(chosen, ())
+    if one == other:
+        return ()
+    both = (one, other)
+    rules: Rules = ()
+    if any(kinds.is_integer(kind) or kinds.is_floating(kind) or kinds.is_decimal(kind) for kind in both):
+        rules += _NUMBERS
+    if any(map(kinds.is_temporal, both)):
+        rules += _TIMES
+    if any(map(kinds.is_boolean, both)):
+        rules += _TRUTHS
+    return rules
 
 
 def _spelling(values: pa.Array, rules: Rules) -> pa.Array:
@@ -48,10 +57,15 @@ class Grouping(NamedTuple):
 
     @classmethod
     def of_sides(cls, names: Sequence[str], queries: Types, corpus: Types) -> "tuple[Grouping, Grouping]":
-        sides = [[_field(name, kept_types(types)) for name in names] for types in (queries, corpus)]
-        rules = [_rules(one[1], other[1]) for one, other in zip(*sides, strict=True)]
-        left, right = (cls(tuple(zip((field for field, _ in side), rules, strict=True))) for side in sides)
-        return left, right
+        query_fields = []
+        corpus_fields = []
+        for name in names:
+            query_field, query_type = _field(name, kept_types(queries))
+            corpus_field, corpus_type = _field(name, kept_types(corpus))
+            rules = _rules(query_type, corpus_type)
+            query_fields.append((query_field, rules))
+            corpus_fields.append((corpus_field, rules))
+        return cls(tuple(query_fields)), cls(tuple(corpus_fields))
 
     def names(self, batch: Batch) -> pa.Array:
         values = fields_of(batch[KEPT])
@@ -60,25 +74,28 @@ class Grouping(NamedTuple):
     def hashes(self, batch: Batch) -> I64:
         """Return numbers that only say where a group's rows go, so it does no harm if two groups have the same."""
         coded = pc.dictionary_encode(self.names(batch))
-        own = [xxhash.xxh3_64_intdigest(name.encode()) >> 2 for name in coded.dictionary.to_pylist()]
-        return np.array(own, np.int64)[np.asarray(coded.indices)]
+        hashes = [xxhash.xxh3_64_intdigest(name.encode()) >> 2 for name in coded.dictionary.to_pylist()]
+        return np.array(hashes, np.int64)[np.asarray(coded.indices)]
 
 
 def _field(name: str, types: Types) -> tuple[str, pa.DataType]:
-    if (field := field_for(name, types)) is None:
+    field = field_for(name, types)
+    within = option_name("within")
+    if field is None:
         raise InputError(
-            f"--within names the column {name!r}, which the index did not keep.{suggest(name, types)} Build the "
-            "index with --keep-columns."
+            f"{within} names the column {name!r}, which the index did not keep.{suggest(name, types)} Build the "
+            f"index with {option_name('keep_columns')}."
         )
     if kinds.is_nested(types[field]):
-        raise InputError(f"--within needs single values, and the column {name!r} is {types[field]}. Name another.")
+        raise InputError(f"{within} needs single values, and the column {name!r} is {types[field]}. Name another.")
     return field, types[field]
 
 
 def numbered(queries: pa.Array, documents: pa.DictionaryArray) -> tuple[I64, I64]:
     """Number the groups of both sides alike, from their names. A query whose group has no documents has its own."""
     asked = pc.dictionary_encode(queries)  # the few are hashed, and the many only looked up
-    places, numbers = positions(documents.dictionary, asked.dictionary), np.full(len(asked.dictionary), -1)
+    places = positions(documents.dictionary, asked.dictionary)
+    numbers = np.full(len(asked.dictionary), -1)
     numbers[places[places >= 0]] = np.flatnonzero(places >= 0)
     numbers[numbers < 0] = len(documents.dictionary)
     return numbers[np.asarray(asked.indices)], np.array(documents.indices, np.int64)

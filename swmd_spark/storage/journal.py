@@ -1,12 +1,12 @@
 """Publishing on a store that renames a folder by copying and deleting each file, and can stop at any of them.
 
-A hidden folder beside the output has two notes, each written before the moves that it lists:
+A hidden folder beside the output has two lists of files, each written before the moves that it lists:
 
 1. `leaving` lists the old output's files, which then move to `old/`, _SUCCESS first.
 2. `arriving` lists the new files, which then move in from the draft and are checked.
 3. _SUCCESS is written. That one request is the commit.
 
-So an output with _SUCCESS is whole. Without it, the notes say where each old file is: readers read it there, and
+So an output with _SUCCESS is whole. Without it, the lists say where each old file is: readers read it there, and
 `recover` moves it back. Recovery passes through the same states in reverse, and may itself be cut short.
 """
 
@@ -29,12 +29,16 @@ Sizes = dict[str, int]  # of files, by their paths within a folder
 
 class Journal:
     def __init__(self, output: Place) -> None:
-        self._output, self._folder = output, scratch.companion(output, "journal")
-        self._leaving, self._arriving, self._old = (self._folder / name for name in ("leaving", "arriving", "old"))
+        self._output = output
+        self._folder = scratch.companion(output, "journal")
+        self._leaving = self._folder / "leaving"
+        self._arriving = self._folder / "arriving"
+        self._old = self._folder / "old"
 
     def publish(self, draft: Place) -> None:
         """Replace the output, which has been recovered, with the files of a finished draft."""
-        old, new = _sizes(self._output), _sizes(draft)
+        old = _sizes(self._output)
+        new = _sizes(draft)
         del new[SUCCESS]
         try:
             self._leaving.write(json.dumps(old).encode())
@@ -57,7 +61,7 @@ class Journal:
         """Return the output as it was before an unfinished publish, if there is such a publish."""
         if (old := self._unfinished()) is None:
             return None
-        return _Scattered(self._output.parent, self._output.name, self._find(old))
+        return _ScatteredFolder(self._output.parent, self._output.name, self._find(old))
 
     def exists(self) -> bool:
         return self._folder.exists()
@@ -67,7 +71,7 @@ class Journal:
         if not self.exists():
             return
         if (old := self._unfinished()) is not None:
-            if (new := _read_note(self._arriving)) is not None:
+            if (new := _read_list(self._arriving)) is not None:
                 _in_order(new, lambda name: (self._output / name).delete(), markers_first=True)
             if not _sizes(self._output):
                 self._output.delete()
@@ -80,11 +84,11 @@ class Journal:
         """Return the old files, unless no publish has begun or the output is whole."""
         if not self._leaving.exists() or (self._output / SUCCESS).exists():
             return None
-        return _read_note(self._leaving)
+        return _read_list(self._leaving)
 
     def _find(self, old: Sizes) -> dict[str, Entry]:
         """Find all the old files, or none: some are missing only if the user has since removed the output."""
-        found = _files(self._old) | (_files(self._output) if _read_note(self._arriving) is None else {})
+        found = _files(self._old) | (_files(self._output) if _read_list(self._arriving) is None else {})
         whole = all(name in found and found[name].size == size for name, size in old.items())
         return {name: found[name] for name in old} if whole else {}
 
@@ -93,9 +97,9 @@ class Journal:
         self._folder.delete()
 
 
-def _read_note(note: Place) -> Sizes | None:
+def _read_list(file: Place) -> Sizes | None:
     with suppress(ValueError):  # it was cut short, so nothing that it lists has been done
-        return json.loads(note.read()) if note.exists() else None
+        return json.loads(file.read()) if file.exists() else None
     return None
 
 
@@ -123,19 +127,21 @@ def _move(names: Collection[str], source: Place, target: Place, *, markers_first
 def _in_order(names: Iterable[str], work: Callable[[str], object], *, markers_first: bool) -> None:
     """Work on files, so that each _SUCCESS is taken before all else in its folder, or else after it."""
 
-    def turn(name: str) -> tuple[bool, int]:
+    def wave(name: str) -> tuple[bool, int]:
         return (False, name.count("/")) if name.rpartition("/")[2] == SUCCESS else (True, 0)
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        for _, together in itertools.groupby(sorted(sorted(names), key=turn, reverse=not markers_first), turn):
+        for _, together in itertools.groupby(sorted(sorted(names), key=wave, reverse=not markers_first), wave):
             list(pool.map(work, together))
 
 
-class _Scattered(Place):
+class _ScatteredFolder(Place):
     """A folder to read, whose files are in other places. With no files, it does not exist."""
 
     def __init__(self, parent: Place, name: str, files: Mapping[str, Entry]) -> None:
-        self._parent, self._files, self.uri = parent, files, f"{parent.uri.removesuffix('/')}/{name}"
+        self.uri = f"{parent.uri.removesuffix('/')}/{name}"
+        self._parent = parent
+        self._files = files
 
     @property
     def parent(self) -> Place:
@@ -146,7 +152,7 @@ class _Scattered(Place):
             return self._files[relative].place
         name, _, rest = relative.partition("/")
         inner = {path.partition("/")[2]: entry for path, entry in self._files.items() if path.startswith(f"{name}/")}
-        return _Scattered(self, name, inner) / rest if rest else _Scattered(self, name, inner)
+        return _ScatteredFolder(self, name, inner) / rest if rest else _ScatteredFolder(self, name, inner)
 
     def entry(self) -> Entry | None:
         return Entry(self, True, 0) if self._files else None

@@ -1,7 +1,7 @@
-"""Runs take turns at publishing one output, on a store that has no rename to decide between them.
+"""A lock that stops two runs from publishing to one output, on a store that has no rename to decide between them.
 
-A run writes a note beside the output, and then lists the notes. If it sees no other, the turn is its own: of two that
-overlap, at least one sees the other. It keeps its note growing, so that the others can tell if it has died.
+A run writes a lock file beside the output, and then lists the lock files. If it sees no other, it holds the lock: of
+two runs that overlap, at least one sees the other. The file grows with each heartbeat, which shows that the run lives.
 """
 
 import random
@@ -14,56 +14,62 @@ from swmd_spark.io.places import Entry, Place
 from swmd_spark.storage import scratch
 
 SILENT_SECONDS = 60.0  # after which a run on another machine is taken to have died
-_BEATS = 6  # in that time
-_LONGEST_PAUSE = 2.0  # seconds
+_HEARTBEATS = 6  # in that time
+_FIRST_PAUSE = 0.1  # seconds
+_LONGEST_PAUSE = 2.0
 
-_written: set[str] = set()  # the notes of this process that are in use
+_own_files: set[str] = set()  # the lock files of this process that are in use
 
 
 @contextmanager
-def turn(output: Place) -> Iterator[None]:
-    prefix, done = scratch.companion(output, "turn").name, threading.Event()
-    note = output.sibling(prefix + scratch.new_run())
-    beating = threading.Thread(target=_beat, args=(note, done), daemon=True)
-    _written.add(note.name)
+def locked(output: Place) -> Iterator[None]:
+    prefix = scratch.companion(output, "lock").name
+    file = output.sibling(prefix + scratch.new_run())
+    released = threading.Event()
+    heartbeat = threading.Thread(target=_beat, args=(file, released), daemon=True)
+    _own_files.add(file.name)
     try:
-        _wait(note, prefix)
-        beating.start()
+        _acquire(file, prefix)
+        heartbeat.start()
         yield
     finally:
-        done.set()
-        if beating.is_alive():
-            beating.join()
-        _written.discard(note.name)
+        released.set()
+        if heartbeat.is_alive():
+            heartbeat.join()
+        _own_files.discard(file.name)
         with suppress(Exception):  # the store may be down; the next run then does this
-            note.delete()
+            file.delete()
 
 
-def _wait(note: Place, prefix: str) -> None:
-    seen: dict[tuple[str, int], float] = {}
+def _acquire(file: Place, prefix: str) -> None:
+    first_seen: dict[tuple[str, int], float] = {}  # by a lock file's name and size
 
     def is_alive(other: Entry) -> bool:
-        name, run = other.place.name, other.place.name.removeprefix(prefix)
+        name = other.place.name
+        run = name.removeprefix(prefix)
         if scratch.is_this_process(run):
-            return name in _written
-        silence = time.monotonic() - seen.setdefault((name, other.size), time.monotonic())
+            return name in _own_files
+        silence = time.monotonic() - first_seen.setdefault((name, other.size), time.monotonic())
         return silence < SILENT_SECONDS and not scratch.has_ended(run)
 
-    pause = 0.05
+    pause = _FIRST_PAUSE
     while True:
-        note.write(b"")
-        others = [e for e in note.parent.children() if e.place.name.startswith(prefix) and e.place.name != note.name]
+        file.write(b"")
+        locks = [entry for entry in file.parent.children() if entry.place.name.startswith(prefix)]
+        others = [entry for entry in locks if entry.place.name != file.name]
         dead = [other for other in others if not is_alive(other)]
         for other in dead:
             other.place.delete()
         if len(dead) == len(others):
             return
-        note.delete()
-        time.sleep(random.uniform(0, pause := min(2 * pause, _LONGEST_PAUSE)))
+        file.delete()
+        time.sleep(random.uniform(0, pause))
+        pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-def _beat(note: Place, done: threading.Event) -> None:
+def _beat(file: Place, released: threading.Event) -> None:
     beats = 0
-    while not done.wait(SILENT_SECONDS / _BEATS):
+    while not released.wait(SILENT_SECONDS / _HEARTBEATS):
+        beats += 1
         with suppress(Exception):  # the run itself meets a store that is down
-            note.write(b"." * (beats := beats + 1))
+            file.write(b"." * beats)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -14,9 +14,22 @@ from swmd_spark.storage.output import Draft, standing
 from swmd_spark.storage.upgrade import FORMAT_VERSION, upgrade
 
 MANIFEST = "manifest.json"
-_LARGEST_HASHED = 1 << 26  # bytes of a table that only tasks read; past that, Parquet's page checksums guard it
-_LARGE_TABLES = ("blocks/", "documents/", "texts/")
-_SMALL = 1 << 20  # bytes of a file that is hashed even when a large folder is opened quickly
+_MAPPED_TABLES = ("blocks/", "words/")  # derived from the Parquet tables, and checked by whoever maps them
+_LARGE_TABLES = ("documents/", "texts/")
+_LARGEST_HASHED = 1 << 26  # bytes of the large tables; past that, Parquet's page checksums guard them
+_SMALL_BYTES = 1 << 20  # of a file that is hashed even when a large folder is opened quickly
+
+
+class SavedFile(NamedTuple):
+    """A file as its manifest lists it."""
+
+    place: Place
+    size: int
+    sha256: str | None
+
+    def is_present(self) -> bool:
+        entry = self.place.entry()
+        return entry is not None and entry.size == self.size
 
 
 def _digest(content: Mapping[str, Any]) -> str:
@@ -32,13 +45,18 @@ def _file_digest(file: Place) -> str:
 
 def write_manifest(draft: Draft, kind: str, details: Mapping[str, Any]) -> None:
     """Describe all that the draft holds so far. Write `rejects/` and the summary afterwards: nothing needs them."""
-    files, large = {}, 0
+    files = {}
+    large_bytes = 0
     for name, entry in draft.place.files():
-        if name.startswith("blocks/") and not entry.size:  # Spark writes a first part even if it has no row
-            continue
-        large += entry.size if name.startswith(_LARGE_TABLES) else 0
-        skipped = name.startswith(_LARGE_TABLES) and large > _LARGEST_HASHED
-        files[name] = {"bytes": entry.size, "sha256": None if skipped else _file_digest(entry.place)}
+        is_hashed = True
+        if name.startswith(_MAPPED_TABLES):
+            if not entry.size:  # Spark writes a first part even if it has no row
+                continue
+            is_hashed = False
+        elif name.startswith(_LARGE_TABLES):
+            large_bytes += entry.size
+            is_hashed = large_bytes <= _LARGEST_HASHED
+        files[name] = {"bytes": entry.size, "sha256": _file_digest(entry.place) if is_hashed else None}
     draft.write_json(MANIFEST, manifest_of(kind, details, files))
 
 
@@ -50,61 +68,75 @@ def manifest_of(kind: str, details: Mapping[str, Any], files: Mapping[str, Any])
 class SavedFolder:
     """An opened folder, whose files have been checked against its manifest.
 
-    If a large one is opened `quickly`, only the sizes of its large files are.
+    If a large one is opened `quickly`, only the sizes of its large files are. `what` names it in messages.
     """
 
     def __init__(self, place: Place, what: str, *, quickly: bool = False) -> None:
-        place = standing(place)
-        self.place, self._what = place, what
-        if not place.exists():
-            raise InputError(f"The {what} {place} does not exist. Check the path.")
-        if not (place / MANIFEST).exists():
-            raise InputError(f"{place} has no {MANIFEST}, so it is not a whole {what}. Check the path.")
+        self.place = standing(place)
+        self._what = what
+        manifest = self._read_manifest()
+        self.fingerprint: str = manifest["sha256"]
+        self.kind: str = manifest["kind"]
+        self._files = {
+            name: SavedFile(self.place / name, entry["bytes"], entry["sha256"])
+            for name, entry in manifest["files"].items()
+        }
+        self._check_files(quickly)
+        self.details: dict[str, Any] = upgrade(manifest, self.place)["details"]
+
+    def _read_manifest(self) -> dict[str, Any]:
+        if not self.place.exists():
+            raise InputError(f"The {self._what} {self.place} does not exist. Check the path.")
+        if not (self.place / MANIFEST).exists():
+            raise InputError(f"{self.place} has no {MANIFEST}, so it is not a whole {self._what}. Check the path.")
         try:
-            content = json.loads((place / MANIFEST).read())
-            newer = content["format_version"] > FORMAT_VERSION
-            self.fingerprint: str = content.pop("sha256")
+            content = json.loads((self.place / MANIFEST).read())
+            is_newer = content["format_version"] > FORMAT_VERSION
+            fingerprint = content.pop("sha256")
         except (ValueError, KeyError, TypeError):
             raise self.damaged(f"{MANIFEST} cannot be read") from None
-        if newer:
+        if is_newer:
             raise InputError(
-                f"The {what} {place} has format version {content['format_version']}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade swmd-spark."
+                f"The {self._what} {self.place} has format version {content['format_version']}, and this release "
+                f"reads up to {FORMAT_VERSION}. Upgrade swmd-spark."
             )
-        if self.fingerprint != _digest(content):
+        if fingerprint != _digest(content):
             raise self.damaged(f"{MANIFEST} has changed")
-        self.kind: str = content["kind"]
-        self._files: dict[str, Any] = content["files"]
-        quickly = quickly and sum(each["bytes"] for each in self._files.values()) > _LARGEST_HASHED
-        for name, expected in self._files.items():
-            self._check(name, expected | {"sha256": None} if quickly and expected["bytes"] > _SMALL else expected)
-        self.details: dict[str, Any] = upgrade(content, place)["details"]
+        return content | {"sha256": fingerprint}
+
+    def _check_files(self, quickly: bool) -> None:
+        only_small = quickly and sum(file.size for file in self._files.values()) > _LARGEST_HASHED
+        for name, file in self._files.items():
+            if name.startswith(_MAPPED_TABLES):
+                continue
+            entry = file.place.entry()
+            if entry is None:
+                raise self.damaged(f"{name} is missing")
+            is_hashed = file.sha256 is not None and not (only_small and file.size > _SMALL_BYTES)
+            if entry.size != file.size or (is_hashed and _file_digest(entry.place) != file.sha256):
+                raise self.damaged(f"{name} has changed")
 
     def damaged(self, problem: str) -> InputError:
         return InputError(f"The {self._what} {self.place} is damaged: {problem}. Restore it, or build it again.")
 
-    def _check(self, name: str, expected: Mapping[str, Any]) -> None:
-        entry = (self.place / name).entry()
-        if entry is None:
-            raise self.damaged(f"{name} is missing")
-        if entry.size != expected["bytes"] or (expected["sha256"] and _file_digest(entry.place) != expected["sha256"]):
-            raise self.damaged(f"{name} has changed")
+    def files(self, table: str) -> list[SavedFile]:
+        return [file for name, file in self._files.items() if name.startswith(f"{table}/")]
 
-    def parts(self, name: str) -> list[Place]:
-        return [self.place / file for file in self._files if file.startswith(f"{name}/")]
+    def parts(self, table: str) -> list[Place]:
+        return [file.place for file in self.files(table)]
 
-    def sizes(self, name: str) -> list[tuple[Place, int]]:
-        return [(self.place / file, own["bytes"]) for file, own in self._files.items() if file.startswith(f"{name}/")]
+    def table(self, name: str) -> pa.Table:
+        return read_table(self.parts(name))
 
     def rejects(self) -> list[Place]:
         """Return the files of `rejects/`, which the manifest does not cover."""
         folder = self.place / "rejects"
-        return [entry.place for name, entry in folder.files() if name.endswith(".parquet")] if folder.exists() else []
+        if not folder.exists():
+            return []
+        return [entry.place for name, entry in folder.files() if name.endswith(".parquet")]
 
     def rejects_table(self) -> pa.Table:
         """Read `rejects/`. It may have been deleted, since no scoring needs it."""
-        columns = dict.fromkeys(("id", "source", "reason", "detail"), pa.string())
-        return read_table(parts) if (parts := self.rejects()) else pa.schema(columns).empty_table()
-
-    def table(self, name: str) -> pa.Table:
-        return read_table(self.parts(name))
+        if parts := self.rejects():
+            return read_table(parts)
+        return pa.schema(dict.fromkeys(("id", "source", "reason", "detail"), pa.string())).empty_table()

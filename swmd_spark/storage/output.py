@@ -4,19 +4,23 @@ import copy
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from swmd_spark.errors import InputError, SwmdError
 from swmd_spark.io import parquet
-from swmd_spark.io.places import Place
+from swmd_spark.io.places import LocalPlace, Place
+from swmd_spark.options import option_name
 from swmd_spark.storage import scratch
 from swmd_spark.storage.journal import SUCCESS, Journal
-from swmd_spark.storage.lock import turn
+from swmd_spark.storage.lock import locked
+from swmd_spark.storage.permissions import make_folder_like
 
 PROGRAM = "swmd-spark"
 SUMMARY = "summary.json"
+COMMITS = "_commits"  # a folder that later runs add to an index
 _UNTOUCHED = ".unfinished"  # in a draft from its start, to show that nobody has removed the folder meanwhile
 
 
@@ -38,7 +42,8 @@ def standing(output: Place) -> Place:
     entry = output.entry()
     if entry and (not entry.is_folder or (output / SUCCESS).exists()):
         return output
-    if (aside := _aside(output.resolved())).exists() and output.is_empty():
+    aside = _aside(output.resolved())
+    if aside.exists() and output.is_empty():
         return aside
     return Journal(output.resolved()).earlier() or output
 
@@ -46,10 +51,12 @@ def standing(output: Place) -> Place:
 def recover(output: Place) -> None:
     """Undo a publish that was cut short. Whoever is to write an output does this before looking at it."""
     output = output.resolved()
-    if (journal := Journal(output)).exists():
-        with turn(output):  # its run may be alive
+    journal = Journal(output)
+    if journal.exists():
+        with locked(output):  # its run may be alive
             journal.recover()
-    if (aside := _aside(output)).exists() and output.is_empty():
+    aside = _aside(output)
+    if aside.exists() and output.is_empty():
         aside.move(output)
 
 
@@ -59,14 +66,20 @@ def _aside(output: Place) -> Place:
 
 
 class Draft:
-    """A folder that is written under a hidden name. Leaving the `with` block removes whatever was not published."""
+    """A folder that is written under a hidden name. Leaving the `with` block removes whatever was not published.
+
+    From its start, it has the permissions of the folder that it is to replace.
+    """
 
     def __init__(self, beside: Place) -> None:
         self.place = scratch.new_draft(beside)
+        self._output = beside
         self._reserved: set[str] = set()
 
     def __enter__(self) -> "Draft":
         scratch.sweep(self.place)
+        if isinstance(self._output, LocalPlace) and self._output.path.is_dir():
+            make_folder_like(Path(str(self.place)), self._output.path)
         (self.place / _UNTOUCHED).write(b"")
         return self
 
@@ -105,46 +118,55 @@ class Draft:
         """Put this finished draft at a free place. Return False, with nothing changed, if the place is taken."""
         if self.place.renames_whole():
             return self.place.move(place)
-        with turn(place):
-            (journal := Journal(place)).recover()
-            if free := place.is_empty():
+        with locked(place):
+            journal = Journal(place)
+            journal.recover()
+            is_free = place.is_empty()
+            if is_free:
                 journal.publish(self.place)
-        return free
+        return is_free
 
 
 def _with_matches(places: Iterable[Place]) -> Iterator[Place]:
     """Yield the places, and what those that are globs stand for."""
     for place in places:
         yield place
-        yield from () if place.exists() else (entry.place for entry in place.matches())
+        if not place.exists():
+            yield from (entry.place for entry in place.matches())
 
 
 class Target:
     """Where an output is to go. Making one checks that it may."""
 
     def __init__(self, place: Place, *, overwrite: bool, inputs: Iterable[Place]) -> None:
-        self.place, self._overwrite = place.resolved(), overwrite
+        self.place = place.resolved()
+        self._overwrite = overwrite
         recover(self.place)
         self._check()
+        remedy = f"Choose another {option_name('output')}."
         if obstacle := self.place.obstacle():
-            raise InputError(f"The output {self.place} cannot be written: {obstacle}. Choose another --output.")
+            raise InputError(f"The output {self.place} cannot be written: {obstacle}. {remedy}")
         if inside := next(filter(self.place.holds, _with_matches(inputs)), None):
-            raise InputError(f"The output {self.place} would replace the input {inside}. Choose another --output.")
+            raise InputError(f"The output {self.place} would replace the input {inside}. {remedy}")
 
     def _check(self) -> None:
-        if self.place.is_empty() or (entry := self.place.entry()) is None:
+        entry = self.place.entry()
+        if entry is None or self.place.is_empty():
             return
+        overwrite = option_name("overwrite")
         if not self._overwrite:
-            raise InputError(f"The output {self.place} already exists. Choose another, or add --overwrite.")
+            raise InputError(f"The output {self.place} already exists. Choose another, or add {overwrite}.")
         names = {child.place.name for child in self.place.children()} if entry.is_folder else {self.place.name}
         if foreign := sorted(names - self._own_contents()):
             raise InputError(
-                f"--overwrite replaces only what this program wrote, and {self.place} holds {foreign[0]}. "
-                "Move that away, or choose another --output."
+                f"{overwrite} replaces only what this program wrote, and {self.place} holds {foreign[0]}. "
+                f"Move that away, or choose another {option_name('output')}."
             )
 
     def _own_contents(self) -> set[str]:
         own = set(read_summary(self.place).get("contents", ()))
+        if own:
+            own.add(COMMITS)
         return own | {f".{name}.crc" for name in own} | {".DS_Store"}
 
     def publish(self, draft: Draft) -> None:
@@ -152,8 +174,9 @@ class Target:
         if draft.place.renames_whole():
             self._rename(draft)
             return
-        with turn(self.place):
-            (journal := Journal(self.place)).recover()
+        with locked(self.place):
+            journal = Journal(self.place)
+            journal.recover()
             self._check()
             journal.publish(draft.place)
 

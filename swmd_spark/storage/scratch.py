@@ -39,16 +39,18 @@ def new_draft(output: Place) -> Place:
 
 
 def is_this_process(run: str) -> bool:
-    return bool((own := _RUN.fullmatch(run)) and own["machine"] == _machine() and int(own["process"]) == os.getpid())
+    match = _RUN.fullmatch(run)
+    return match is not None and match["machine"] == _machine() and int(match["process"]) == os.getpid()
 
 
 def has_ended(run: str) -> bool:
-    if not (own := _RUN.fullmatch(run)):
+    match = _RUN.fullmatch(run)
+    if match is None:
         return False
-    if own["machine"] != _machine():
-        return time.time() - int(own["started"]) > _ABANDONED_SECONDS
+    if match["machine"] != _machine():
+        return time.time() - int(match["started"]) > _ABANDONED_SECONDS
     try:
-        os.kill(int(own["process"]), 0)  # sends nothing
+        os.kill(int(match["process"]), 0)  # sends nothing
     except OSError as error:
         return isinstance(error, ProcessLookupError)
     return False
@@ -65,9 +67,13 @@ def discard(folder: Place) -> None:
             doomed.delete()
 
 
+def drafts_beside(output: Place) -> list[Place]:
+    return [entry.place for entry in output.parent.children() if entry.place.name.startswith(_DRAFT)]
+
+
 def sweep(output: Place) -> None:
     """Remove the drafts beside an output whose runs have died."""
     with suppress(Exception):  # the folder may be one that can be written and not listed
-        for entry in output.parent.children():
-            if entry.place.name.startswith(_DRAFT) and has_ended(entry.place.name.removeprefix(_DRAFT)):
-                discard(entry.place)
+        for draft in drafts_beside(output):
+            if has_ended(draft.name.removeprefix(_DRAFT)):
+                discard(draft)

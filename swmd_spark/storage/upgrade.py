@@ -25,7 +25,7 @@ def upgrade(manifest: dict[str, Any], folder: Place) -> dict[str, Any]:
     if manifest["format_version"] < 2:
         details = _from_format_1(kind, details, folder)
     if manifest["format_version"] < 3:
-        details = _from_format_2(kind, details)
+        details = _from_format_2(kind, details, manifest["sha256"])
     return manifest | {"format_version": FORMAT_VERSION, "details": details}
 
 
@@ -50,7 +50,7 @@ def _prior_from_intercepts(folder: Place) -> list[float]:
     return (odds / odds.sum()).tolist()
 
 
-def _from_format_2(kind: str, details: Details) -> Details:
+def _from_format_2(kind: str, details: Details, fingerprint: str) -> Details:
     """Format 2 left out the keys that had their usual values."""
     details = dict(details)
     if "text" in details:
@@ -65,14 +65,14 @@ def _from_format_2(kind: str, details: Details) -> Details:
     if kind == "sparse_model":
         details = {"several_labels": False, "trust": None} | details
     if kind in ("index", "index_addition"):
-        details = _index_from_format_2(kind, details)
+        details = _index_from_format_2(kind, details, fingerprint)
     return details
 
 
-def _index_from_format_2(kind: str, details: Details) -> Details:
-    details = {"batch": None, "removed": 0, "layout": None, "checksums": False} | details
+def _index_from_format_2(kind: str, details: Details, fingerprint: str) -> Details:
+    details = {"batch": None, "removed": 0, "layout": None, "checksums": False, "commit_marker": False} | details
     details = {"batches": [details["batch"] or ""]} | details
     if kind == "index":
         voting = details.pop("extra", {}).get("voting", {})
-        details = {"schema": None, "voting": voting} | details
+        details = {"schema": None, "voting": voting, "build": fingerprint, "model": None} | details
     return details

@@ -37,13 +37,14 @@ class Copies(NamedTuple):
         return self.starts[sets + 1] - self.starts[sets]
 
     def only(self, allowed: Mask) -> "Copies":
-        kept = allowed[self.members]
-        return self._of_runs(self.members[kept], np.repeat(self.distinct, np.diff(self.starts))[kept])
+        retained = allowed[self.members]
+        return self._of_runs(self.members[retained], np.repeat(self.distinct, np.diff(self.starts))[retained])
 
     def parted(self, groups: I64) -> tuple["Copies", I64]:
         """Split the sets by each document's group. Return them in the order of the groups, and the group of each."""
         order = np.argsort(groups[self.members], kind="stable")
-        members, numbers = self.members[order], np.repeat(self.distinct, np.diff(self.starts))[order]
+        members = self.members[order]
+        numbers = np.repeat(self.distinct, np.diff(self.starts))[order]
         parts = self._of_runs(members, numbers, np.diff(groups[members], prepend=0) != 0)
         return parts, groups[members[parts.starts[:-1]]]
 
@@ -71,7 +72,8 @@ class Searchable:
     def of(cls, metric: Metric, documents: Documents, *, lasting: bool = False) -> "Searchable":
         """A `lasting` block, which many queries will meet, takes longer to build and is faster to search."""
         distinct, numbers = documents.distinct()
-        bags, longest = distinct.bags(metric.weights), int(distinct.lengths.max(initial=1))
+        bags = distinct.bags(metric.weights)
+        longest = int(distinct.lengths.max(initial=1))
         lists = Lists.of(metric, bags, lasting) if Lists.suit(bags) else None
         return cls(len(documents), longest, bags, Codes.of(distinct.context), Copies.of(numbers), lists)
 
@@ -79,11 +81,18 @@ class Searchable:
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Searchable":
         """Take what `arrays` gave, without reading it. The arrays must be writable, as copy-on-write maps are."""
         has_lists = any(name.startswith("lists_") for name in arrays)
-        parts = {name: _rebuilt(kind, name, arrays) for name, kind in _PARTS.items() if has_lists or kind is not Lists}
-        return cls(lists=parts.pop("lists", None), **parts)
+        return cls(
+            count=_rebuilt(int, "count", arrays),
+            longest=_rebuilt(int, "longest", arrays),
+            bags=_rebuilt(Bags, "bags", arrays),
+            context=_rebuilt(Codes, "context", arrays),
+            copies=_rebuilt(Copies, "copies", arrays),
+            lists=_rebuilt(Lists, "lists", arrays) if has_lists else None,
+        )
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return dict(pair for name in _PARTS for pair in _flattened(getattr(self, name), name))
+        names = ("count", "longest", "bags", "context", "copies", "lists")
+        return dict(pair for name in names for pair in _flattened(getattr(self, name), name))
 
     def __len__(self) -> int:
         return self.count
@@ -99,10 +108,8 @@ class Searchable:
         return self._cache["centroids"]
 
 
-_PARTS = {"count": int, "longest": int, "bags": Bags, "context": Codes, "copies": Copies, "lists": Lists}
-
-
 def _flattened(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the arrays and numbers of nested named tuples, under names such as `bags_starts`."""
     if isinstance(value, tuple):
         for inner, part in cast(NamedTuple, value)._asdict().items():
             yield from _flattened(part, f"{name}_{inner}")
@@ -111,6 +118,7 @@ def _flattened(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _rebuilt(kind: Any, name: str, arrays: Mapping[str, np.ndarray]) -> Any:
+    """Undo `_flattened`, for a value of a given type."""
     if hasattr(kind, "_fields"):
         return kind(*(_rebuilt(part, f"{name}_{inner}", arrays) for inner, part in kind.__annotations__.items()))
     return kind(arrays[name][0]) if kind in (int, float) else np.asarray(arrays[name])

@@ -22,13 +22,13 @@ COMMANDS = {"Each copy is refused": (REFUSED, ["copy"]), "The store goes down at
 class InBucket:
     """The server as a trial sees it."""
 
-    def __init__(self, s3, context):
-        self.gate, self._s3, self._context = s3.gate, s3, context
+    def __init__(self, s3, spark):
+        self.gate, self._s3, self._spark = s3.gate, s3, spark
 
     def new_output(self, files):
         self._s3.clear()
         self._s3.put("trial/out", files)
-        return HadoopPlace(self._context, f"{self._s3.uri}/trial/out")
+        return HadoopPlace(self._spark, f"{self._s3.uri}/trial/out")
 
     def files(self, folder):
         return self._s3.get(folder.uri.removeprefix(f"{self._s3.uri}/"))
@@ -38,7 +38,7 @@ def main(wanted):
     failures = 0
     print("\n| On S3 | Fault | Trials |\n|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory(prefix="swmd-faults-") as folder, S3().running() as s3:
-        store = InBucket(s3, start_session("faults", "local[2]", s3.conf, verbose=False).sparkContext)
+        store = InBucket(s3, start_session("faults", "local[2]", s3.conf, verbose=False))
         for name, case in make_cases(Path(folder), "spark").items():
             trials = None
             for fault, how in (COMMANDS if name.startswith("`") else STEPS).items():

@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.local_rows import LocalRows
 from swmd_spark.errors import InputError, SwmdError
-from swmd_spark.index.index import Index
+from swmd_spark.index.index import StoredIndex
 from swmd_spark.io.places import LocalPlace
-from swmd_spark.storage import journal, scratch
-from swmd_spark.storage import lock as turns
+from swmd_spark.storage import journal, lock, scratch
 from swmd_spark.storage.output import Draft, standing
 from tests.faults.stores import CHANGES, DOWN, REFUSED, REQUESTS, UNANSWERED, InMemory, MemoryPlace, files_of
 from tests.faults.trials import Trials, content, make_cases
@@ -80,7 +79,7 @@ def test_a_compaction_dies_at_each_removal(cases, store):
     assert cases["`index --compact`"].trials(store).each(DOWN, ["delete"]) > 5
 
 
-def test_runs_on_an_object_store_take_turns(cases, monkeypatch):
+def test_runs_on_an_object_store_wait_for_the_lock(cases, monkeypatch):
     """A second run starts while the first is moving its files in, and must neither undo that nor take its number."""
     store, claimed = InMemory(renames_whole=False), []
     slot, waiting = store.new_output({}), threading.Event()
@@ -100,19 +99,19 @@ def test_runs_on_an_object_store_take_turns(cases, monkeypatch):
     second = threading.Thread(target=claim, args=["second"])
     monkeypatch.setattr(journal, "_AT_ONCE", 1)
     monkeypatch.setattr(MemoryPlace, "move_file", move_file)
-    monkeypatch.setattr(turns.random, "uniform", lambda *_: waiting.set() or 0.01)
+    monkeypatch.setattr(lock.random, "uniform", lambda *_: waiting.set() or 0.01)
     claim("first")
     second.join()
     assert sorted(claimed) == [("first", True), ("second", False)]
     assert store.files(slot.parent).keys() == {"out/first", "out/summary.json", "out/_SUCCESS"}
 
 
-def test_the_turn_of_a_run_that_died_on_another_machine_passes(monkeypatch):
+def test_the_lock_of_a_run_that_died_on_another_machine_expires(monkeypatch):
     store = InMemory(renames_whole=False)
     output = store.new_output({})
-    output.sibling(f"{scratch.companion(output, 'turn').name}-{int(time.time())}-00000000-1-00000000").write(b"")
-    monkeypatch.setattr(turns, "SILENT_SECONDS", 0.05)
-    with turns.turn(output):
+    output.sibling(f"{scratch.companion(output, 'lock').name}-{int(time.time())}-00000000-1-00000000").write(b"")
+    monkeypatch.setattr(lock, "SILENT_SECONDS", 0.05)
+    with lock.locked(output):
         assert len(store.objects) == 1
     assert not store.objects
 
@@ -153,7 +152,7 @@ def test_an_append_after_an_overwrite_that_was_cut_short(store, cases, locally, 
 def test_the_user_may_remove_an_output_that_was_cut_short(cases, renames):
     store, case = InMemory(renames_whole=False), cases[REPLACING]
     (output := cut_short(store, case, renames)).delete()
-    assert not standing(output).exists() or Index.open(output).count == 4
+    assert not standing(output).exists() or StoredIndex.open(output).count == 4
     Trials(store, case).retry(output)
 
 

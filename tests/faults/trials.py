@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 from swmd_spark.app import cli
 from swmd_spark.app.promote import copy_model
 from swmd_spark.engine.local import LocalEngine
-from swmd_spark.index.index import Index
+from swmd_spark.index.index import StoredIndex
 from swmd_spark.io.places import LocalPlace
 from swmd_spark.progress import Progress
 from swmd_spark.storage.manifest import MANIFEST, SavedFolder
-from swmd_spark.storage.output import Draft, Target, standing
+from swmd_spark.storage.output import COMMITS, Draft, Target, standing
 from tests.commands import flags, write_parquet
 from tests.faults.stores import files_of, within
 from tests.toy import RAW, SKY, write_vectors
@@ -74,13 +74,13 @@ def make_cases(folder, engine):
             target.publish(draft)
 
     def append(output):
-        if len((index := Index.open(output)).segments) == 1:
+        if len((index := StoredIndex.open(output)).segments) == 1:
             with Draft(index.next_place) as draft:
                 fill(draft, addition)
                 assert index.commit(draft)
 
     run, candidate = functools.partial(command, engine=engine), SavedFolder(LocalPlace(folder / "candidate"), "model")
-    promotion = {"model": candidate.place, "input": two, "overwrite": True}
+    promotion = {"model": candidate.place, "input": three, "margin": 1, "overwrite": True}
     return {
         "A first publish": Case({}, publish),
         "A publish over an index": Case(second, publish),
@@ -104,10 +104,13 @@ def _rows(parquet):
 
 
 def content(files):
-    """Return the rows of each table and the names of the other files, which two runs of a command agree on."""
+    """Return the rows of each table and the names of the other files, which two runs of a command agree on.
+
+    The markers of an index's commits are left out, since each follows its commit.
+    """
     found = {}
     for name, data in files.items():
-        if "/." not in f"/{name}":
+        if "/." not in f"/{name}" and COMMITS not in name:
             table = name.endswith(".parquet")
             found.setdefault(name.rpartition("/")[0] if table else name, []).extend(_rows(data) if table else ())
     return {name: sorted(rows) for name, rows in found.items()}
@@ -128,7 +131,7 @@ def as_read(output):
         return {}
     folders = {"": place}
     if (place / MANIFEST).exists() and SavedFolder(output, "model").kind == "index":
-        folders |= {f"appends/{each.number:06d}/": each.saved.place for each in Index.open(output).segments[1:]}
+        folders |= {f"appends/{each.number:06d}/": each.saved.place for each in StoredIndex.open(output).segments[1:]}
     return content(
         {
             prefix + name: entry.place.read()
@@ -195,7 +198,7 @@ class Trials:
     def _left(self, output):
         """Return all that a run has left in and beside an output, but for its draft."""
         files = self._store.files(output.parent)
-        lasting = (name for name in files if ".swmd-draft-" not in name and ".swmd-turn-" not in name)
+        lasting = (name for name in files if ".swmd-draft-" not in name and ".swmd-lock-" not in name)
         return content({name.replace(".swmd-", ""): files[name] for name in lasting})
 
 
@@ -203,7 +206,7 @@ class CompactionTrials(Trials):
     """Earlier folders go after the commit, so the files may be neither old nor new. What readers find never changes."""
 
     def check(self, output, succeeded):
-        index = Index.open(output)
+        index = StoredIndex.open(output)
         stored = index.stored(LocalEngine(Progress()))
         words = {row["id"]: [index.distance.words[at] for at in row["word_ids"]] for row in stored.table().to_pylist()}
         assert words == {1: ["sun"], 2: ["moon"]}

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pyarrow.parquet as pq
@@ -5,8 +6,8 @@ import pytest
 
 from swmd_spark.app import cli, neighbors
 from swmd_spark.app.job import Job
-from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
+from swmd_spark.engine.spark.whole_files import SparkTaskFiles
 from swmd_spark.index.index import StoredIndex
 from swmd_spark.io.places import LocalPlace
 from swmd_spark.progress import Progress
@@ -100,8 +101,19 @@ def test_an_append_that_loses_a_race_tries_again_and_nothing_is_lost(on_each, tm
         "neighbors", "neighbor_id", "distance"
     )
     assert found == [(1, 0), (2, 5), (3, 10), (4, pytest.approx(26**0.5)), (5, 5)]
-    shutil.rmtree(index / "appends" / "000001")
-    assert "is missing" in on_each.refusal("neighbors", queries=mine, index=index)
+
+
+@pytest.mark.parametrize("lost", ["appends/000001", "appends/000002", "appends"])
+def test_a_lost_change_does_not_bring_deleted_rows_back(locally, tmp_path, index, sky, lost):
+    rows = write_parquet(tmp_path / "d.parquet", id=[3], text=["star"])
+    locally("index", input=rows, append=True, output=index)
+    locally("index", input=rows, delete=True, output=index)
+    shutil.rmtree(index / "_commits")  # as if the run had died just after its commit
+    locally("index", input=rows, delete=True, output=index)
+    shutil.rmtree(index / lost)
+    assert "appends/000002 is missing" in locally.refusal("neighbors", queries=rows, index=index)
+    assert "is missing" in locally.refusal("index", input=rows, append=True, output=index)
+    locally("index", input=rows, vectors=sky, overwrite=True, output=index)
 
 
 def found(run, index, tmp_path, **options):
@@ -151,7 +163,31 @@ def test_compaction_leaves_nothing_of_what_was_deleted(locally, tmp_path, sky):
     assert found(locally, index, tmp_path) == {}
     locally("index", input=rows, append=True, output=index)
     assert found(locally, index, tmp_path) == {"ann": 0, "bartholomew": 500}
-    assert "Wrote an index" in locally("index", input=rows, vectors=sky, overwrite=True, output=index).out
+    assert "Wrote an index" in locally("index", input=rows, vectors=sky, overwrite=True, output=index, **RAW).out
+
+
+@pytest.mark.slow_on_spark
+def test_compaction_erases_words_that_a_model_has_weighed(swmd, tmp_path, sky):
+    texts = ["sun moon", "sun hail", "sun star", "sun rain"]
+    rows = write_parquet(tmp_path / "d.parquet", id=[1, 2, 3, 4], text=texts)
+    model = swmd("train", input=rows, vectors=sky, method="idf", **RAW).folder
+    index = swmd("index", input=rows, where="id < 4", model=model).folder
+    swmd("index", input=write_parquet(tmp_path / "new.parquet", id=[3], text=["moon"]), upsert=True, output=index)
+    swmd("index", input=rows, where="id = 2", delete=True, output=index)
+    (left_over := index / "appends/.swmd-draft-9999999999-00000000-1-00000000").mkdir()
+    (left_over / "texts").write_text("hail")
+    queries = write_parquet(tmp_path / "q.parquet", id=[0], text=["rain moon sun"])
+    before = swmd("neighbors", queries=queries, index=index).rows("neighbors", *COLUMNS[:4])
+    swmd("index", compact=True, output=index)
+    assert not re.search(r"hail|star(?!t)", all_text(index))
+    assert swmd("neighbors", queries=queries, index=index, model=model).rows("neighbors", *COLUMNS[:4]) == before
+
+    swmd("index", input=rows, append=True, where="id = 4", output=index)
+    swmd("index", input=rows, delete=True, output=index)
+    swmd("index", compact=True, output=index)
+    assert not re.search("sun|moon|rain", all_text(index))
+    swmd("index", input=rows, append=True, output=index)
+    assert found(swmd, index, tmp_path).keys() == {1, 2, 3, 4}
 
 
 @pytest.mark.slow_on_spark
@@ -219,7 +255,7 @@ def test_a_compaction_takes_in_a_change_that_beat_it(locally, tmp_path, index, m
     assert found(locally, index, tmp_path) == {1: 0}
 
 
-@pytest.mark.parametrize(("owner", "moment"), [(SavedFolder, "parts"), (neighbors, "search_with_quality")])
+@pytest.mark.parametrize(("owner", "moment"), [(SavedFolder, "files"), (neighbors, "search_with_quality")])
 @pytest.mark.slow_on_spark
 def test_a_search_outlasts_a_compaction_or_a_new_index(request, tmp_path, index, sky, monkeypatch, owner, moment):
     run = request.getfixturevalue("on_spark" if request.config.getoption("--both-engines") else "locally")
@@ -244,7 +280,7 @@ def test_spark_reads_and_writes_blocks_that_its_tasks_cannot_reach(
     on_spark, locally, tmp_path, monkeypatch, training_set, test_set, model
 ):
     monkeypatch.setattr(corpora, "BLOCK_WORDS", 400)
-    monkeypatch.setattr(Engine, "reaches", lambda *_: False)
+    monkeypatch.setattr(SparkTaskFiles, "reaches", lambda *_: False)
     index = on_spark("index", input=training_set, model=model, keep_columns="label", output=tmp_path / "index").folder
     on_spark("index", input=training_set, where="id < 'd0-020'", delete=True, output=index)
     on_spark("index", input=test_set, append=True, output=index)
@@ -255,8 +291,15 @@ def test_spark_reads_and_writes_blocks_that_its_tasks_cannot_reach(
         expected = locally("neighbors", **options, **more).rows("neighbors", *COLUMNS)
         assert len(expected) == (60 if more else 90)
         with monkeypatch.context() as patch:
-            patch.setattr("swmd_spark.engine.spark.whole_files.reads_apart", lambda *_, **__: True)
+            patch.setattr(SparkTaskFiles, "too_large_to_share", lambda *_: True)
             assert on_spark("neighbors", **options, **more).rows("neighbors", *COLUMNS) == expected
+
+    block = max(index.glob("blocks/*.txt"))
+    block.write_bytes(block.read_bytes()[::-1])
+    monkeypatch.setattr(SparkTaskFiles, "too_large_to_share", lambda *_: True)
+    result = on_spark("neighbors", **options, within="label")
+    assert result.rows("neighbors", *COLUMNS) == expected
+    assert any(block.name in warning for warning in result.summary["warnings"])
 
 
 def test_the_texts_are_those_of_the_live_documents(swmd, tmp_path, sky):

@@ -1,3 +1,4 @@
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -79,6 +80,21 @@ def test_it_follows_an_index_that_was_built_again(index, tmp_path, sky):
     assert [(each.id, each.distance) for each in index.search("sun")] == [("y", 5), ("z", 1000)]
 
 
+def test_it_follows_an_index_that_was_built_again_from_the_same_rows(tmp_path, sky):
+    def create():
+        return Index.create(tmp_path / "index", ["sun"], [1], overwrite=True, vectors=sky, **RAW)
+
+    first = create()
+    first.add(["moon"], [2])
+    create().add(["star"], [3])
+    first.add(["hail"], [4])
+    assert ids_of(first.search("sun")) == ids_of(Index.open(tmp_path / "index").search("sun")) == [1, 3, 4]
+
+
+def test_a_pickled_index_opens_its_folder_again(index):
+    assert pickle.loads(pickle.dumps(index)).search("moon") == index.search("moon")
+
+
 def test_bad_calls_name_their_cause(index, tmp_path, sky):
     tenant = {"columns": {"tenant": ["a"]}}
     for call, words in {
@@ -87,6 +103,7 @@ def test_bad_calls_name_their_cause(index, tmp_path, sky):
         lambda: index.add(["hail"], [8, 9], **tenant): "a value for each",
         lambda: index.add(["hail", "sun"], [8, 8]): "differ",
         lambda: index.add(["hail", "sun"], [8, "a"]): "one type",
+        lambda: index.upsert([""], [1], **tenant): "raise max_rejected",
         lambda: index.delete("12"): "a list",
         lambda: index.search("sun", 0): "k must be at least 1",
         lambda: index.search("sun", max_distanse=1): "max_distance",
@@ -97,7 +114,7 @@ def test_bad_calls_name_their_cause(index, tmp_path, sky):
         with pytest.raises(InputError, match=words):
             call()
     with pytest.warns(UserWarning, match="1 rows were left out"):
-        assert index.add([""], [8], **tenant)["rejected"] == 1
+        assert index.add([""], [8], max_rejected=1, **tenant)["rejected"] == 1
     assert len(index) == 3
 
 
@@ -135,7 +152,7 @@ def test_any_sequence_of_changes_answers_as_a_fresh_index_does(tmp_path, vectors
             case change:
                 new |= {own: rows[own][:2] for own in ids if own in rows and (change == "add" or own % 2)}
                 given, numbers = zip(*new.values(), strict=True)
-                getattr(index, change)(given, ids, columns={"n": numbers}, batch=batch)
+                getattr(index, change)(given, ids, columns={"n": numbers}, batch=batch, max_rejected=1)
                 rows |= {own: (*row, batch) for own, row in new.items() if rows.get(own, ())[:2] != row}
                 rows = {own: row for own, row in rows.items() if row[0]}
         assert len(index) == len(rows)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from swmd_spark.index.index import Index
+from swmd_spark.index.index import StoredIndex
 from swmd_spark.io.places import LocalPlace
 from tests.commands import write_parquet
 from tests.release.layouts import assert_layout
@@ -93,4 +93,4 @@ def test_it_takes_upserts_deletes_and_compaction(swmd, tmp_path, index, moved_ve
             == [("c",)] * 2
         )
         swmd("index", compact=True, output=index)
-    assert sorted(Index.open(LocalPlace(index)).distance.words) == ["hail", "moon", "rain", "sun"]
+    assert sorted(StoredIndex.open(LocalPlace(index)).distance.words) == ["hail", "moon", "rain", "sun"]

@@ -25,8 +25,9 @@ def test_arrays_come_back_writable_and_leave_their_file_alone(tmp_path, size):
     arrays = {"odd": np.int8([1, 2, 3]), "matrix": np.arange(2.0 * size).reshape(2, size).T, "none": np.empty((4, 0))}
     (file := LocalPlace(tmp_path / "arrays")).write_pieces([*mapped.pieces(arrays), b"\n"])
     for _ in range(2):
-        loaded = mapped.load(file)
+        loaded = mapped.MappedFile.open(file).arrays()
         for name, array in arrays.items():
             np.testing.assert_array_equal(loaded[name], array, strict=True)
             assert loaded[name].flags.aligned and loaded[name].flags.c_contiguous
         loaded["odd"][:] = 0
+    assert mapped.MappedFile.open(file).is_intact()

@@ -1,6 +1,7 @@
 """Publishing leaves the old output or the new one, wherever it is cut short."""
 
 import os
+import struct
 import subprocess
 import sys
 
@@ -71,3 +72,53 @@ def test_a_draft_that_was_removed_halfway_is_not_published(tmp_path):
         (draft.place / "second").write(b"")
         with pytest.raises(SwmdError, match="was removed while"):
             draft.finish({})
+
+
+def acl(*entries):
+    """Pack tags, permissions and ids as Linux stores them."""
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+
+
+def access(path):
+    status = path.stat()
+    return status.st_mode, status.st_gid, {name: os.getxattr(path, name) for name in os.listxattr(path)}
+
+
+@pytest.mark.parametrize("was_written", [False, True])
+@pytest.mark.parametrize("mode", [0o700, 0o2750])
+@pytest.mark.parametrize("acl_on", [None, "output", "parent"])
+def test_a_replaced_folder_keeps_its_permissions_from_the_start(tmp_path, was_written, mode, acl_on):
+    output = LocalPlace(tmp_path / "out")
+    output.make_folder()
+    if was_written:
+        publish(output, b"old")
+    os.chown(output.path, -1, 4242 if os.getuid() == 0 else max([os.getgid(), *os.getgroups()]))
+    output.path.chmod(mode)
+    if acl_on:
+        one_more_reader = acl((1, 7, -1), (2, 5, 4242), (4, 0, -1), (16, 5, -1), (32, 0, -1))
+        try:
+            for kind in ("access", "default"):
+                os.setxattr(
+                    output.path if acl_on == "output" else tmp_path, f"system.posix_acl_{kind}", one_more_reader
+                )
+        except OSError:
+            pytest.skip("this file system has no ACLs")
+    before = access(output.path)
+    with Draft(output) as draft:
+        assert access(draft.place.path) == before
+    publish(output, b"new")
+    assert access(output.path) == before
+
+
+def test_a_group_that_cannot_be_given_gets_no_permissions(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    other_groups = {4242} if os.getuid() == 0 else set(os.getgroups()) - {os.getgid()}
+    if not other_groups:
+        pytest.skip("this user has only one group")
+    (tmp_path / "out").mkdir(0o750)
+    os.chown(tmp_path / "out", -1, min(other_groups))
+    monkeypatch.setattr(os, "chown", refuse)
+    publish(LocalPlace(tmp_path / "out"), b"new")
+    assert (tmp_path / "out").stat().st_mode & 0o777 == 0o700
