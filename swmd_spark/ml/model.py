@@ -21,6 +21,7 @@ from swmd_spark.engine.spark.rows import column
 from swmd_spark.errors import InputError
 from swmd_spark.ml import functions
 from swmd_spark.ml.params import Stage, param_name
+from swmd_spark.options import option_name
 from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns
 from swmd_spark.settings.scoring import ScoringSettings
 from swmd_spark.storage.manifest import SavedFolder
@@ -94,7 +95,10 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         names = {role: name for role, name in given.items() if name}
         for role, name in names.items():
             if finder.has(name):
-                raise InputError(f"--input already has a column {name!r}. Drop it, or set --{role}-column.")
+                raise InputError(
+                    f"{option_name('input')} already has a column {name!r}. "
+                    f"Drop it, or set {option_name(role + '_column')}."
+                )
         return names
 
     def _added(self, role: str, answer: Column) -> Column:

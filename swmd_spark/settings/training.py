@@ -57,7 +57,8 @@ class AcceptingOption(Settings):
     """Which answers to take without a person."""
 
     max_error: float | None = option(
-        "Add `accepted`: true for as many rows as can be taken while the error among them stays near this fraction.",
+        "Add `accepted`: true for rows that are not novel, and so sure that the error among them is within this "
+        "fraction.",
         default=None,
         at_least=0,
         at_most=1,

@@ -1,6 +1,7 @@
 """Commands write the released tables. With text for ids and labels, the samples' tests check the other commands."""
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.commands import write_parquet
@@ -35,7 +36,8 @@ def test_a_distance_model_and_its_report(swmd, tmp_path, vectors):
     assert_layout(model.folder, "train")
     assert model.rows("rejects", "id") == [("30",)]
     report = swmd("report", model=model.folder, input=documents)
-    assert_layout(report.folder, "report")
+    assert "metrics" not in report.summary
+    assert "of these rows were in training" in (report.folder / "report.html").read_text()
     assert ("29",) in report.rows("label_errors", "id")
 
 
@@ -43,8 +45,12 @@ def test_a_distance_model_and_its_report(swmd, tmp_path, vectors):
 def test_a_blend_and_the_commands_that_use_it_keep_the_inputs_types(swmd, tmp_path, vectors, documents):
     model = swmd("train", input=documents, vectors=vectors, method="blend", steps=1).folder
     assert_layout(model, "train, blend", *TYPED)
+    rows = pq.read_table(documents).to_pydict()
+    types = pq.read_schema(documents)
+    rows["text"] = [f"{text} {text}" for text in rows["text"]]
+    pq.write_table(pa.table(rows, types), unseen := tmp_path / "unseen.parquet")
     for command in ("evaluate", "explain", "report"):
-        assert_layout(swmd(command, model=model, input=documents).folder, command, *TYPED)
+        assert_layout(swmd(command, model=model, input=unseen).folder, command, *TYPED)
 
     ids = pa.array([0, 1], pa.int32())
     pairs = write_parquet(tmp_path / "pairs.parquet", left_id=ids[:1], right_id=ids[1:])
@@ -58,7 +64,7 @@ def test_a_blend_and_the_commands_that_use_it_keep_the_inputs_types(swmd, tmp_pa
 
     empty = write_parquet(tmp_path / "empty.parquet", id=ids[:1], text=["..."])
     for command in ("predict", "explain"):
-        result = swmd(command, model=model, input=empty)
+        result = swmd(command, model=model, input=empty, max_rejected=1)
         assert_layout(result.folder, f"{command}, unlabelled", *TYPED)
         assert result.table("predictions").num_rows == 0
 
