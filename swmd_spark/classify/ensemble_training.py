@@ -16,7 +16,7 @@ from swmd_spark.classify.classifier import Classifier
 from swmd_spark.classify.dense import EmbeddingClassifier
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.trainer import Trained
-from swmd_spark.columns import LONG, TEXT, Batch, as_array, as_mask, in_order, lengths_of, positions
+from swmd_spark.columns import TEXT, Batch, as_array, as_mask, in_order, positions
 from swmd_spark.documents.bags import count_classes, read_bags
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import RowCounts
@@ -24,12 +24,9 @@ from swmd_spark.documents.targets import LabelForm
 from swmd_spark.engine.base import Engine, one_blas_thread
 from swmd_spark.engine.rows import Rows
 from swmd_spark.engine.sharding import Shards
-from swmd_spark.errors import InputError
 from swmd_spark.options import option_name
 from swmd_spark.search.context import Embedder
-from swmd_spark.settings.limits import MOST_WEIGHTS
 from swmd_spark.text.lexicon import TextRules
-from swmd_spark.text.words import tie_breaker
 from swmd_spark.training import logistic
 from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.distance.training_set import embeddings_of
@@ -39,6 +36,7 @@ from swmd_spark.training.logistic import FeatureShard
 from swmd_spark.training.scores import among
 from swmd_spark.training.sparse import features
 from swmd_spark.training.sparse.model import SparseModel
+from swmd_spark.training.vocabulary import check_weight_count, count_matrix, document_frequencies, in_vocabulary
 from swmd_spark.training.voting import HeldOut
 
 SHARD_ENTRIES = 8_000_000  # of features that are not 0
@@ -151,37 +149,19 @@ def _weigh_classifiers(
 
 def _vocabulary(rows: Rows, documents: int, classes: int) -> tuple[pa.Array, F64, Mask]:
     """Return all the words and the commonest pairs in order, the documents that have each, and which are pairs."""
-
-    def counted(pairs: bool, least: int) -> pa.Table:
-        def work(batch: Batch) -> list[dict[str, Any]]:
-            words = batch["words"].flatten()
-            word_counts = pc.value_counts(words.filter(as_mask(pc.match_substring(words, " ")) == pairs))
-            return [{"word": word_counts.field("values"), "documents": word_counts.field("counts")}]
-
-        def merged(_: int, batch: Batch) -> list[dict[str, Any]]:
-            sums = pa.table(batch).group_by("word", use_threads=False).aggregate([("documents", "sum")])
-            sums = sums.filter(pc.greater_equal(sums["documents_sum"], least))
-            return [{"word": sums["word"], "documents": sums["documents_sum"]}]
-
-        types = {"word": TEXT, "documents": LONG}
-        word_counts = rows.select("words").map(work, types).add(_grouped, group=LONG)
-        return word_counts.group("group", 1 + documents // _DOCUMENTS_A_PAIR, merged, types).collect()
-
-    words = counted(pairs=False, least=1)
-    pairs = counted(pairs=True, least=max(2, documents // _DOCUMENTS_A_PAIR))
-    if len(words) * classes > MOST_WEIGHTS:
-        raise InputError(
-            f"{len(words):,} words and {classes:,} classes need more than {MOST_WEIGHTS:,} weights, which is the limit "
-            f"of a blend. Merge classes, or use {option_name('method')} swmd."
-        )
+    least = max(2, documents // _DOCUMENTS_A_PAIR)
+    tasks = 1 + documents // _DOCUMENTS_A_PAIR
+    table = document_frequencies(rows, tasks, lambda words, frequencies: ~_are_pairs(words) | (frequencies >= least))
+    words = table.filter(~_are_pairs(table["word"]))
+    pairs = table.filter(_are_pairs(table["word"]))
+    check_weight_count(len(words), classes, f"Merge classes, or use {option_name('method')} swmd.")
     pairs = pairs.sort_by([("documents", "descending"), ("word", "ascending")])[: _PAIR_WEIGHTS // classes]
     table = pa.concat_tables([words, pairs]).sort_by("word")
-    are_pairs = as_mask(pc.match_substring(table["word"], " "))
-    return as_array(table["word"], TEXT), np.asarray(table["documents"], float), are_pairs
+    return as_array(table["word"], TEXT), np.asarray(table["documents"], float), _are_pairs(table["word"])
 
 
-def _grouped(batch: Batch) -> dict[str, Any]:
-    return {"group": [tie_breaker(word) for word in batch["word"].to_pylist()]}
+def _are_pairs(words: pa.Array | pa.ChunkedArray) -> Mask:
+    return as_mask(pc.match_substring(words, " "))
 
 
 def _fit_words(
@@ -192,11 +172,8 @@ def _fit_words(
     shared = engine.share(words)
 
     def counts_of(batch: Batch) -> csr_array:
-        columns = positions(batch["words"].flatten(), shared.get())
-        known = columns >= 0
-        owners = np.repeat(np.arange(len(batch)), lengths_of(batch["words"]))
-        values = np.asarray(batch["counts"].flatten(), np.float32)[known]
-        return csr_array((values, (owners[known], columns[known])), shape=(len(batch), len(shared.get())))
+        own_words, counts = count_matrix(batch["words"], batch["counts"])
+        return in_vocabulary(counts, positions(own_words, shared.get()), len(shared.get()))
 
     rows = rows.select("id", "label", "key", "vote_key", "words", "counts")
     counts = engine.shards(rows, math.ceil(entries / SHARD_ENTRIES), partial(targets.examples, counts_of))

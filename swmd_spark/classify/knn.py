@@ -185,6 +185,6 @@ class KNNClassifier(StandaloneClassifier):
 
     @classmethod
     def read(cls, engine: Engine, saved: SavedFolder, classes: pa.Array) -> Self:
-        kernels = ("search", "context", "encoder") if saved.details["context"] else ("search",)
+        kernels = ("search", "context") if saved.details["context"] else ("search",)
         warming.prepare(*kernels)
         return cls.of(Distance.read(saved), saved.details, classes, Corpus.read(engine, saved.parts("documents"), True))

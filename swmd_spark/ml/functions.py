@@ -11,7 +11,6 @@ import pyarrow as pa
 from swmd_spark.classify.model import Model
 from swmd_spark.columns import DOUBLE, TEXT, TEXTS, as_batch, in_order
 from swmd_spark.documents.inputs import of_contents
-from swmd_spark.encoders.vectors import still_open
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.spark.engine import SparkEngine
@@ -48,7 +47,7 @@ class _Sent:
     def of(cls, engine: Engine, value: Model | Distance) -> "_Sent":
         distance = value if isinstance(value, Distance) else value.vote and value.vote.distance
         source = distance and distance.source
-        changed = source.files if distance and source and not still_open(engine, distance.lexicon, source) else ()
+        changed = source.files if distance and source and not source.still_has(distance.lexicon.fingerprint) else ()
         files = (file for file in _files_of(value) if file not in changed)
         return cls(engine.share(value), tuple((file, engine.files.share(file)) for file in files))
 
