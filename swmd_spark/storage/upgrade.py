@@ -12,6 +12,7 @@ from swmd_spark.io.places import Place
 from swmd_spark.storage.output import read_summary
 
 FORMAT_VERSION = 3
+_USUAL_HELD_OUT_ROWS = 1500  # of a format 2 model, where its summary is not to be had
 
 Details = dict[str, Any]
 
@@ -26,6 +27,7 @@ def upgrade(manifest: dict[str, Any], folder: Place) -> dict[str, Any]:
         details = _from_format_1(kind, details, folder)
     if manifest["format_version"] < 3:
         details = _from_format_2(kind, details, manifest["sha256"])
+        details = _with_held_out_rows(kind, details, folder)
     return manifest | {"format_version": FORMAT_VERSION, "details": details}
 
 
@@ -76,3 +78,18 @@ def _index_from_format_2(kind: str, details: Details, fingerprint: str) -> Detai
         voting = details.pop("extra", {}).get("voting", {})
         details = {"schema": None, "voting": voting, "build": fingerprint, "model": None} | details
     return details
+
+
+def _with_held_out_rows(kind: str, details: Details, folder: Place) -> Details:
+    """Say from how many rows each calibration was measured. Format 2 has that only in a model's summary."""
+    if kind == "index":
+        return details | {"voting": _with_row_count(details["voting"], _USUAL_HELD_OUT_ROWS)}
+    if not details.get("trust") and not details.get("pooled_trust"):
+        return details
+    training = read_summary(folder).get("tuning" if kind == "sparse_model" else "convergence") or {}
+    return _with_row_count(details, training.get("held_out_rows", _USUAL_HELD_OUT_ROWS))
+
+
+def _with_row_count(details: Details, rows: int) -> Details:
+    names = [name for name in ("trust", "pooled_trust") if details.get(name)]
+    return details | {name: details[name] | {"held_out_rows": rows} for name in names}

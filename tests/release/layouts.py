@@ -81,7 +81,15 @@ LAYOUTS = {
         "best methods resumed skipped splits",
     ),
 }
-ADDED_TABLES = ("held_out", "training_rows", "texts", "words", "context_projection", "embedding_weights")
+ADDED_TABLES = (
+    "held_out",
+    "training_rows",
+    "sparse/training_rows",
+    "texts",
+    "words",
+    "context_projection",
+    "embedding_weights",
+)
 ADDED_COLUMNS = {
     "documents": ", context binary",
     "flows": ", context_cost double",
