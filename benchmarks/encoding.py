@@ -1,102 +1,104 @@
-"""Time the sentence encoder on texts and on words, beside ONNX Runtime as sentence-transformers' backend runs it.
+"""Time the default encoder in each precision, beside ONNX Runtime on its published exports, and judge its accuracy.
 
-    python -m benchmarks.encoding DATA [--encoder NAME] [--threads N] [--corpora NAME ...]
+    python -m benchmarks.encoding DATA [--corpora NAME ...] [--characters N]
 
-DATA holds NAME.parquet for each corpus, with a column `text`. The encoder must be in ONNX form. The peer has all of
-ONNX Runtime's graph optimisations, texts sorted by length in padded batches, and the better of two sizes of batch.
-Both sides tokenise and pool within the time, and load their models outside it. One thread is timed by the
-processor's clock, which other jobs disturb less, and several by the wall's.
+DATA holds NAME.parquet for each corpus, with the columns `text`, `label` and `split`. The peers have all of ONNX
+Runtime's graph optimisations, and texts sorted by length in padded batches, as sentence-transformers runs them. All
+tokenise and pool within the time, on one thread, by the processor's clock, with models loaded and tokens distilled
+beforehand. The error is that of logistic regression, cross-validated on a sample of the training rows.
 """
 
 import argparse
 import functools
-import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
+from huggingface_hub import hf_hub_download
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, cross_val_score
 from sklearn.preprocessing import normalize
 from tokenizers import Tokenizer
 
 from swmd_spark.arrays import F32
-from swmd_spark.encoders.encoder import WORD_TOKENS, embed, encode
-from swmd_spark.encoders.hub import EncoderFiles, find_files
+from swmd_spark.encoders.encoder import embed, find_files
+from swmd_spark.encoders.transformer import start_session
+from swmd_spark.engine.threads import thread_limit
+from swmd_spark.settings.distance import DEFAULT_VECTORS
 
-_CHARACTERS, _WORDS = 15_000, 500  # in a sample of a corpus, for each thread
-_BATCHES = (8, 32)
+Embed = Callable[[Sequence[str]], F32]
 
-
-class Peer:
-    def __init__(self, files: EncoderFiles, threads: int) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        self._session = onnxruntime.InferenceSession(files.paths[0], options, providers=["CPUExecutionProvider"])
-        self._tokenizer = Tokenizer.from_file(str(files.paths[1]))
-        self._tokenizer.enable_padding()
-
-    def embed(self, texts: Sequence[str], most_tokens: int, batch: int) -> F32:
-        self._tokenizer.enable_truncation(most_tokens)
-        order, means = np.argsort([len(text) for text in texts]), []
-        for at in range(0, len(texts), batch):
-            rows = self._tokenizer.encode_batch_fast([texts[number].strip() for number in order[at : at + batch]])
-            ids, mask = np.array([row.ids for row in rows]), np.array([row.attention_mask for row in rows])
-            inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
-            states = self._session.run(None, {each.name: inputs[each.name] for each in self._session.get_inputs()})[0]
-            means.append(np.einsum("ntd,nt->nd", states, mask.astype(np.float32)))
-        return normalize(np.vstack(means))[np.argsort(order)]
+_EXPORTS = "Xenova/all-MiniLM-L6-v2"
+_MAX_TOKENS = 256
+_CHARACTERS_READ = 5 * _MAX_TOKENS
+_TIMED_CHARACTERS = 10_000
+_PEER_BATCH = 8  # quicker on one core than 32
+_ROUNDS = 3
 
 
-def word_vectors(files: EncoderFiles, words: Sequence[str], threads: int) -> F32:
-    return normalize(np.vstack([found.vectors for found in encode(files, words, threads)]))
+def peer(name: str) -> Embed:
+    session = start_session(Path(hf_hub_download(_EXPORTS, name)).read_bytes())
+    tokenizer = Tokenizer.from_file(hf_hub_download(_EXPORTS, "tokenizer.json"))
+    tokenizer.enable_padding()
+    tokenizer.enable_truncation(_MAX_TOKENS)
+
+    def run(texts: Sequence[str]) -> F32:
+        order = np.argsort([len(text) for text in texts])
+        sums = []
+        for first in range(0, len(texts), _PEER_BATCH):
+            rows = tokenizer.encode_batch_fast([texts[number] for number in order[first : first + _PEER_BATCH]])
+            ids = np.array([row.ids for row in rows])
+            mask = np.array([row.attention_mask for row in rows])
+            states = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
+            sums.append(np.einsum("ntd,nt->nd", states, mask.astype(np.float32)))
+        return normalize(np.vstack(sums))[np.argsort(order)]
+
+    return run
 
 
-def timed(run: Callable[[Sequence[str]], F32], texts: Sequence[str], threads: int) -> tuple[float, F32]:
-    """Return the texts a second in the better of two runs, and their vectors."""
-    run(texts[:2])
-    seconds, clock = [], time.process_time if threads == 1 else time.perf_counter
-    for _ in range(2):
-        began, vectors = clock(), run(texts)
-        seconds.append(clock() - began)
-    return len(texts) / min(seconds), vectors
+def first_rows(rows: pd.DataFrame, characters: int) -> pd.DataFrame:
+    return rows[rows.text.str.len().clip(upper=_CHARACTERS_READ).cumsum() <= characters]
 
 
-def compare(name: str, texts: Sequence[str], files: EncoderFiles, peer: Peer, threads: int, words: bool) -> None:
-    ours, most_tokens = (word_vectors, WORD_TOKENS) if words else (embed, files.most_tokens)
-    runs = [
-        timed(functools.partial(peer.embed, most_tokens=most_tokens, batch=size), texts, threads) for size in _BATCHES
-    ]
-    theirs, expected = max(runs, key=lambda run: run[0])
-    rate, vectors = timed(functools.partial(ours, files, threads=threads), texts, threads)
-    exact, _ = timed(functools.partial(ours, replace(files, exact=True), threads=threads), texts, threads)
-    cosine = (vectors * expected).sum(axis=1)[vectors.any(axis=1)].min()
-    print(f"| {name} | {theirs:,.1f} | {rate:,.1f} | {rate / theirs:.1f}× | {cosine:.5f} | {exact / theirs:.1f}× |")
+def compare(corpus: str, rows: pd.DataFrame, own: dict[str, Embed], peers: dict[str, Embed]) -> None:
+    """The methods take turns, and each one's best round counts."""
+    errors = {}
+    for name, run in own.items():
+        folds = KFold(5, shuffle=True, random_state=0)
+        scores = cross_val_score(LogisticRegression(C=30), run(rows.text.tolist()), rows.label, cv=folds)
+        errors[name] = f"{1 - scores.mean():.1%}"
+    texts = first_rows(rows, _TIMED_CHARACTERS).text.tolist()
+    seconds = dict.fromkeys(own | peers, np.inf)
+    vectors = {}
+    for _ in range(_ROUNDS):
+        for name, run in (own | peers).items():
+            began = time.process_time()
+            vectors[name] = run(texts)
+            seconds[name] = min(seconds[name], time.process_time() - began)
+    for name, spent in seconds.items():
+        cosine = (vectors[name] * vectors["float32"]).sum(axis=1).mean()
+        cells = [f"{corpus}, {len(rows):,} rows", name, f"{len(texts) / spent:,.0f}", f"{cosine:.4f}"]
+        print(f"| {' | '.join(cells)} | {errors.get(name, '')} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--encoder", default="Xenova/all-MiniLM-L6-v2")
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--corpora", nargs="+", default=["banking77", "bbcsport"])
+    parser.add_argument("--corpora", nargs="+", default=["banking77", "sst2", "amazon4"])
+    parser.add_argument("--characters", type=int, default=200_000, help="of each corpus, for the error")
     options = parser.parse_args()
-    os.environ["RAYON_NUM_THREADS"] = str(options.threads)  # the peer's tokeniser
-    files = find_files(options.encoder)
-    peer = Peer(files, options.threads)
-    print("| A second | ONNX Runtime | swmd | Ratio | Least cosine | Ratio in float32 |\n|---|---|---|---|---|---|")
-    for corpus in options.corpora:
-        texts = pd.read_parquet(options.data / f"{corpus}.parquet")["text"].drop_duplicates()
-        texts = texts.sample(frac=1, random_state=0)
-        sample = texts[
-            texts.str.len().clip(upper=5 * files.most_tokens).cumsum() <= _CHARACTERS * options.threads
-        ].tolist()
-        compare(f"Texts of {corpus}", sample, files, peer, options.threads, words=False)
-    words = texts.str.lower().str.findall(r"\w{1,20}").explode().dropna().drop_duplicates()
-    sample = words.sample(min(len(words), _WORDS * options.threads), random_state=0).tolist()
-    compare(f"Words of {corpus}", sample, files, peer, options.threads, words=True)
+    name = DEFAULT_VECTORS.removeprefix("hf:")
+    forms = {"int8": find_files(name), "float32": find_files(name, "float32"), "static": find_files(f"{name}+static")}
+    own: dict[str, Embed] = {form: functools.partial(embed, files) for form, files in forms.items()}
+    peers = {"Export, int8": peer("onnx/model_quantized.onnx"), "Export, float32": peer("onnx/model.onnx")}
+    print("| Texts | Encoder | Texts a second | Mean cosine with float32 | Error |\n|---|---|---|---|---|")
+    with thread_limit(1):
+        for corpus in options.corpora:
+            rows = pd.read_parquet(options.data / f"{corpus}.parquet").query("split == 'train'")
+            shuffled = rows.drop_duplicates("text").sample(frac=1, random_state=0)
+            compare(corpus, first_rows(shuffled, options.characters), own, peers)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Where compiled kernels and encoded words are kept between runs."""
+"""Where compiled kernels, encoders' graphs and their vectors are kept between runs."""
 
 import os
 import tempfile
@@ -13,7 +13,8 @@ def cache_folder(*parts: str) -> Path:
     """
     for root in (_usual_root, _temporary_root):
         with suppress(OSError, RuntimeError):
-            (folder := root().joinpath(*parts)).mkdir(parents=True, exist_ok=True)
+            folder = root().joinpath(*parts)
+            folder.mkdir(parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):
                 return folder
     return Path(tempfile.mkdtemp(prefix="swmd-cache-"))
@@ -26,7 +27,9 @@ def _usual_root() -> Path:
 
 def _temporary_root() -> Path:
     """The cache holds code, so a folder that somebody else could have filled is not used."""
-    (root := Path(tempfile.gettempdir(), f"swmd-cache-{os.getuid()}")).mkdir(0o700, exist_ok=True)
-    if (status := root.lstat()).st_uid != os.getuid() or status.st_mode & 0o077:
+    root = Path(tempfile.gettempdir(), f"swmd-cache-{os.getuid()}")
+    root.mkdir(0o700, exist_ok=True)
+    status = root.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o077:
         raise PermissionError(root)
     return root

@@ -3,5 +3,6 @@
 from swmd_spark.encoders.bert import BertEncoder
 from swmd_spark.encoders.onnx_model import OnnxEncoder
 from swmd_spark.encoders.protocol import Encoder
+from swmd_spark.encoders.static import StaticEncoder
 
-BACKENDS: tuple[type[Encoder], ...] = (BertEncoder, OnnxEncoder)
+BACKENDS: tuple[type[Encoder], ...] = (StaticEncoder, BertEncoder, OnnxEncoder)

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from swmd_spark.arrays import F32
+from swmd_spark.encoders.distilled import distil
 from swmd_spark.encoders.hub import DISTILLED, find_files, forms_of
 from swmd_spark.encoders.inference import encode, load, map_chunks
 from swmd_spark.encoders.pieces import Pieces, read_tokenizer, sample_words
@@ -27,7 +28,7 @@ _PROBES = ("water", "Water", "unbelievably", "naïve", "2026", "北京", "मा
 
 def embed(files: EncoderFiles, texts: Sequence[str], threads: int = 1, role: Role = None) -> F32:
     """Return each text's embedding, at unit length. Nothing is cached."""
-    encoder = load(files)
+    encoder = distil(files) if files.distilled else load(files)
     prompt = files.pipeline.prompt(role)
     distinct = sorted(dict.fromkeys(texts), key=len, reverse=True)
     vectors = np.vstack(list(map_chunks(lambda chunk: encoder.encode_texts(chunk, prompt), distinct or [""], threads)))

@@ -17,22 +17,24 @@ from swmd_spark.text.vector_source import Found, Matcher, VectorSource
 
 class ParquetVectors(VectorSource):
     def lookup(self, words: Sequence[str], progress: Progress) -> Found:
-        matcher, rows = Matcher(words, self.fold), self._catalogued(words)
+        matcher = Matcher(words, self.fold)
+        rows = self._catalogued(words)
         try:
             if rows is None:
-                self.kept["dimensions"] = self._match_all(matcher)
-                self.kept["catalogue"] = matcher.catalogue
+                self.memo["dimensions"] = self._match_all(matcher)
+                self.memo["catalogue"] = matcher.catalogue
             else:
                 self._match_rows(matcher, rows)
         except MemoryError:  # Arrow's is an ArrowException too
             raise
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"The vectors in {self.spec} cannot be read: {error}. Write them again.") from None
-        return matcher.found(self.kept["dimensions"] or 1)
+        return matcher.found(self.memo["dimensions"] or 1)
 
     def _match_all(self, matcher: Matcher) -> int:
         """Check every vector, and return their size."""
-        dimensions, rows = 0, 0
+        dimensions = 0
+        rows = 0
         for file, names in self._files():
             for batch in file.iter_batches(8192, columns=names):
                 lengths = pc.list_value_length(batch[names[1]]).fill_null(0).to_numpy()
@@ -52,9 +54,10 @@ class ParquetVectors(VectorSource):
             for group in range(file.num_row_groups):
                 stop = first + file.metadata.row_group(group).num_rows
                 if len(own := rows[(first <= rows) & (rows < stop)]):
-                    start, table = self.kept.get("group", (None, None))
-                    table = table if start == first else file.read_row_group(group, names)
-                    self.kept["group"] = first, table
+                    start, table = self.memo.get("group", (None, None))
+                    if start != first:
+                        table = file.read_row_group(group, names)
+                    self.memo["group"] = first, table
                     table = table.take(own - first)
                     _offer(matcher, table[names[0]], lists_to_matrix(table[names[1]]))
                 first = stop

@@ -34,8 +34,11 @@ def string_key(word: str) -> int:
     """Return spaCy's key for a string: Austin Appleby's MurmurHash64A with seed 1."""
     if word in _SYMBOLS:
         return _SYMBOLS[word]
-    data, factor, mask = word.encode(errors="replace"), 0xC6A4A7935BD1E995, (1 << 64) - 1
-    whole, key = len(data) & ~7, 1 ^ (len(data) * factor & mask)
+    factor = 0xC6A4A7935BD1E995
+    mask = (1 << 64) - 1
+    data = word.encode(errors="replace")
+    whole = len(data) & ~7  # bytes in blocks of eight
+    key = 1 ^ (len(data) * factor & mask)
     for (block,) in struct.iter_unpack("<Q", data[:whole]):
         mixed = block * factor & mask
         key = (key ^ ((mixed ^ mixed >> 47) * factor & mask)) * factor & mask
@@ -53,14 +56,15 @@ class SpacyVectors(VectorSource):
         return hash_files(self.files[:2])
 
     def lookup(self, words: Sequence[str], progress: Progress) -> Found:
-        matcher, numbers = Matcher(words, self.fold), self._catalogued(words)
+        matcher = Matcher(words, self.fold)
+        numbers = self._catalogued(words)
         try:
             rows, table, entries = self._tables()
             for entry in chain(words, entries if numbers is None else (entries[at] for at in numbers)):
                 if (takers := matcher.takers(entry)) and (row := rows.get(string_key(entry))) is not None:
                     matcher.give(entry, takers, table[row])
             if numbers is None:
-                self.kept["catalogue"] = matcher.catalogue[len(words) :]
+                self.memo["catalogue"] = matcher.catalogue[len(words) :]
             return matcher.found(table.shape[1])
         except InputError:
             raise
@@ -69,7 +73,7 @@ class SpacyVectors(VectorSource):
 
     def _tables(self) -> tuple[dict[int, int], np.ndarray, list[str]]:
         """Return the row of each key, the vectors, and the strings that the model names."""
-        if "tables" not in self.kept:
+        if "tables" not in self.memo:
             vectors, keys, strings = self.files
             if not (rows := msgpack.unpackb(keys.read_bytes(), strict_map_key=False)):
                 raise InputError(
@@ -77,5 +81,5 @@ class SpacyVectors(VectorSource):
                     "en_core_web_lg."
                 )
             entries = [*_SYMBOLS, *json.loads(strings.read_bytes())]
-            self.kept["tables"] = rows, np.asarray(np.load(vectors, mmap_mode="r")), entries
-        return self.kept["tables"]
+            self.memo["tables"] = rows, np.asarray(np.load(vectors, mmap_mode="r")), entries
+        return self.memo["tables"]

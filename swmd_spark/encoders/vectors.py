@@ -33,7 +33,7 @@ def open_vectors(engine: Engine, spec: str, precision: str = "auto") -> VectorSo
         raise InputError(f"There are no word vectors at {spec}. Check the path.")
     copy = tempfile.TemporaryDirectory(prefix="swmd-")
     source = open_path(spec if scheme_of(spec) else place.uri, place.on_disk(Path(copy.name)))
-    source.kept["copy"] = copy  # so that it lasts as long as the source
+    source.memo["copy"] = copy  # so that it lasts as long as the source
     return source
 
 

@@ -65,8 +65,10 @@ class VectorFile(VectorSource):
             raise self._damaged(f"cannot be read: {error}") from None
 
     def lookup(self, words: Sequence[str], progress: Progress) -> Found:
-        matcher, numbers = Matcher(words, self.fold), self._catalogued(words)
-        places, undecodable = array("q"), 0
+        matcher = Matcher(words, self.fold)
+        numbers = self._catalogued(words)
+        places = array("q")  # each entry's number and offset
+        undecodable = 0
         for entry in self._entries() if numbers is None else self._entries_at(numbers):
             word = entry.spelling
             places.extend(entry[:2])
@@ -74,7 +76,7 @@ class VectorFile(VectorSource):
             if takers := matcher.takers(word):
                 matcher.give(word, takers, self._vector(entry))
         if numbers is None:
-            self.kept |= {"places": places, "catalogue": matcher.catalogue}
+            self.memo |= {"places": places, "catalogue": matcher.catalogue}
             if undecodable:
                 progress.warn(f"{undecodable} words in {self.spec} are not UTF-8, and were read as Windows-1252.")
         return matcher.found(self._layout.dimensions)
@@ -118,12 +120,15 @@ class VectorFile(VectorSource):
         return _Layout(dimensions, int(header[1]) if header else None, binary, offset)
 
     def _entries(self) -> Iterator[_Entry]:
-        claimed, count, last = self._layout.claimed, 0, 1
+        claimed = self._layout.claimed
+        count = 0
+        last = 1
         try:
             with self._open() as stream:
                 first = 1 if self._layout.binary or claimed is None else 2
                 for entry in self._read(stream, first, self._layout.offset):
-                    count, last = count + 1, entry.number
+                    count += 1
+                    last = entry.number
                     yield entry
         except (OSError, EOFError, zlib.error) as error:
             raise self._damaged(f"cannot be read past {self._place(last)}: {error}") from None
@@ -133,7 +138,7 @@ class VectorFile(VectorSource):
     def _entries_at(self, numbers: I64) -> Iterator[_Entry]:
         with self._open() as stream:
             for number in numbers:
-                yield next(self._read(stream, *self.kept["places"][2 * number : 2 * number + 2]))
+                yield next(self._read(stream, *self.memo["places"][2 * number : 2 * number + 2]))
 
     def _read(self, stream: IO[bytes], number: int, offset: int) -> Iterator[_Entry]:
         stream.seek(offset)
@@ -143,7 +148,8 @@ class VectorFile(VectorSource):
         return f"{'record' if self._layout.binary else 'line'} {number}"
 
     def _lines(self, stream: IO[bytes], first: int, offset: int) -> Iterator[_Entry]:
-        dimensions, lines = self._layout.dimensions, iter(lambda: stream.readline(_LONGEST_LINE), b"")
+        dimensions = self._layout.dimensions
+        lines = iter(lambda: stream.readline(_LONGEST_LINE), b"")
         for number, line in enumerate(lines, first):
             word, _, values = line.rstrip().partition(b" ")
             regular = values and values.count(b" ") == dimensions - 1 and b"  " not in line
@@ -156,7 +162,8 @@ class VectorFile(VectorSource):
     def _irregular_line(self, number: int, offset: int, fields: list[bytes]) -> _Entry:
         """Read a line with other spacing, or whose word holds spaces, as a few of GloVe's do."""
         dimensions = self._layout.dimensions
-        word, values = fields[:-dimensions], fields[-dimensions:]
+        word = fields[:-dimensions]
+        values = fields[-dimensions:]
         if not word or (len(word) > 1 and any(map(_is_number, word[1:]))):
             raise self._damaged(f"has {len(fields) - 1} numbers on line {number}, where {dimensions} are expected")
         entry = _Entry(number, offset, b" ".join(word), b" ".join(values))
@@ -164,17 +171,24 @@ class VectorFile(VectorSource):
         return entry
 
     def _records(self, stream: IO[bytes], first: int, offset: int) -> Iterator[_Entry]:
-        size, buffer, at, number = 4 * self._layout.dimensions, b"", 0, first - 1
+        size = 4 * self._layout.dimensions
+        buffer = b""
+        at = 0
+        number = first - 1
         while True:
             if len(buffer) - at < size + _LONGEST_WORD:
-                buffer, at = buffer[at:] + stream.read(1 << 17), 0
+                buffer = buffer[at:] + stream.read(1 << 17)
+                at = 0
                 if len(buffer) < size and not buffer.strip():
                     return
-            space, number = buffer.find(b" ", at, at + _LONGEST_WORD), number + 1
+            space = buffer.find(b" ", at, at + _LONGEST_WORD)
+            number += 1
             if space < 0 or space + size >= len(buffer):
                 raise self._damaged(f"is cut short or out of step at record {number}")
-            yield _Entry(number, offset, buffer[at:space].lstrip(b"\n"), buffer[space + 1 : space + 1 + size])
-            offset, at = offset + space + 1 + size - at, space + 1 + size
+            end = space + 1 + size
+            yield _Entry(number, offset, buffer[at:space].lstrip(b"\n"), buffer[space + 1 : end])
+            offset += end - at
+            at = end
 
     def _vector(self, entry: _Entry) -> F32:
         try:

@@ -12,6 +12,7 @@ from swmd_spark.arrays import F32, F64, I8
 from swmd_spark.columns import BYTES, Batch, Columns, bytes_to_matrix, lists_to_matrix, matrix_to_bytes, matrix_to_lists
 from swmd_spark.encoders.embedding import EMBEDDING, with_embeddings
 from swmd_spark.encoders.encoder import EncoderVectors
+from swmd_spark.encoders.hub import DISTILLED
 from swmd_spark.encoders.pipeline import Role
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
@@ -51,6 +52,8 @@ class Embedder:
 
     def is_at(self, spec: str) -> EncoderVectors | None:
         """Return the encoder that a spec names, if it is this one."""
+        if spec == "static" and self.provenance.spec.endswith(DISTILLED):
+            spec = self.provenance.origin or self.provenance.spec
         if spec.startswith("hf:"):
             with suppress(InputError):
                 return next(filter(self._is, EncoderVectors.candidates(spec, self.provenance.fingerprint)), None)
@@ -69,7 +72,8 @@ class Embedder:
         if isinstance(at_hand, EncoderVectors) and self._is(at_hand):
             encoder: EncoderVectors | None = at_hand
         else:
-            places = filter(None, (moved, own.origin, own.spec))
+            distilled = moved + DISTILLED if moved and own.spec.endswith(DISTILLED) else None
+            places = filter(None, (moved, distilled, own.origin, own.spec))
             encoder = next(filter(None, map(self.is_at, places)), None)
         if encoder and moved:
             own = replace(own, spec=encoder.spec, origin=encoder.origin)
@@ -107,6 +111,13 @@ class Context:
         encoder = None
         if settings.context.startswith("hf:"):
             encoder = EncoderVectors.open(settings.context, settings.precision)
+        elif settings.context == "static":
+            if not isinstance(vectors, EncoderVectors):
+                raise InputError(
+                    f"{option_name('context')} static is distilled from the encoder of {option_name('vectors')}, and "
+                    f"{vectors.spec} is none. Name one with {option_name('context')} hf:NAME{DISTILLED}."
+                )
+            encoder = EncoderVectors.open(vectors.spec.removesuffix(DISTILLED) + DISTILLED, settings.precision)
         elif settings.context == "auto" and (learning or weight) and isinstance(vectors, EncoderVectors):
             encoder = vectors
         if weight and not encoder:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from swmd_spark.errors import InputError
-from swmd_spark.options import Settings, option
+from swmd_spark.options import Settings, option, option_name
 from swmd_spark.settings.limits import MOST_WORDS
 
 DEFAULT_VECTORS = "hf:sentence-transformers/all-MiniLM-L6-v2"
@@ -45,8 +45,9 @@ class TextSettings(WordSettings):
         choices=("auto", "float32", "int8"),
     )
     context: str = option(
-        "The encoder whose embedding of the whole text joins each word's vector: auto, none or hf:NAME. auto is the "
-        "encoder of --vectors, if that is one, in train and dedup, and otherwise none.",
+        "The encoder whose embedding of the whole text joins each word's vector: auto, none, static or hf:NAME. auto "
+        "is the encoder of --vectors, if that is one, in train and dedup, and otherwise none. static is a much "
+        "quicker model, distilled from that encoder.",
         default="auto",
         metavar="SPEC",
     )
@@ -58,8 +59,11 @@ class TextSettings(WordSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.context not in ("auto", "none") and not self.context.startswith("hf:"):
-            raise InputError(f"--context takes auto, none or hf:NAME, not {self.context!r}. Add hf: to a name.")
+        if self.context not in ("auto", "none", "static") and not self.context.startswith("hf:"):
+            raise InputError(
+                f"{option_name('context')} takes auto, none, static or hf:NAME, not {self.context!r}. "
+                "Add hf: to a name."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +104,10 @@ class SearchSettings(SolverSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.recall is not None and self.shortlist:
-            raise InputError("--recall chooses the shortlist itself. Leave out either it or --shortlist.")
+            raise InputError(
+                f"{option_name('recall')} chooses the shortlist itself. Leave out either it or "
+                f"{option_name('shortlist')}."
+            )
 
     @property
     def count(self) -> int | None:

@@ -39,11 +39,11 @@ class VectorSource(ABC):
         self.spec = spec  # what opens this source again, from any folder
         self.files = tuple(files)
         self.fold: Callable[[str], str] = first_rules.fold  # an entry serves the words that fold to the same
-        self.kept: dict[str, Any] = {}  # what spares later look-ups their work; it stays in this process
+        self.memo: dict[str, Any] = {}  # what spares later look-ups their work; it stays in this process
         self._opened = self._stamps()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"kept": {}}
+        return vars(self) | {"memo": {}}
 
     @property
     def origin(self) -> str | None:
@@ -69,9 +69,10 @@ class VectorSource(ABC):
         return moved
 
     def matching_by(self, fold: Callable[[str], str]) -> Self:
-        """Return the same source, with another `fold`. What it keeps is shared, so a source is matched in one way."""
+        """Return the same source, with another `fold`. Its `memo` is shared, so a source is matched in one way."""
         other = copy.copy(self)
-        other.fold, other.kept = fold, self.kept
+        other.fold = fold
+        other.memo = self.memo
         return other
 
     @abstractmethod
@@ -82,14 +83,14 @@ class VectorSource(ABC):
 
     def _catalogued(self, words: Sequence[str]) -> I64 | None:
         """Return the entries, from 0, that may match a few words; or None if only a pass can tell."""
-        catalogue = self.kept.get("catalogue")
+        catalogue = self.memo.get("catalogue")
         if catalogue is None or len(words) > max(_FEW_WORDS, len(catalogue) // 10):
             return None
         wanted = [hash(self.fold(word)) for word in words]
         return np.flatnonzero(np.isin(np.frombuffer(catalogue, np.int64), wanted))
 
 
-Placing = Callable[[Any], Any]  # from a source to the one that is to stand for it
+Placing = Callable[[Any], Any]  # maps a source to its replacement, such as one that reads a task's copies of the files
 
 
 def stamp_of(path: Path) -> tuple[int, ...]:
@@ -122,7 +123,8 @@ class Matcher:
     """Gives each wanted word the first entry spelled exactly so, or else the first that folds to the same."""
 
     def __init__(self, words: Sequence[str], fold: Callable[[str], str]) -> None:
-        self._words, self._fold = words, fold
+        self._words = words
+        self._fold = fold
         self._by_fold: dict[str, list[str]] = defaultdict(list)
         for word in words:
             self._by_fold[fold(word)].append(word)
@@ -132,7 +134,8 @@ class Matcher:
 
     def takers(self, entry: str) -> list[str]:
         """Return the wanted words for which an entry is the best so far."""
-        self.catalogue.append(hash(folded := self._fold(entry)))
+        folded = self._fold(entry)
+        self.catalogue.append(hash(folded))
         if words := self._by_fold.get(folded):
             return [word for word in words if word not in (self._exact if word == entry else self._vectors)]
         return []

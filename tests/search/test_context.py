@@ -10,6 +10,7 @@ import pytest
 from swmd_spark.app import cli
 from swmd_spark.encoders import embedding, vector_cache
 from swmd_spark.encoders.encoder import embed
+from swmd_spark.encoders.transformer import TransformerEncoder
 from swmd_spark.local import SupervisedWMD, deduplicate
 from swmd_spark.search import context
 from swmd_spark.transport.context import as_codes
@@ -160,3 +161,17 @@ def test_a_retraining_encodes_only_the_new_texts_and_a_job_too_large_for_the_cac
     for _ in range(2):
         train(70)
         assert sorted(encoded) == sorted(rows["text"][60:])
+
+
+def test_a_distilled_context_passes_no_text_through_the_encoder_and_moves_with_it(
+    locally, encoder, training_set, test_set, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(TransformerEncoder, "encode_texts", None)
+    own = shutil.copytree(encoder[3:], tmp_path / "encoder")
+    index = locally("index", input=training_set, vectors=f"hf:{own}", context="static")
+    assert index.summary["context_weight"] == 1
+    before = locally("neighbors", index=index.folder, queries=test_set, context="static")
+    shutil.rmtree(own)
+    after = locally("neighbors", index=index.folder, queries=test_set, moved_vectors=encoder)
+    columns = ("neighbors", "query_id", "neighbor_id", "distance")
+    assert after.rows(*columns) == before.rows(*columns)
