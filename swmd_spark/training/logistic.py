@@ -43,17 +43,18 @@ class _Correction(NamedTuple):
 
 
 def _margins(weights: F32, features: Any) -> F32:
-    return features @ weights[:-1] + _INTERCEPT * weights[-1]
+    margins = features @ weights[:-1]
+    margins += _INTERCEPT * weights[-1]
+    return margins
 
 
 def slope(weights: F32, fold: int | None, shard: FeatureShard) -> LossAndGradient:
     """Return −Σ log p(label) over the rows outside a fold, and its gradient."""
     held_out = shard.folds == fold
-    loss = logistic_loss(_margins(weights, shard.features), shard.labels)
-    slopes = loss.slopes
+    losses, slopes = logistic_loss(_margins(weights, shard.features), shard.labels)
     slopes[held_out] = 0
     gradient = np.vstack([shard.features.T @ slopes, _INTERCEPT * slopes.sum(axis=0)])
-    return LossAndGradient(float(loss.losses[~held_out].sum(dtype=np.float64)), gradient)
+    return LossAndGradient(float(losses[~held_out].sum(dtype=np.float64)), gradient)
 
 
 def _direction(gradient: F32, history: Sequence[_Correction]) -> F32:

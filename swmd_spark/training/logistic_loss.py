@@ -16,31 +16,28 @@ _LEAST_EXPONENT = -40  # anything smaller only brings slow subnormal numbers
 
 class LogisticLoss(NamedTuple):
     losses: np.ndarray  # (rows,): −log p(target)
-    probabilities: np.ndarray  # of each output
-    indicators: Mask  # of the outputs that each row's target has
+    slopes: np.ndarray  # their derivatives by the margins: the probabilities less the `output_indicators`
 
     @property
     def total(self) -> float:
         return float(self.losses.sum(dtype=np.float64))
 
-    @property
-    def slopes(self) -> np.ndarray:
-        """The gradient of the total with respect to the margins."""
-        return self.probabilities - self.indicators
-
 
 def logistic_loss(margins: np.ndarray, targets: Targets) -> LogisticLoss:
+    if margins.shape[1] == 1 or LabelForm.of_targets(targets).multilabel:
+        return _sigmoid_loss(margins, output_indicators(targets, margins.shape[1]))
+    return _softmax_loss(margins, targets)
+
+
+def output_indicators(targets: Targets, outputs: int) -> Mask:
+    """Return whether each row's target has each output."""
     form = LabelForm.of_targets(targets)
-    if form.multilabel:
-        return _sigmoid_loss(margins, targets)
-    if _is_binary(margins, form):
-        return _sigmoid_loss(margins, targets[:, None] == 1)
-    return _softmax_loss(margins, targets, form.indicators(targets, margins.shape[1]))
+    return targets[:, None] == 1 if _is_binary(outputs, form) else form.indicators(targets, outputs)
 
 
 def by_class(outputs: np.ndarray, form: LabelForm) -> np.ndarray:
     """Give margins or weights a column for each class. Of two classes with one output, the first gets zeros."""
-    return np.hstack([np.zeros_like(outputs), outputs]) if _is_binary(outputs, form) else outputs
+    return np.hstack([np.zeros_like(outputs), outputs]) if _is_binary(outputs.shape[1], form) else outputs
 
 
 def class_probabilities(margins: np.ndarray, form: LabelForm) -> np.ndarray:
@@ -49,24 +46,31 @@ def class_probabilities(margins: np.ndarray, form: LabelForm) -> np.ndarray:
 
 
 def bounded_exp(exponents: np.ndarray) -> np.ndarray:
-    powers = np.maximum(exponents, _LEAST_EXPONENT)
-    return np.exp(powers, out=powers)
+    return np.exp(np.maximum(exponents, _LEAST_EXPONENT))
 
 
-def _is_binary(outputs: np.ndarray, form: LabelForm) -> bool:
-    return outputs.shape[1] == 1 and not form.multilabel
+def _is_binary(outputs: int, form: LabelForm) -> bool:
+    return outputs == 1 and not form.multilabel
 
 
 def _sigmoid_loss(margins: np.ndarray, indicators: Mask) -> LogisticLoss:
-    odds = bounded_exp(-np.abs(margins))  # of the less likely answer
-    losses = np.log1p(odds) + np.maximum(np.where(indicators, -margins, margins), 0)
-    probabilities = np.where(margins > 0, 1, odds) / (1 + odds)
-    return LogisticLoss(losses.sum(axis=1), probabilities, indicators)
+    signs = np.where(indicators, np.int8(-1), np.int8(1))
+    against = signs * margins  # the log odds of the wrong answer
+    odds = np.exp(np.clip(against, _LEAST_EXPONENT, -_LEAST_EXPONENT))
+    losses = np.maximum(np.log1p(odds), against)  # past the clip, the loss is the log odds themselves
+    odds /= 1 + odds
+    odds *= signs
+    return LogisticLoss(losses.sum(axis=1), slopes=odds)
 
 
-def _softmax_loss(margins: np.ndarray, targets: Targets, indicators: Mask) -> LogisticLoss:
-    shifted = margins - margins.max(axis=1, keepdims=True)
-    probabilities = bounded_exp(shifted)
-    totals = probabilities.sum(axis=1)
-    probabilities /= totals[:, None]
-    return LogisticLoss(np.log(totals) - shifted[np.arange(len(targets)), targets], probabilities, indicators)
+def _softmax_loss(margins: np.ndarray, targets: Targets) -> LogisticLoss:
+    """One array holds the shifted margins, their powers and then the slopes, since allocation would dominate."""
+    rows = np.arange(len(targets))
+    values = margins - margins.max(axis=1, keepdims=True)
+    own_margins = values[rows, targets]
+    np.maximum(values, _LEAST_EXPONENT, out=values)
+    np.exp(values, out=values)
+    totals = values.sum(axis=1)
+    values /= totals[:, None]
+    values[rows, targets] -= 1
+    return LogisticLoss(np.log(totals) - own_margins, slopes=values)

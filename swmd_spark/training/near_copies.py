@@ -43,15 +43,31 @@ NO_COPIES = NearCopies(np.empty(0, np.int64), np.empty(0, np.int64))
 
 def find_near_copies(documents: Rows, count: int) -> NearCopies:
     """Group `count` rows that have a `key` and a `content`. Neither their order nor the engine matters."""
-    largest_group = int(np.clip(_GROUP_SHARE * count, *_GROUP_LIMITS))
-    link = partial(_links, min(_MOST_SHARERS, largest_group))
+    link = partial(_links, min(_MOST_SHARERS, _largest_group(count)))
     tasks = math.ceil(count / _DOCUMENTS_A_TASK)
 
     sketches = documents.select("key", "content").map(_sketches, {"key": LONG, "shingle": LONG})
     links = sketches.group("shingle", tasks, link, {"low": LONG, "high": LONG})
     totals = links.totals(["low", "high"], most=_MOST_LINKS)
     strongest_first = totals.take(np.argsort(-np.asarray(totals["rows"]), kind="stable"))
-    return _join(strongest_first["low"].to_pylist(), strongest_first["high"].to_pylist(), largest_group)
+    return group_linked(strongest_first["low"].to_pylist(), strongest_first["high"].to_pylist(), count)
+
+
+def group_linked(left: list[int], right: list[int], count: int) -> NearCopies:
+    """Follow links between keys in order, but for those that would make a group too large a part of `count` rows."""
+    largest_group = _largest_group(count)
+    keys = sorted({*left, *right})
+    sets = DisjointSet(keys)
+    for one, other in zip(left, right, strict=True):
+        if sets.subset_size(one) + sets.subset_size(other) <= largest_group:
+            sets.merge(one, other)
+    lowest_of_root: dict[int, int] = {}
+    groups = [lowest_of_root.setdefault(sets[key], key) for key in keys]
+    return NearCopies(np.array(keys, np.int64), np.array(groups, np.int64))
+
+
+def _largest_group(count: int) -> int:
+    return int(np.clip(_GROUP_SHARE * count, *_GROUP_LIMITS))
 
 
 def _sketch(text: str) -> I64:
@@ -84,15 +100,3 @@ def _links(most_sharers: int, _: int, batch: Batch) -> Iterator[Columns]:
     lowest = np.repeat(keys[firsts], sharers)
     linked = np.repeat(sharers <= most_sharers, sharers) & (keys != lowest)
     yield {"low": lowest[linked], "high": keys[linked]}
-
-
-def _join(lows: list[int], highs: list[int], largest_group: int) -> NearCopies:
-    """Follow the links in order, as Kruskal's algorithm does, but for those that would make a group too large."""
-    keys = sorted({*lows, *highs})
-    sets = DisjointSet(keys)
-    for low, high in zip(lows, highs, strict=True):
-        if sets.subset_size(low) + sets.subset_size(high) <= largest_group:
-            sets.merge(low, high)
-    lowest_of_root: dict[int, int] = {}
-    groups = [lowest_of_root.setdefault(sets[key], key) for key in keys]
-    return NearCopies(np.array(keys, np.int64), np.array(groups, np.int64))

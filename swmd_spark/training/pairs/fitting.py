@@ -31,6 +31,7 @@ from swmd_spark.training.distance.splitting import shard_count
 from swmd_spark.training.distance.start import principal_axes, unit_cost
 from swmd_spark.training.distance.steps import Point, take_steps
 from swmd_spark.training.folds import Folds, leaves_enough
+from swmd_spark.training.near_copies import group_linked
 from swmd_spark.training.pairs import scores
 from swmd_spark.training.pairs.gradients import PairShard
 from swmd_spark.training.pairs.negative_sampling import draw_negatives
@@ -64,7 +65,7 @@ class _TrainingPairs:
     words: int
     lowest_match: float
     graph: MatchGraph
-    folds: Folds  # of which the first is held out
+    folds: Folds  # of which the first is held out. Texts that match share one, so (a, b) does not give (b, a) away.
 
     @classmethod
     def of(cls, pairs: Rows, settings: TrainingSettings) -> "_TrainingPairs":
@@ -81,12 +82,13 @@ class _TrainingPairs:
                 "Every pair is as near as every other, so there is nothing to learn. Add pairs that do not match, or "
                 f"give matches alone, without a score, and more texts to draw from as {option_name('input')}."
             )
-        folds = Folds.of(len(left), settings)
+        links = np.unique([left[matches], right[matches]], axis=1)
+        folds = Folds.of(len(left), settings).grouped(group_linked(links[0].tolist(), links[1].tolist(), len(left)))
         held_out = folds.of_keys(left) == 0
         both_kinds = all(len(np.unique(matches[side])) == 2 for side in (held_out, ~held_out))
         if not (both_kinds and leaves_enough(int(held_out.sum()), len(left))):
             folds = Folds()
-        return cls(rows, len(left), int(words.sum()), lowest_match, MatchGraph(left[matches], right[matches]), folds)
+        return cls(rows, len(left), int(words.sum()), lowest_match, MatchGraph(*links), folds)
 
 
 def fit_to_pairs(

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from swmd_spark.arrays import F64
 from swmd_spark.documents.targets import LabelForm, Targets
-from swmd_spark.training.logistic_loss import LogisticLoss, logistic_loss
+from swmd_spark.training.logistic_loss import LogisticLoss, logistic_loss, output_indicators
 
 MAX_NEWTON_STEPS = 8
 MAX_CG_STEPS = 100
@@ -35,7 +35,9 @@ def proximal_fit(features: csr_array, labels: Targets, centre: F64, sigma: F64, 
     margins = features @ start
     loss = logistic_loss(margins, labels)
     squares = csr_array((features.data**2, features.indices, features.indptr), shape=features.shape)
-    curvature = squares.T @ (loss.probabilities * (1 - loss.probabilities))
+    indicators = output_indicators(labels, margins.shape[1])
+    p = loss.slopes + indicators
+    curvature = squares.T @ (p * (1 - p))
     scale = 1 / (sigma + DIAGONAL_SHARE * curvature)
     goal = 0.0
     for _ in range(MAX_NEWTON_STEPS):
@@ -45,7 +47,7 @@ def proximal_fit(features: csr_array, labels: Targets, centre: F64, sigma: F64, 
         goal = goal or FORCING**2 * size
         if size <= goal:
             break
-        direction = _newton_direction(features, loss.probabilities, sigma, scale, gradient, form)
+        direction = _newton_direction(features, loss.slopes + indicators, sigma, scale, gradient, form)
         change = features @ direction
         linear = np.vdot(spring, direction)
         quadratic = np.vdot(direction, sigma * direction) / 2

@@ -143,11 +143,12 @@ def fit_folds(
 
 
 def _usable_folds(problem: Problem) -> list[int]:
-    """Return enough folds, each of which has rows and leaves at least two classes to train on."""
+    """Return enough folds, each of which has rows and leaves two classes to train on, or the only one."""
     _, counts, rows = problem.counts
+    least_classes = min(2, len(problem.classes))
     folds = []
     for fold in range(FOLDS):
-        if rows[fold] and np.count_nonzero(counts.sum(axis=0) - counts[fold]) > 1:
+        if rows[fold] and np.count_nonzero(counts.sum(axis=0) - counts[fold]) >= least_classes:
             folds.append(fold)
         if rows[folds].sum() >= ENOUGH_HELD_OUT:
             break
@@ -170,9 +171,8 @@ def _grids(scale: Scale, given: dict[str, float | None], keep_words: float | Non
     if keep_words is not None:
         grids["l1"] = {0: usual["l1"]}  # only a first guess: the number of words sets it
     elif given["l2"] != 0:
-        grids["l1"] = {0: 0.0} | {
-            power: grids["l1"][power - 3] for power in POWERS if power > 0
-        }  # it must earn a place
+        # Beside L2, L1 starts at 0 and is used only if it helps.
+        grids["l1"] = {0: 0.0} | {power: grids["l1"][power - 3] for power in POWERS if power > 0}
     return grids | {name: {0: float(value)} for name, value in given.items() if value is not None}
 
 
@@ -214,7 +214,8 @@ class _CoordinateSearch:
         while moved:
             moved = False
             for name in self._grids:
-                moved |= self._walk(name, -1) or self._walk(name, +1)
+                if self._walk(name, -1) or self._walk(name, +1):
+                    moved = True
 
     def refine(self, budget: Budget, seed: int) -> Study[None] | None:
         """Search around the best point. A strength that the walk left at 0 stays there."""

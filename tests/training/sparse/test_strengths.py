@@ -80,6 +80,14 @@ def test_held_out_rows_give_no_word_and_no_group_and_equal_texts_stay_together()
         assert block.copies.groups.counts.sum() == len(block.training.labels)
 
 
+def test_a_single_tag_is_tuned_as_two_classes_are():
+    rows = noisy(reviews(60))
+    tagged = trained([(text, (label,) if label == "good" else ()) for text, label in rows], groups="none", l1=0)
+    classes = trained(rows, groups="none", l1=0)
+    assert tagged.strengths == classes.strengths
+    assert tagged.model.weights == pytest.approx(classes.model.weights)
+
+
 def test_a_class_with_one_document_does_not_derail_tuning():
     result = trained([*reviews(100), ("Something else.", "other")])
     assert result.solution.converged
