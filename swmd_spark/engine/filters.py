@@ -65,14 +65,14 @@ _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.In)
 _ARITHMETIC = (exp.Mul, exp.Div, exp.Neg, exp.Abs, exp.Round)
 
 
-def column_name(node: exp.Expression, types: Types) -> str | None:
+def column_name(node: Any, types: Types) -> str | None:
     """Return the table's column that a node of a filter names, if it is one."""
     if type(node) is not exp.Column or node.table:
         return None
     return next((name for name in types if name.lower() == node.name.lower()), None)
 
 
-def cell_format(column: exp.Expression, types: Types) -> CellFormat | None:
+def cell_format(column: Any, types: Types) -> CellFormat | None:
     """Return what a text column must be read as, judging by what the filter does with it. None is text."""
     while isinstance(column.parent, exp.Paren):
         column = column.parent
@@ -92,7 +92,7 @@ def cell_format(column: exp.Expression, types: Types) -> CellFormat | None:
     return TIMESTAMP if are_times and isinstance(parent, (*ORDERINGS, exp.Between)) else None
 
 
-def _is_numeric(node: exp.Expression, types: Types) -> bool:
+def _is_numeric(node: Any, types: Types) -> bool:
     if isinstance(node, exp.Add | exp.Sub):
         return all(_is_numeric(operand.unnest(), types) for operand in node.iter_expressions())
     if isinstance(node, exp.Cast):
@@ -102,13 +102,13 @@ def _is_numeric(node: exp.Expression, types: Types) -> bool:
     return node.is_number or isinstance(node, (*_ARITHMETIC, exp.Mod, exp.Length))
 
 
-def _has_many_digits(node: exp.Expression, types: Types) -> bool:
+def _has_many_digits(node: Any, types: Types) -> bool:
     if name := column_name(node, types):
         return types[name] == LONG
     return node.is_int and len(node.sql()) > _DOUBLE_DIGITS
 
 
-def _is_date(node: exp.Expression) -> bool:
+def _is_date(node: Any) -> bool:
     if isinstance(node, exp.Sub | exp.TsOrDsAdd):
         return isinstance(node.this, exp.CurrentDate)
     return isinstance(node, exp.CurrentDate) or (isinstance(node, exp.Cast) and node.is_type("date"))

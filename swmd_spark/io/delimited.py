@@ -170,7 +170,7 @@ def rows(stream: IO[str], name: str, dialect: Dialect) -> Iterator[Row]:
     csv.field_size_limit(LONGEST_FIELD)
     header = [stream.readline() for _ in range(dialect.skipped)][-1].strip()
     is_tsv = dialect.separator == "\t"
-    has_several_columns = dialect.least_fields > 1
+    width = dialect.least_fields
     lines = _Lines(stream)
     feed = _Unescaping(lines, dialect.separator) if dialect.backslashes else lines
     parser = csv.reader(feed, delimiter=dialect.separator, skipinitialspace=True, strict=True)
@@ -181,13 +181,13 @@ def rows(stream: IO[str], name: str, dialect: Dialect) -> Iterator[Row]:
         warning = None
         try:
             fields = next(parser)
-            problem = _misfit(fields, lines.record[-1], header, dialect)
+            problem = None if len(fields) == width else _misfit(fields, lines.record[-1], header, dialect)
         except StopIteration:
             return
         except csv.Error as error:
             problem = TOO_LONG if "field limit" in str(error) else "a quote that is not closed, or not doubled"
         if not problem and len(lines.record) > 1 and (share := _share_like_rows(lines.record, dialect)):
-            if is_tsv and has_several_columns and share >= 0.5 and '"' not in header:
+            if is_tsv and width > 1 and share >= 0.5 and '"' not in header:
                 problem = "a quote that is not closed"
             else:
                 warning = (
@@ -199,7 +199,7 @@ def rows(stream: IO[str], name: str, dialect: Dialect) -> Iterator[Row]:
             fields = _unquoted(lines.record[0], dialect)
             if is_tsv and dialect.fits(fields):
                 problem = None
-        elif has_several_columns and lines.record[0].strip().removeprefix("\ufeff") == header:
+        elif width > 1 and lines.record[0].strip().removeprefix("\ufeff") == header:
             problem = "the header again"
         if "".join(fields).strip():
             detail = problem and f"{name}, line {number}: {problem}: {lines.record[0].strip()[:200]}"

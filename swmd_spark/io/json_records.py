@@ -96,6 +96,12 @@ def _values(text: str) -> list[Any]:
 
 def _objects(line: str) -> list[Record]:
     """Return all the objects on a line, or none if anything else is there. Spark's reader takes single quotes too."""
+    try:
+        value, end = _DECODER.raw_decode(line)
+        if isinstance(value, dict) and not line[end:].strip():  # as nearly every line is
+            return [value]
+    except (ValueError, RecursionError):
+        pass
     for read in (_values, lambda text: [ast.literal_eval(text.strip())]):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             values = read(line)

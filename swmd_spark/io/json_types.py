@@ -14,6 +14,8 @@ _DEEPEST = 30  # levels of lists and objects; Arrow's streams stop at 64
 
 def infer(values: list[Any]) -> pa.DataType:
     """Return the type of some of a column's values. An empty text counts as NULL."""
+    if any(isinstance(value, str) and value for value in values):
+        return TEXT
     if {bool, float} <= set(map(type, values)):  # pyarrow would read true as 1.0
         return TEXT
     try:

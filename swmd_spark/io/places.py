@@ -101,6 +101,9 @@ class Place(ABC):
         """Exchange two folders in one step. Return False, with nothing changed, where that cannot be done."""
         return False
 
+    def make_folder_like(self, model: "Place") -> None:  # noqa: B027 (an object store has no folders)
+        """Make this folder with the group, mode and ACLs of another, if that exists and the store has such things."""
+
     def flush(self) -> None:  # noqa: B027 (a Hadoop file is safe once it is closed)
         """Make this folder's files outlast a power cut."""
 

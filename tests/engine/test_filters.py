@@ -15,6 +15,8 @@ from swmd_spark.engine.rows import PROBLEM
 from swmd_spark.engine.spark.user_filter import filtered
 from swmd_spark.engine.spark.versions import as_frame
 from swmd_spark.errors import InputError
+from tests.tables import lay_out
+from tests.toy import RAW
 
 DAY = datetime.date(2026, 3, 1)
 TIMES = [None, *(datetime.datetime(2026, 3, 1) + datetime.timedelta(hours=n) for n in (-1440, -6, 0, 4, 12, 23, 30))]
@@ -147,3 +149,12 @@ def test_a_cell_that_cannot_be_compared_is_refused(rows_that_meet):
 def test_text_in_arithmetic_and_beside_text_is_a_number(rows_that_meet):
     assert rows_that_meet("(`Unit price`) * 2 + 1 < 7 OR length('é😍') = 2 AND tweet % 10 = 8") == [0, 1, 5]
     assert rows_that_meet("`Unit price`<budget") == [0, 4, 5]
+
+
+def test_an_indexs_kept_text_is_compared_as_numbers(locally, sky, tmp_path):
+    shop = lay_out(tmp_path, {"shop.csv": "id,text,price\na,sun,2.5\nb,moon,100\nc,star,free\n"})
+    index = locally("index", input=shop, vectors=sky, keep_columns="price", **RAW).folder
+    search = {"queries": shop, "queries_where": "id = 'b'", "index": index}
+    found = locally("neighbors", corpus_where="price < 20 AND price != 'free'", **search)
+    assert found.rows("neighbors", "neighbor_id") == [("a",)]
+    assert "a row has 'free'" in locally.refusal("neighbors", corpus_where="price < 20", **search)
