@@ -1,9 +1,7 @@
 """The documents of a comparison, and how they are split."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -48,15 +46,6 @@ class Split(NamedTuple):
 
     train: I64
     test: I64
-
-
-def count_matrix(words: Sequence[Sequence[str]], counts: Sequence[Sequence[int]]) -> tuple[list[str], csr_array]:
-    """Return the distinct words of some bags, and a matrix of the counts with a column for each."""
-    numbers: dict[str, int] = defaultdict(count().__next__)
-    columns = np.fromiter((numbers[word] for bag in words for word in bag), np.int32)
-    values = np.fromiter((each for bag in counts for each in bag), np.float32)
-    starts = np.cumsum([0, *map(len, words)], dtype=np.int32)
-    return list(numbers), csr_array((values, columns, starts), shape=(len(words), len(numbers))).sorted_indices()
 
 
 def random_split(rows: Examples, test_share: float, seed: tuple[int, ...]) -> Split:

@@ -13,7 +13,7 @@ from swmd_spark.arrays import I64
 from swmd_spark.classify.knn_training import CONTEXT_WEIGHTS
 from swmd_spark.columns import LONG, bytes_to_matrix, in_order
 from swmd_spark.compare.contest import Material
-from swmd_spark.compare.examples import Content, Examples, count_matrix
+from swmd_spark.compare.examples import Content, Examples
 from swmd_spark.documents.bags import Counted, read_bags
 from swmd_spark.documents.classes import as_class, check_classes
 from swmd_spark.documents.inputs import Input, read_documents
@@ -21,9 +21,10 @@ from swmd_spark.documents.metadata import stacked
 from swmd_spark.documents.row_counts import RowCounts
 from swmd_spark.documents.targets import LabelForm, Targets, class_type, listed
 from swmd_spark.encoders.embedding import EMBEDDING
-from swmd_spark.encoders.encoder import Encoder
+from swmd_spark.encoders.encoder import EncoderVectors
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.progress import Progress
 from swmd_spark.search.context import Embedder
 from swmd_spark.search.distance import Distance, text_rules
@@ -33,6 +34,7 @@ from swmd_spark.text.contents import as_text, without_blanks
 from swmd_spark.text.language import SAMPLE_CHARACTERS, SAMPLE_TEXTS, check_language
 from swmd_spark.text.lexicon import Lexicon, TextRules
 from swmd_spark.training.sparse.analysis import with_constituents
+from swmd_spark.training.vocabulary import count_matrix
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,16 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
         return [value for side in sides for value in side.table[column].to_pylist()]
 
     contents = list(map(without_blanks, joined("content")))
-    words, counts = count_matrix(joined("words"), joined("counts"))
+    vocabulary, counts = count_matrix(joined("words"), joined("counts"))
+    words = vocabulary.to_pylist()
+    counts.sort_indices()
     clock = Progress()
     with clock.timed("vectors"):
         lexicon = _lexicon(engine, replace(plain, context=None), sides) if plain else None
     with clock.timed("context"):
         embeddings = _embeddings(engine, context.embedder, sides) if context else None
     with clock.timed("encoder"):
-        baseline = _baseline_embedder(engine, options.encoder, contents) if "encoder" in needs else None
+        baseline = _baseline_embedder(engine, options, contents) if "encoder" in needs else None
         reused = baseline and context and baseline.provenance.fingerprint == context.embedder.provenance.fingerprint
         encodings = embeddings if reused else _embeddings(engine, baseline, sides) if baseline else None
         encodings = None if encodings is None else normalize(encodings.astype(np.float32))
@@ -158,13 +162,14 @@ def _lexicon(engine: Engine, plain: Distance, sides: Sequence[_Side]) -> Lexicon
         Input("train", side.bags.used.select("id", "label", "content", "reason", "detail"), True, True)
         for side in sides
     ]
-    return plain.prepare(engine, sources)[0].whole().lexicon
+    distance, _ = plain.prepare(engine, sources)
+    return replace(distance.whole().lexicon, complete=True)
 
 
-def _baseline_embedder(engine: Engine, spec: str, contents: Sequence[Content]) -> Embedder:
-    encoder = Encoder(spec.removeprefix("hf:"))
+def _baseline_embedder(engine: Engine, options: CompareOptions, contents: Sequence[Content]) -> Embedder:
+    encoder = EncoderVectors.open(options.encoder, options.precision)
     sample = [as_text(each)[:SAMPLE_CHARACTERS] for each in contents[:: 1 + len(contents) // SAMPLE_TEXTS]]
-    check_language(sample, spec, encoder.files, "--encoder", engine.progress)
+    check_language(sample, options.encoder, encoder.files, option_name("encoder"), engine.progress)
     return Embedder.of(encoder)
 
 

@@ -13,7 +13,7 @@ from swmd_spark.compare import statistics
 from swmd_spark.compare.contest import NO_ANSWER, Outcome, unanswered
 from swmd_spark.compare.examples import Split
 from swmd_spark.documents.targets import LabelForm, Targets
-from swmd_spark.training.scores import ErrorCounts, classification_scores, paired, several_label_scores
+from swmd_spark.training.scores import ErrorCounts, classification_scores, multilabel_scores, paired
 
 
 class SplitScore(NamedTuple):
@@ -88,7 +88,7 @@ def _metrics(predictions: Targets, truth: Targets) -> dict[str, Any]:
     if not form.multilabel:
         return classification_scores([(*pair, rows) for pair, rows in Counter(answers).items()], classes)
     rows = ErrorCounts(len(truth), int(form.differ(predictions, truth).sum()), int(missing.sum()))
-    return several_label_scores([(*pair, 1) for answer in answers for pair in paired(*answer, classes)], classes, rows)
+    return multilabel_scores([(*pair, 1) for answer in answers for pair in paired(*answer, classes)], classes, rows)
 
 
 def _score(method: str, split: int, outcome: Outcome, predictions: Targets, truth: Targets) -> SplitScore:

@@ -226,35 +226,3 @@ def distinct(labels: Labels) -> tuple[pa.Array, I64]:
     places = np.array([numbers.setdefault(tuple(listed(each)), len(numbers)) for each in labels.to_pylist()], np.int64)
     first_rows = np.unique(places, return_index=True)[1]
     return as_array(labels, labels.type).take(first_rows), places
-
-
-def are_lists(kind: pa.DataType) -> bool:
-    return LabelForm.of_column(kind).multilabel
-
-
-def are_flags(targets: Targets) -> bool:
-    return LabelForm.of_targets(targets).multilabel
-
-
-def targets_of(labels: Labels, classes: pa.Array) -> Targets:
-    return LabelForm.of_column(labels.type).encode(labels, classes)
-
-
-def labels_of(targets: Targets, classes: pa.Array, missing: Mask | None = None) -> pa.Array:
-    return LabelForm.of_targets(targets).decode(targets, classes, missing)
-
-
-def flags_of(targets: Targets, classes: int) -> Mask:
-    return LabelForm.of_targets(targets).indicators(targets, classes)
-
-
-def differ(one: Targets, other: Targets) -> Mask:
-    return LabelForm.of_targets(one).differ(one, other)
-
-
-def likeness(left: Targets, right: Targets) -> np.ndarray:
-    return LabelForm.of_targets(left).similarity(left, right)
-
-
-def chance_of(targets: Targets, probabilities: np.ndarray) -> np.ndarray:
-    return LabelForm.of_targets(targets).likelihood(targets, probabilities)

@@ -23,7 +23,7 @@ from swmd_spark.search import neighbors as search
 from swmd_spark.search import pairs
 from swmd_spark.search.context import Context
 from swmd_spark.search.corpus import Corpus, Prepared
-from swmd_spark.search.preparing import NO_WORDS, Preparer
+from swmd_spark.search.preparing import NO_WORDS, Preparer, precision_under
 from swmd_spark.settings.distance import (
     DEFAULT_MAX_WORDS,
     DEFAULT_VECTORS,
@@ -70,10 +70,9 @@ class Distance:
         A distance that is the start of `learning` has context unless the settings say otherwise.
         """
         rules = text_rules(engine, settings, stop_words)
-        source = open_vectors(engine, settings.vectors or DEFAULT_VECTORS)
+        source = open_vectors(engine, settings.vectors or DEFAULT_VECTORS, settings.precision)
         if source.knows_every_word:
             rules = replace(rules, joined="likely")
-            warming.prepare("encoder")
         lexicon = Lexicon(rules, source.spec, source.fingerprint(), origin=source.origin)
         context = Context.chosen(settings, source, learning=learning)
         if context:
@@ -165,6 +164,7 @@ class Distance:
             "stop_words": dropped and stop_words_of(engine, dropped, rules.version) != rules.stop_words,
             "max_words": settings.max_words and settings.max_words != rules.max_words,
             "no_normalize": settings.no_normalize and rules.normalize,
+            "precision": settings.precision not in ("auto", precision_under(self.lexicon, self.context)),
             "context": settings.context != "auto" and not _is_context(settings.context, self.context),
             "context_weight": settings.context_weight not in (None, self.context.weight if self.context else 0),
         }

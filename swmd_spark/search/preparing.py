@@ -13,6 +13,7 @@ from swmd_spark.documents.findings import Findings
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.metadata import kept_column
 from swmd_spark.documents.row_counts import RowCounts, check_input, count_rows
+from swmd_spark.encoders.encoder import precision_of
 from swmd_spark.encoders.vectors import look_up_on
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows
@@ -109,7 +110,7 @@ class Preparer:
 
     def _vectors_of(self, words: list[str]) -> Found:
         """Refuse if the vectors are lost, since leaving out the new words would change the answers."""
-        if not words:
+        if not words or self.lexicon.complete:
             return NO_WORDS
         if self.vectors is None or not self.vectors.still_has(self.lexicon.fingerprint):
             raise InputError(
@@ -117,7 +118,7 @@ class Preparer:
                 f"words that need them, such as {words[0][:30]!r}. Restore them, or say where they are now with "
                 f"{option_name('moved_vectors')}."
             )
-        return look_up_on(self.engine, self.lexicon, self.vectors, words) or NO_WORDS
+        return look_up_on(self.engine, self.lexicon, self.vectors, words)
 
     def _with_context(self, source: Input, keep: Collection[str]) -> Input:
         if not self.context or not self.encodes:
@@ -192,12 +193,18 @@ class Preparer:
             "max_words": lexicon.rules.max_words,
             "no_normalize": not lexicon.rules.normalize,
             "context": self.context.embedder.provenance.spec if self.context else "none",
+            "precision": precision_under(lexicon, self.context),
         }
         progress.facts |= {
             "vectors": lexicon.provenance | {"available": self.vectors is not None},
             "coverage": asdict(findings.coverage),
             "context_weight": self.context.weight if self.context else 0.0,
         }
+
+
+def precision_under(lexicon: Lexicon, context: Context | None) -> str:
+    """Return the precision in which a distance's encoder runs."""
+    return precision_of(context.embedder.provenance.fingerprint if context else lexicon.fingerprint)
 
 
 def _findings(words: set[str], known: Collection[str], inputs: Sequence[_NumberedInput]) -> Findings:

@@ -8,7 +8,8 @@ from swmd_spark.settings.budget import TuneOptions
 from swmd_spark.settings.distance import SearchSettings, SolverSettings, TextSettings
 from swmd_spark.settings.inputs import ReadSettings, RejectsOption, WithinOption
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES, MOST_PAIRS
-from swmd_spark.settings.training import EXACT_HELP, METHODS, METHODS_HELP, AcceptingOption, TrainingSettings
+from swmd_spark.settings.scoring import ScoringSettings
+from swmd_spark.settings.training import EXACT_HELP, METHODS, METHODS_HELP, TrainingSettings
 
 _FORMS = "Parquet, CSV, TSV or JSON Lines; a folder of text files with a subfolder for each label; or table:NAME."
 _PAIRS = "A table of left_id and right_id, both in --input, or of left_text and right_text"
@@ -162,16 +163,17 @@ class TrainOptions(PairsInput, JobOptions, DistanceTraining, TuneOptions, Resume
 
 @dataclass(frozen=True, kw_only=True)
 class ScoringOptions(InputOptions, JobOptions, StoredVectorsOption, SkipOption):
-    exact: bool = option(EXACT_HELP, default=False)
+    """Every command that labels documents."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions(ScoringOptions):
     model: str = option("A trained model.", metavar="MODEL")
+    exact: bool = option(EXACT_HELP, default=False)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(ScoringOptions, AcceptingOption):
+class PredictOptions(ScoringOptions, ScoringSettings):
     model: str | None = option("A trained model.", default=None, metavar="MODEL")
     index: str | None = option(
         "An index whose labelled documents vote, instead of --model.", default=None, metavar="INDEX"

@@ -129,6 +129,7 @@ class Lexicon:
     words: Sequence[str] = ()
     vectors: F32 = field(default_factory=lambda: np.empty((0, 0), np.float32))
     origin: str | None = None  # the repository and revision of an encoder from huggingface.co
+    complete: bool = False  # whether all the texts that it will meet have been looked up, so that it needs no source
 
     @property
     def provenance(self) -> dict[str, str | None]:

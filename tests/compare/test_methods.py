@@ -11,23 +11,25 @@ from sklearn.svm import LinearSVC
 
 from swmd_spark.compare import methods
 from swmd_spark.compare.contest import NO_ANSWER, Contest, Material, Predictor
-from swmd_spark.compare.examples import Examples, Split, count_matrix, folds, random_split
+from swmd_spark.compare.examples import Examples, Split, folds, random_split
 from swmd_spark.settings.compare import METHOD_NAMES, METHOD_SETS, ContestSettings
 from swmd_spark.text.lexicon import EVERY_WORD, Lexicon, content_key
 from swmd_spark.training.sparse.phrases import Phrases
+from swmd_spark.training.vocabulary import count_matrix
 from tests.toy import topic_documents, topic_vectors
 
 
 def material_of(texts, labels, **settings):
     bags = [EVERY_WORD.bag(text) for text in texts]
     words, counts = count_matrix(*zip(*bags, strict=True))
+    counts.sort_indices()
     vectors = topic_vectors()
-    lexicon = Lexicon(EVERY_WORD, "toy", "", list(vectors), np.array(list(vectors.values()), np.float32))
+    lexicon = Lexicon(EVERY_WORD, "toy", "", list(vectors), np.array(list(vectors.values()), np.float32), complete=True)
     encodings = np.array([sum(vectors.get(word, np.zeros(12)) for word in text.split())[:3] for text in texts])
     trees = [pickle.dumps(Phrases(text.split(), [(0, len(text.split())), (0, 1)])) for text in texts]
     rows = Examples(texts, np.array(labels), np.array([content_key(*bag) for bag in bags]), counts, encodings, trees)
     settings = ContestSettings(**{"tune_trials": 1, "topics": 10, "brown_clusters": 10} | settings)
-    return Material(rows, words, max(labels) + 1, EVERY_WORD, settings, lexicon)
+    return Material(rows, words.to_pylist(), max(labels) + 1, EVERY_WORD, settings, lexicon)
 
 
 @pytest.fixture(scope="module")

@@ -85,7 +85,7 @@ def test_exported_lists_train_and_score(swmd, locally, tmp_path, sky):
         csv.writer(file).writerows([("text", "label"), *zip(texts, cells, strict=True)])
     model = swmd("train", input=tmp_path / "cells.csv", vectors=sky, method="wmd", k=1, **RAW)
     assert model.summary["classes"] == [0, 1, 2]
-    lists = write_parquet(tmp_path / "lists.parquet", text=texts, label=[[0, 1], [0, 1], [2], [2]])
+    lists = write_parquet(tmp_path / "lists.parquet", text=["moon", "hail hail hail sun"], label=[[0, 1], [2]])
     assert locally("evaluate", model=model.folder, input=lists).summary["metrics"]["micro_f1"] == 1
 
 

@@ -12,13 +12,14 @@ from tests.commands import write_parquet
 from tests.toy import RAW
 
 TEXTS = ["sun", "sun sun", "hail", "hail hail"]
+TEST_TEXTS = ["sun sun sun", "sun moon", "hail hail hail", "hail hail hail sun"]
 
 
-def labelled(path, one, other):
+def labelled(path, one, other, texts=TEXTS):
     if path.suffix == ".csv":
-        path.write_text("text,label\n" + "".join(map("{},{}\n".format, TEXTS, [one, one, other, other])))
+        path.write_text("text,label\n" + "".join(map("{},{}\n".format, texts, [one, one, other, other])))
         return path
-    return write_parquet(path, text=TEXTS, label=pa.array([one, one, other, other]))
+    return write_parquet(path, text=texts, label=pa.array([one, one, other, other]))
 
 
 def trained(swmd, source, sky):
@@ -28,7 +29,7 @@ def trained(swmd, source, sky):
 def test_numbers_are_one_class_however_they_are_spelt(locally, tmp_path, sky):
     model = trained(locally, labelled(tmp_path / "a.csv", "0.0", "1.0"), sky).folder
     for name, labels in {"b.csv": ("0", "1"), "b.parquet": (0, 1), "c.parquet": (False, True)}.items():
-        result = locally("evaluate", model=model, input=labelled(tmp_path / name, *labels)).summary
+        result = locally("evaluate", model=model, input=labelled(tmp_path / name, *labels, TEST_TEXTS)).summary
         assert (result["metrics"]["error"], result["metrics"]["unseen_labels"]) == (0, [])
 
 
@@ -54,8 +55,9 @@ def test_two_spellings_in_one_training_set_bring_a_warning(locally, tmp_path, sk
     ids=str,
 )
 def test_every_label_that_trains_also_scores(locally, tmp_path, sky, labels):
-    source = labelled(tmp_path / "a.parquet", *labels)
-    metrics = locally("evaluate", model=trained(locally, source, sky).folder, input=source).summary["metrics"]
+    model = trained(locally, labelled(tmp_path / "a.parquet", *labels), sky).folder
+    rows = labelled(tmp_path / "b.parquet", *labels, TEST_TEXTS)
+    metrics = locally("evaluate", model=model, input=rows).summary["metrics"]
     assert (metrics["error"], len(metrics["per_class"])) == (0, 2)
 
 
