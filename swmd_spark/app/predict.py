@@ -66,7 +66,8 @@ def predict(job: Job, options: PredictOptions, *, scored: bool = False) -> str:
         _, model = open_model(job, options)
         return _label(job, options, target, model, scored)
     from swmd_spark.index.classifier import vote_among
-    from swmd_spark.index.index import StoredIndex, steadily
+    from swmd_spark.index.index import StoredIndex
+    from swmd_spark.index.layout import steadily
 
     place = job.engine.locate(options.index)
 

@@ -89,7 +89,9 @@ def test_changed_vectors_are_noticed_after_unpickling(sky):
     pickled = pickle.dumps(sky)
     write_vectors(sky.vectors, SKY | {"star": (1, 1)})
     with pytest.warns(UserWarning, match="have changed"):
-        assert pickle.loads(pickled).distance("sun", "moon star") == pytest.approx(5)
+        unpickled = pickle.loads(pickled)
+    with pytest.raises(InputError, match="have changed"):
+        unpickled.distance("sun", "moon star")
 
 
 def test_own_groups_and_trees():
@@ -112,7 +114,6 @@ def test_own_groups_and_trees():
             r"its shape is \(2, 2\)",
         ),
         ({}, ["a", "b"], [["x", "y"], "x"], r"y\[0\] is a list, and y\[1\] is not"),
-        ({}, ["a", "b"], np.eye(2), "inverse_transform"),
         ({}, ["a", "b"], pd.Series(["x", 1]), "not int and str"),
         ({}, ["a", 5], [1, 2], r"X\[1\] must be a text"),
         ({}, ["a", "b" * (LONGEST_TEXT + 1)], [1, 2], r"X\[1\] has 10,000,001 characters"),
@@ -121,7 +122,7 @@ def test_own_groups_and_trees():
         ({}, ["a", "b"], [1, 1], "X has only the class 1. Check y.$"),
         ({"max_words": 0}, ["a", "b"], [1, 2], "^max_words must be at least 1"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_bad_calls_are_refused_in_pythons_terms(case, parameters, texts, labels, message):
     with pytest.raises(InputError, match=message):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from swmd_spark import InputError
 from swmd_spark.local import GroupLassoClassifier, SupervisedWMD
@@ -42,12 +43,12 @@ def test_a_document_is_explained_by_its_voters(sky):
 
 def test_a_sparse_model_explains_sentences_and_words(reviews):
     explained = reviews.explain("Good, good and fine. A bad end.")
-    whole, *without = reviews.predict_proba(["Good, good and fine. A bad end.", "A bad end.", "Good, good and fine."])[
-        :, 0
-    ]
-    assert (explained.prediction, explained.confidence) == (MARKUP, whole)
-    assert explained.sentences["ratio"].tolist() == pytest.approx(whole / np.array(without))
+    confidence = reviews.predict_proba(["Good, good and fine. A bad end."])[0, 0]
+    assert (explained.prediction, explained.confidence) == (MARKUP, confidence)
     weights = dict(zip(reviews.words_, -reviews.coef_[0], strict=True))
+    margins = np.array([2 * weights["good"] + weights["fine"], weights["bad"]])  # of each sentence
+    whole = expit(margins.sum() - reviews.intercept_[0])
+    assert explained.sentences["ratio"].tolist() == pytest.approx(whole / expit(margins[::-1] - reviews.intercept_[0]))
     assert explained.contributions["word"].tolist() == ["good", "fine", "bad"]
     assert explained.contributions["contribution"].tolist() == [2 * weights["good"], weights["fine"], weights["bad"]]
 

@@ -70,8 +70,8 @@ def test_a_new_word_is_found_without_another_pass_over_the_vectors(tmp_path, mon
 
 def test_vectors_that_change_under_a_live_model_are_not_used(sky):
     write_vectors(sky.vectors, SKY | {"star": (1, 1), "another": (0, 0)})
-    with pytest.warns(UserWarning, match="have changed"):
-        assert sky.distance("sun", "moon star") == pytest.approx(5)
+    with pytest.raises(InputError, match="have changed"):
+        sky.distance("sun", "moon star")
 
 
 @pytest.mark.filterwarnings("error")
@@ -115,10 +115,11 @@ def test_x_and_y_may_be_frames_of_one_column_and_texts_may_mix_with_tokens(sky):
     assert sky.predict(["Moon!", ["sun"], "star \ud83d"]).tolist() == [8, 7, 8]
 
 
-@pytest.mark.parametrize("labels", [[0.5, 1.25] * 2, ["0.5", "1.25"] * 2])
-def test_continuous_labels_bring_a_warning(labels):
+def test_continuous_labels_are_refused_and_text_that_looks_like_them_brings_a_warning():
+    with pytest.raises(InputError, match="continuous"):
+        GroupLassoClassifier(**RIDGE).fit(["sun", "moon"] * 2, [0.5, 1.25] * 2)
     with pytest.warns(UserWarning, match="look like measurements"):
-        GroupLassoClassifier(**RIDGE).fit(["sun", "moon"] * 2, labels)
+        GroupLassoClassifier(**RIDGE).fit(["sun", "moon"] * 2, ["0.5", "1.25"] * 2)
 
 
 @pytest.mark.filterwarnings("error")

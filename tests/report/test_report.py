@@ -185,7 +185,7 @@ def test_a_large_input_is_sampled_and_every_row_is_still_counted(swmd, vectors, 
     )
     labels[5] = 9
     SupervisedWMD(vectors=vectors, method="wmd", k=3).fit(texts, labels).save(tmp_path / "model")
-    rows = [f"{row},{'' if row % 10 == 0 else 'law1 law2 law3'},8" for row in range(100)]
+    rows = [f"{row},{'' if row % 10 == 0 else 'law1 law2 law3 law3'},8" for row in range(100)]
     (tmp_path / "test.csv").write_text("\n".join(["id,text,label", *rows, "100,art1 art2,8"]))
 
     result = swmd("report", model=tmp_path / "model", input=tmp_path / "test.csv", sample=20, show=[100])
