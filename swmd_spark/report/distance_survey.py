@@ -2,7 +2,6 @@
 
 import functools
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +11,13 @@ from swmd_spark.classify.knn_training import SLOW_SEARCH
 from swmd_spark.classify.model import Model
 from swmd_spark.columns import TEXT, in_order, lengths_of, spelled
 from swmd_spark.documents.classes import as_class
-from swmd_spark.documents.inputs import Input, of_contents
+from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.sampling import at_random, has_id
 from swmd_spark.documents.targets import listed
 from swmd_spark.engine.base import Engine, one_blas_thread
-from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.engine.threads import thread_pool, usable_cores
 from swmd_spark.options import option_name
-from swmd_spark.progress import Progress
 from swmd_spark.report import maps, surveying, words
 from swmd_spark.report.explanations import heaviest_words, training_documents
 from swmd_spark.report.findings import Atlas, DistanceFindings, Sample, Suspect
@@ -28,7 +25,7 @@ from swmd_spark.search.corpus import BAG_COLUMNS, Corpus
 from swmd_spark.settings.explaining import ReportOptions
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import read_summary
-from swmd_spark.text.contents import as_text
+from swmd_spark.text.contents import as_text, text_hash
 from swmd_spark.training.label_errors import CANDIDATES
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
@@ -98,24 +95,12 @@ class DistanceSurvey:
             return surveying.check_labels(self._engine, self._model, most)
 
     def with_texts(self, stored: pa.Table) -> pa.Table:
-        """Add to training documents the `text` of any row that has their id and words."""
+        """Add to training documents the `text` of any row that has their id and their text's hash."""
         names = spelled(stored["id"])
-        distance = self._vote.distance
         rows = self._texts.rows.select("id", "content").filter(lambda batch: has_id(batch, names)).collect()
-        contents = rows["content"].to_pylist()
-        with LocalEngine(Progress()) as here:
-            read = (
-                replace(distance, source=None, context=None)
-                .prepare(here, [of_contents(here, contents)])[1][0]
-                .corpus.table
-            )
-        given = spelled(rows["id"]).to_pylist()
-        texts = {
-            (given[row["id"]], *row["word_ids"], *row["counts"]): as_text(contents[row["id"]])
-            for row in read.to_pylist()
-        }
-        own = zip(names.to_pylist(), stored.to_pylist(), strict=True)
-        found = [texts.get((name, *row["word_ids"], *row["counts"])) for name, row in own]
+        given = zip(spelled(rows["id"]).to_pylist(), rows["content"].to_pylist(), strict=True)
+        texts = {(name, text_hash(content)): as_text(content) for name, content in given}
+        found = [texts.get(key) for key in zip(names.to_pylist(), stored["text_hash"].to_pylist(), strict=True)]
         if self._options.training_input and None in found:
             self._engine.progress.warn(
                 f"{option_name('training_input')} lacks some training documents, or their ids or texts differ. "

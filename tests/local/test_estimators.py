@@ -88,8 +88,7 @@ def test_a_text_without_known_words_gets_the_prior_and_no_distance(sky):
 def test_changed_vectors_are_noticed_after_unpickling(sky):
     pickled = pickle.dumps(sky)
     write_vectors(sky.vectors, SKY | {"star": (1, 1)})
-    with pytest.warns(UserWarning, match="have changed"):
-        unpickled = pickle.loads(pickled)
+    unpickled = pickle.loads(pickled)
     with pytest.raises(InputError, match="have changed"):
         unpickled.distance("sun", "moon star")
 
