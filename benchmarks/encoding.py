@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 from huggingface_hub import hf_hub_download
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.preprocessing import normalize
 from tokenizers import Tokenizer
 
@@ -62,13 +62,15 @@ def first_rows(rows: pd.DataFrame, characters: int) -> pd.DataFrame:
     return rows[rows.text.str.len().clip(upper=_CHARACTERS_READ).cumsum() <= characters]
 
 
+def cross_validated(embeddings: F32, labels: pd.Series) -> np.ndarray:
+    return cross_val_predict(LogisticRegression(C=30), embeddings, labels, cv=KFold(5, shuffle=True, random_state=0))
+
+
 def compare(corpus: str, rows: pd.DataFrame, own: dict[str, Embed], peers: dict[str, Embed]) -> None:
     """The methods take turns, and each one's best round counts."""
-    errors = {}
-    for name, run in own.items():
-        folds = KFold(5, shuffle=True, random_state=0)
-        scores = cross_val_score(LogisticRegression(C=30), run(rows.text.tolist()), rows.label, cv=folds)
-        errors[name] = f"{1 - scores.mean():.1%}"
+    answers = {name: cross_validated(run(rows.text.tolist()), rows.label) for name, run in own.items()}
+    errors = {name: f"{np.mean(found != rows.label):.1%}" for name, found in answers.items()}
+    errors["int8"] += f" ({np.mean(answers['int8'] != answers['float32']):.1%} of the answers differ from float32's)"
     texts = first_rows(rows, _TIMED_CHARACTERS).text.tolist()
     seconds = dict.fromkeys(own | peers, np.inf)
     vectors = {}

@@ -23,6 +23,7 @@ from swmd_spark.text.vector_source import Found, VectorSource, hash_files
 
 __all__ = ["EncoderVectors", "embed", "find_files", "precision_of"]
 
+_LARGEST_MONOLINGUAL_VOCABULARY = 65_536
 _PROBES = ("water", "Water", "unbelievably", "naïve", "2026", "北京", "मानव", "qzxj")
 
 
@@ -46,6 +47,7 @@ class EncoderVectors(VectorSource):
     """A word's vector is a weighted mean of its tokens' own vectors, less the encoder's `mean_vector`.
 
     So it does not depend on the job's other words, and a corpus of any size needs at most one pass for each token.
+    A multilingual encoder reads each word whole instead.
     """
 
     knows_every_word = True
@@ -94,27 +96,35 @@ class EncoderVectors(VectorSource):
         return other
 
     def lookup(self, words: Sequence[str], progress: Progress) -> Found:
-        from scipy.sparse import csr_array
-
         files = self.encoder_files
-        mean = mean_vector(files)
         rows = Pieces(files, files.pipeline.default_prompt).of_words(words)
         known = [word for word, row in zip(words, rows, strict=True) if row]
         if not known:
-            return Found([], np.empty((0, mean.size), np.float32))
-        rows = list(filter(None, rows))
-        if files.pipeline.legacy:
-            parts = list(dict.fromkeys(rows))
-            numbers = {row: number for number, row in enumerate(parts)}
-            return Found(known, vectors_of(files, parts, progress, self._run)[[numbers[row] for row in rows]] - mean)
+            return Found([], np.empty((0, self.dimensions), np.float32))
+        vectors_for = self._composed if _composes_words(files) else self._encoded
+        return Found(known, vectors_for(list(filter(None, rows)), progress))
+
+    def _encoded(self, rows: list[Tokens], progress: Progress) -> F32:
+        files = self.encoder_files
+        numbers = {row: number for number, row in enumerate(dict.fromkeys(rows))}
+        vectors = vectors_of(files, list(numbers), progress, self._run) - mean_vector(files)
+        return vectors[[numbers[row] for row in rows]]
+
+    def _composed(self, rows: list[Tokens], progress: Progress) -> F32:
+        from scipy.sparse import csr_array  # slow to import
+
         tokens, columns = np.unique(np.concatenate(rows), return_inverse=True)
-        vectors = vectors_of(files, [(token,) for token in tokens.tolist()], progress, self._run) - mean
+        vectors = self._encoded([(token,) for token in tokens.tolist()], progress)
         starts = np.cumsum([0, *map(len, rows)])
-        weights = _token_weights(files, tokens.tolist(), columns, starts)
-        return Found(known, csr_array((weights, columns, starts), shape=(len(rows), len(tokens))) @ vectors)
+        weights = _token_weights(self.encoder_files, tokens.tolist(), columns, starts)
+        return csr_array((weights, columns, starts), shape=(len(rows), len(tokens))) @ vectors
 
 
-Encoder = EncoderVectors.open
+def _composes_words(files: EncoderFiles) -> bool:
+    """A vocabulary for one language has its common words whole. A multilingual one cuts them into syllables."""
+    if files.backend.is_static:
+        return True
+    return not files.pipeline.legacy and read_tokenizer(files).get_vocab_size() <= _LARGEST_MONOLINGUAL_VOCABULARY
 
 
 def _token_weights(files: EncoderFiles, tokens: list[int], columns: np.ndarray, starts: np.ndarray) -> F32:

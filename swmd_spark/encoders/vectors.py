@@ -75,10 +75,6 @@ def _is_close(one: F32, other: F32) -> bool:
     return bool((np.linalg.norm(one - other, axis=1) <= _ROUNDING * np.linalg.norm(other, axis=1)).all())
 
 
-def still_open(engine: Engine, lexicon: Lexicon, source: VectorSource) -> bool:
-    return source.still_has(lexicon.fingerprint)
-
-
 def look_up_on(engine: Engine, lexicon: Lexicon, source: VectorSource, words: Sequence[str]) -> Found:
     """Find vectors for new words. An encoder runs in the engine's tasks."""
     if isinstance(source, EncoderVectors):

@@ -65,6 +65,11 @@ def test_words_are_made_of_their_tokens_and_each_token_is_encoded_once(tmp_path,
     expected = weights @ STATES[2:] / weights.sum(axis=1, keepdims=True) - STATES[1]  # cat is the only reference word
     np.testing.assert_allclose(found.vectors, expected, atol=1e-6)
 
+    monkeypatch.setattr("swmd_spark.encoders.encoder._LARGEST_MONOLINGUAL_VOCABULARY", 4)
+    whole = source.lookup(["k122"], Progress())
+    assert encoded[3:] == [(2, 3, 4)]
+    np.testing.assert_allclose(whole.vectors[0], STATES[2:].mean(axis=0) - STATES[1], atol=1e-6)
+
 
 @pytest.mark.parametrize(("asked", "precision"), [("auto", "int8"), ("float32", "float32")])
 def test_a_saved_folder_keeps_its_precision_wherever_the_encoder_lies(tmp_path, asked, precision):
