@@ -1,6 +1,6 @@
 """`Shards` on Spark: each value is a partition of a DataFrame, and each map and reduce is one job.
 
-A value is pickled and cut into rows, so that no row strains the JVM. Each step's frame is cached, and every few
+A value is pickled and cut into rows, so that no row strains the JVM. Each step's frame is cached on disk, and every few
 steps one is written to Parquet and read back. That keeps the lineage short, and a lost executor costs only the steps
 since then. Shards that are saved for a later run hold plain data instead of pickles.
 """
@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import pyarrow as pa
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
@@ -32,6 +33,7 @@ R = TypeVar("R")
 
 CHECKPOINT_STEPS = 8
 FAN_IN = 8  # the most reports that one task, or the driver, adds up
+_STORAGE = StorageLevel.DISK_ONLY  # each step's frame is read once, and in memory would only fill the JVM's heap
 _PIECE_BYTES = 1 << 20
 _TYPES = {"shard": INT, "is_report": pa.bool_(), "position": INT, "piece": pa.binary()}
 _SCHEMA = "shard int, is_report boolean, position int, piece binary"
@@ -110,7 +112,7 @@ class SparkShards(Shards[S]):
                 yield from _pack(shard, report, is_report=True)
 
         self.store.sweep()
-        frame = map_parts(self.frame, work, _TYPES).persist()
+        frame = map_parts(self.frame, work, _TYPES).persist(_STORAGE)
         values = frame.where(~sf.col("is_report"))
         following: SparkShards[T] = SparkShards(values, self.count, self.store, self.checkpoint, self.steps + 1)
         self.store.release_after(following, frame.unpersist)
