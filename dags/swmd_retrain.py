@@ -21,5 +21,5 @@ with DAG(
     (
         swmd("train", input=LABELLED, output=CANDIDATE, resume=True, overwrite=True)
         >> swmd("evaluate", input=LABELLED, model=CANDIDATE, output=f"{DATA}/scores/day={DAY}", overwrite=True)
-        >> swmd("promote", input=LABELLED, model=CANDIDATE, output=f"{DATA}/model", overwrite=True)
+        >> swmd("promote", input=LABELLED, model=CANDIDATE, output=f"{DATA}/model")
     )

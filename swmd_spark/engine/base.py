@@ -191,24 +191,6 @@ class Engine(ABC):
     def files(self) -> TaskFiles:
         return TaskFiles()
 
-    def share_file(self, path: Path) -> Shared[Path]:
-        return self.files.share(path)
-
-    def share_place(self, place: Place) -> Shared[Path]:
-        return self.files.share(place)
-
-    def reaches(self, place: Place) -> bool:
-        return self.files.reaches(place)
-
-    def reads_apart(self, files: Sequence[tuple[Place, int]]) -> bool:
-        return self.files.too_large_to_share(files)
-
-    def read_files(self, files: Sequence[Place], times: int, work: FileWork, types: Types) -> Rows:
-        return self.files.read(files, times, work, types)
-
-    def write_files(self, rows: Rows, count: int, make: Callable[[Batch], Iterable[bytes]], folder: Place) -> None:
-        self.files.write(rows, count, make, folder)
-
     @abstractmethod
     def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
         """Call `work(task's number, blocks)` for each task, which names a block of each side. An empty one is None."""

@@ -11,6 +11,7 @@ from pyspark.sql import functions as sf
 from swmd_spark.columns import LONG
 from swmd_spark.engine.spark.capacity import awaited_cores
 from swmd_spark.engine.spark.engine import SparkEngine
+from swmd_spark.engine.spark.hadoop import HadoopPlace
 from swmd_spark.engine.spark.rows import map_parts
 from swmd_spark.engine.spark.versions import partition_keys
 from swmd_spark.progress import Progress
@@ -104,6 +105,19 @@ def test_hadoop_settings_of_the_session_reach_the_driver(spark, tmp_path):
             assert engine.locate("viewfs://session/data/words.txt").read() == b"sun"
     finally:
         spark.conf.unset(key)
+
+
+def test_a_folder_on_hadoop_takes_the_mode_of_another(spark, tmp_path):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old").chmod(0o750)
+    key = "fs.viewfs.mounttable.modes.link./data"
+    spark.conf.set(key, tmp_path.as_uri())
+    try:
+        root = HadoopPlace(spark, "viewfs://modes/data")
+        (root / "new").make_folder_like(root / "old")
+    finally:
+        spark.conf.unset(key)
+    assert (tmp_path / "new").stat().st_mode & 0o777 == 0o750
 
 
 def test_columns_of_any_name_are_selected(spark):

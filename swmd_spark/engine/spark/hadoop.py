@@ -19,6 +19,7 @@ from swmd_spark.io.places import PIECE_BYTES, Entry, Place
 
 # Where a folder is renamed in one step. Any other store is treated as S3 must be, which is safe on all of them.
 _RENAMING_WHOLE = {"file", "hdfs", "webhdfs", "swebhdfs", "sftp"}
+_WITH_PERMISSIONS = ("hdfs:", "webhdfs:", "swebhdfs:", "viewfs:")
 
 
 def session_hadoop_conf(spark: Any) -> Any:
@@ -30,6 +31,7 @@ class HadoopPlace(Place):
     """A path reached through the driver's JVM, with Spark's own connectors and credentials."""
 
     def __init__(self, spark: SparkSession, location: str) -> None:
+        self._jvm = spark._jvm
         self._new_path = getattr(spark._jvm, "org.apache.hadoop.fs.Path")
         self._streams = getattr(spark._jvm, "org.apache.commons.io.IOUtils")
         self._new_buffer = getattr(spark._jvm, "java.io.ByteArrayOutputStream")
@@ -123,6 +125,26 @@ class HadoopPlace(Place):
 
     def make_folder(self) -> None:
         self._system.mkdirs(self._path)
+
+    def make_folder_like(self, model: Place) -> None:
+        """Make this folder with another's group, mode and ACLs. If they cannot be given, it stays private."""
+        if not self.uri.startswith(_WITH_PERMISSIONS) or not model.exists():
+            return
+        from py4j.protocol import Py4JJavaError  # which a Spark Connect client may lack
+
+        model_path = self._new_path(model.uri)
+        status = self._system.getFileStatus(model_path)
+        self._system.mkdirs(self._path, getattr(self._jvm, "org.apache.hadoop.fs.permission.FsPermission")("700"))
+        with suppress(Py4JJavaError):  # only a member of the group may give it
+            self._system.setOwner(self._path, None, status.getGroup())
+            if status.hasAcl():
+                acls = getattr(self._jvm, "org.apache.hadoop.fs.permission.AclUtil")
+                entries = self._system.getAclStatus(model_path).getEntries()
+                self._system.setAcl(self._path, acls.getAclFromPermAndEntries(status.getPermission(), entries))
+                return
+            if self._system.getFileStatus(self._path).hasAcl():  # inherited from the parent
+                self._system.removeAcl(self._path)
+            self._system.setPermission(self._path, status.getPermission())
 
     def renames_whole(self) -> bool:
         real = self._system.resolvePath(self._path).toString() if self.uri.startswith("viewfs:") else self.uri

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as sf
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
-from pyspark.sql.types import TimestampType
+from pyspark.sql.types import ArrayType, DataType, MapType, StructType, TimestampType
 
 from swmd_spark.columns import INT, TEXT, Batch, Types, as_batch, in_order, joined
 from swmd_spark.engine.rows import GroupWork, Measure, Pipe, Rows, Source, conformed
@@ -51,14 +51,25 @@ def spark_message(error: Exception) -> str:
 
 def arrow_types(frame: DataFrame) -> Types:
     """A column that Arrow cannot hold, and which no job can therefore use, is given as a struct."""
-
-    def convert(kind: Any) -> pa.DataType:
+    types = {}
+    for field in frame.schema:
         try:
-            return pa.timestamp("us", "UTC") if kind == TimestampType() else spark_type(to_arrow_type(kind))
+            types[field.name] = _arrow_type(field.dataType)
         except (TypeError, AssertionError):
-            return pa.struct([])
+            types[field.name] = pa.struct([])
+    return types
 
-    return {field.name: convert(field.dataType) for field in frame.schema}
+
+def _arrow_type(kind: DataType) -> pa.DataType:
+    if isinstance(kind, TimestampType):  # for which pyspark asks for the session's zone, at any depth
+        return pa.timestamp("us", "UTC")
+    if isinstance(kind, StructType):
+        return pa.struct([pa.field(each.name, _arrow_type(each.dataType), each.nullable) for each in kind])
+    if isinstance(kind, ArrayType):
+        return pa.list_(_arrow_type(kind.elementType))
+    if isinstance(kind, MapType):
+        return pa.map_(_arrow_type(kind.keyType), _arrow_type(kind.valueType))
+    return spark_type(to_arrow_type(kind))
 
 
 def _freeze_loaded_objects() -> None:
