@@ -47,7 +47,7 @@ def test_refusal(swmd, tmp_path, training_set, vectors, command, options, messag
     [
         ({"input": "table:nowhere"}, "table:nowhere cannot be read"),
         ({"where": "label ="}, "not a valid SQL condition"),
-        ({"where": "label = 1"}, "Check the row filter"),
+        ({"where": "CAST(label AS INT) = 1"}, "Check the row filter"),
     ],
 )
 def test_what_only_spark_can_judge(on_spark, locally, training_set, vectors, options, message):

@@ -135,3 +135,15 @@ def test_the_commands_and_the_models_read_each_others_folders(session, locally, 
     assert np.argmax(scores(session, model)[:12], axis=1).tolist() == [0, 1, 2] * 4
     with pytest.raises(InputError, match="holds no distance model"):
         SupervisedWMDModel.load(trained.folder)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([("sun", 0.0), ("hail", 0.5)], "Unknown label type: continuous"),
+        ([("sun", 0.0), ("hail", 1.0), *[("", 1.0)] * 3], "3 of the 5 rows of the DataFrame.*raise maxRejected"),
+    ],
+)
+def test_fit_refuses_measurements_and_mostly_unusable_rows(session, rows, message):
+    with pytest.raises(InputError, match=message):
+        GroupLassoClassifier().fit(session.createDataFrame(rows, "text string, label double"))
