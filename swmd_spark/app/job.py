@@ -85,6 +85,7 @@ class Job:
     @contextmanager
     def writing(self, target: Target, input_counts: Sequence[RowCounts]) -> Iterator[Draft]:
         """Yield a draft for the job's tables. Then add the rejects and the summary, and publish it."""
+        check_rejected(input_counts, self.options.max_rejected)  # now too, since making the tables may take long
         with self.draft(target.place) as draft:
             yield draft
             self.complete(draft, input_counts)

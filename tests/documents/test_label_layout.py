@@ -86,7 +86,8 @@ def test_exported_lists_train_and_score(swmd, locally, tmp_path, sky):
     model = swmd("train", input=tmp_path / "cells.csv", vectors=sky, method="wmd", k=1, **RAW)
     assert model.summary["classes"] == [0, 1, 2]
     lists = write_parquet(tmp_path / "lists.parquet", text=["moon", "hail hail hail sun"], label=[[0, 1], [2]])
-    assert locally("evaluate", model=model.folder, input=lists).summary["metrics"]["micro_f1"] == 1
+    scores = locally("evaluate", model=model.folder, input=lists, output=tmp_path / "scores")
+    assert scores.summary["metrics"]["micro_f1"] == 1
 
 
 @pytest.mark.parametrize("method", ["swmd", "blend", "sparse"])

@@ -81,7 +81,9 @@ def test_every_row_and_pair_is_used_or_rejected(swmd, tmp_path, sky):
     texts = ["sun", "moon", "", None, "the and", "zzz qqq", "star"]
     documents = write_parquet(tmp_path / "d.parquet", id=[1, 2, 3, 4, 5, 6, None], text=texts)
     (tmp_path / "p.csv").write_text("Left_ID,right_id\n2,1\n1,99\n6,1\n1,x\n1,2,3\n1,1\n")
-    result = swmd("distances", input=documents, pairs=tmp_path / "p.csv", vectors=sky, no_normalize=True)
+    result = swmd(
+        "distances", input=documents, pairs=tmp_path / "p.csv", vectors=sky, no_normalize=True, max_rejected=1
+    )
     assert result.rows("distances", *COLUMNS) == [(1, 1, 0), (2, 1, 5)]
     assert result.table("distances").schema.field("left_id").type == pa.int64()
     assert result.rows("rejects", "source", "id", "reason") == [
@@ -150,5 +152,7 @@ def test_too_many_pairs_are_refused_and_a_dry_run_writes_nothing(swmd, test_set,
 def test_a_pair_that_pandas_wrote_as_floats_is_found_unless_ids_have_points(on_each, tmp_path, ids, found):
     documents = write_parquet(tmp_path / "d.parquet", id=ids, text=["sun", "moon"])
     (listed := tmp_path / "pairs.csv").write_text("left_id,right_id\n1.0,2.0\n,2.0\n")
-    result = on_each("distances", input=documents, pairs=listed, vectors=write_vectors(tmp_path / "v", SKY), **RAW)
+    result = on_each(
+        "distances", input=documents, pairs=listed, vectors=write_vectors(tmp_path / "v", SKY), max_rejected=1, **RAW
+    )
     assert result.rows("distances", "left_id", "right_id", "distance") == [(*ids, 5)] * found
