@@ -1,13 +1,14 @@
-"""Copies of real texts, changed in the ways that people and mail programs change them."""
+"""Copies of real texts, changed in the ways that people and mail programs change them; and texts that only look so."""
 
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow.parquet as pq
 
+from swmd_spark.arrays import I64, Mask
 from swmd_spark.text.words import tokenize
 
 _GREETINGS = ("Hi,", "Hello,", "Hi there,", "Good morning,", "Hello team,", "Hey,", "Dear all,")
@@ -15,6 +16,14 @@ _SIGNATURES = ("Thanks, {}", "Regards, {}", "Best wishes, {}", "Thank you. {}", 
 _NAMES = ("Anna", "Omar", "Wei", "Lucia", "Tom", "Priya", "Jonas", "Grace")
 _VERB = re.compile(r"\b(is|are|was|were|can|will|do|does|did|has|have|should|would)\b(?! ?n[o']t|'t)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+_ANTONYMS = "good/bad up/down more/less before/after new/old in/out to/from high/low with/without can/can't on/off"
+_SIMILAR_NAMES = ("Anna/Anne", "Jon/John", "Erik/Eric", "Katrin/Katrina", "Maria/Mario", "Philip/Phillip", "Omar/Omer")
+_SYMBOLS = ("$40/€40", "+5/-5", "5%/5", "C++/C#", "👍/👎", ":)/:(", "x<3/x>3", "A+/A-", "1.5/15", "5'/5")
+FOOTER = (
+    "This message and its attachments are confidential, and are meant only for the person to whom they are addressed. "
+    "If it has reached you in error, please tell the sender and delete it. The company accepts no liability for any "
+    "damage that this message may cause, and may monitor mail for training and security."
+)
 
 
 def _case(text: str, draw: random.Random) -> str:
@@ -46,40 +55,82 @@ def _reordered(text: str, draw: random.Random) -> str:
     return text if len(sentences) < 2 else " ".join(sentences[::-1] if shuffled == sentences else shuffled)
 
 
-def _negation(text: str, _: random.Random) -> str:
-    return _VERB.sub(r"\1 not", text, count=1)
+def _swap(text: str, draw: random.Random) -> tuple[str, str]:
+    words = text.split()
+    places = list({word.lower(): at for at, word in enumerate(words) if word.isalpha()}.values())
+    if len(places) >= 2:
+        one, other = draw.sample(places, 2)
+        words[one], words[other] = words[other], words[one]
+    return " ".join(text.split()), " ".join(words)
 
 
-NEGATION = "negation"  # the one kind that is not a duplicate
-KINDS: dict[str, Callable[[str, random.Random], str]] = {
-    "case": _case,
-    "typos": _typos,
-    "greeting": _greeting,
-    "signature": _signature,
-    "reordered": _reordered,
-    NEGATION: _negation,
+def _with_either(text: str, alternatives: str, draw: random.Random) -> tuple[str, str]:
+    """Put each of two words, given as `one/other`, at the same place inside a text."""
+    words = text.split()
+    at = draw.randrange(1, max(2, len(words)))
+    one, other = (" ".join([*words[:at], word, *words[at:]]) for word in alternatives.split("/"))
+    return one, other
+
+
+def _number(text: str, draw: random.Random) -> tuple[str, str]:
+    form = draw.choice(("{}", "XR{}", "{}mg", "{}.50"))
+    number = draw.randrange(1000)
+    return _with_either(text, f"{form.format(number)}/{form.format(number + 1)}", draw)
+
+
+Change = Callable[[str, random.Random], tuple[str, str]]  # makes an original and another text, from a real one
+
+
+def _copying(change: Callable[[str, random.Random], str]) -> Change:
+    return lambda text, draw: (text, change(text, draw))
+
+
+COPY_KINDS: dict[str, Change] = {
+    "case": _copying(_case),
+    "typos": _copying(_typos),
+    "greeting": _copying(_greeting),
+    "signature": _copying(_signature),
+    "reordered": _copying(_reordered),
+}
+DISTINCT_KINDS: dict[str, Change] = {
+    "a swap": _swap,
+    "a number": _number,
+    "a name": lambda text, draw: _with_either(text, draw.choice(_SIMILAR_NAMES), draw),
+    "an antonym": lambda text, draw: _with_either(text, draw.choice(_ANTONYMS.split()), draw),
+    "a symbol": lambda text, draw: _with_either(text, draw.choice(_SYMBOLS), draw),
+    "a negation": lambda text, _: (text, _VERB.sub(r"\1 not", text, count=1)),
 }
 
 
 class Planted(NamedTuple):
-    texts: list[str]  # the originals, and then the copies
-    labels: list[str]  # of the originals
-    sources: list[int]  # of each copy; no two have the same
+    texts: list[str]  # the originals, and then the changed texts
+    originals: int
+    sources: list[int]  # of each changed text; no two have the same
     kinds: list[str]
 
+    def are_merged(self, kept: I64) -> Mask:
+        """Tell which changed texts have the same kept row as their source."""
+        return kept[self.originals :] == kept[self.sources]
 
-def planted(data: Path, corpus: str, originals: int, copies: int, seed: int) -> Planted:
-    """Draw training rows, no two with the same set of words, and make up to so many `copies` of each kind."""
-    draw, table = random.Random(seed), pq.read_table(data / f"{corpus}.parquet", filters=[("split", "=", "train")])
-    drawn = draw.sample(table.select(["text", "label"]).to_pylist(), min(len(table), 2 * originals))
-    rows = list({frozenset(tokenize(row["text"])): row for row in drawn}.values())[:originals]
-    texts, unused = [row["text"] for row in rows], list(range(len(rows)))
-    result = Planted(list(texts), [row["label"] for row in rows], [], [])
-    for kind, change in KINDS.items():
-        made = ((at, change(texts[at], draw)) for at in tuple(unused))
-        for _, (at, text) in zip(range(copies), (each for each in made if each[1] != texts[each[0]]), strict=False):
-            unused.remove(at)
-            result.texts.append(text)
+
+def planted(data: Path, corpus: str, originals: int, copies: int, seed: int, kinds: Mapping[str, Change]) -> Planted:
+    """Draw training rows, no two with the same set of words, and change up to so many `copies` in each way."""
+    draw = random.Random(seed)
+    table = pq.read_table(data / f"{corpus}.parquet", filters=[("split", "=", "train")])
+    drawn = draw.sample(table["text"].to_pylist(), min(len(table), 2 * originals))
+    texts = list({frozenset(tokenize(text)): text for text in drawn}.values())[:originals]
+    result = Planted(texts, len(texts), [], [])
+    for kind, change in kinds.items():
+        made = 0
+        for at in sorted(set(range(result.originals)) - set(result.sources)):
+            original, changed = change(texts[at], draw)
+            if changed == original:
+                continue
+            texts[at] = original
+            texts.append(changed)
             result.sources.append(at)
             result.kinds.append(kind)
+            made += 1
+            if made == copies:
+                break
     return result

@@ -1,114 +1,158 @@
 """`swmd dedup`"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
+
+import pyarrow as pa
 
 from swmd_spark.app.choosing_distance import open_index
 from swmd_spark.app.job import Job
-from swmd_spark.columns import Batch, Columns
-from swmd_spark.dedup.clusters import CLUSTER_COLUMNS
-from swmd_spark.dedup.deduplicate import Duplicates, Indexed, find_duplicates
-from swmd_spark.documents.inputs import ColumnFinder, Input, as_documents
+from swmd_spark.columns import Batch, Columns, Types, in_order
+from swmd_spark.dedup.deduplicate import Duplicates, chosen_match, find_duplicates
+from swmd_spark.dedup.texts import Indexed
+from swmd_spark.documents.column_finder import ColumnFinder
+from swmd_spark.documents.inputs import Input, as_documents
 from swmd_spark.documents.metadata import KEPT, fields_of, kept_types, output_names
-from swmd_spark.documents.reading import open_table
-from swmd_spark.documents.row_counts import account, with_ids
+from swmd_spark.documents.reading import UserTable, open_table
+from swmd_spark.documents.row_counts import account
 from swmd_spark.engine.base import Engine
-from swmd_spark.engine.rows import PROBLEM, Rows, Source
+from swmd_spark.engine.rows import PROBLEM, Rows
 from swmd_spark.errors import InputError
-from swmd_spark.index.index import Index, steadily
-from swmd_spark.io import headers
-from swmd_spark.report.thresholds import PAGE, threshold_page
-from swmd_spark.settings.dedup import DedupOptions
-from swmd_spark.storage.output import Draft, Target
+from swmd_spark.index.index import StoredIndex
+from swmd_spark.index.layout import steadily
+from swmd_spark.io import headers, parquet
+from swmd_spark.io.places import Place
+from swmd_spark.report.thresholds import PAGE, duplicates_page
+from swmd_spark.settings.dedup import MEANING, DedupOptions
+from swmd_spark.storage.output import Target
 
 _NO_LABEL = "_swmd_no_label"  # a label is a column like any other here, whatever its type
 _ROW_BYTES = 1000  # a guess, for the number of files
 
 
+class _Columns(NamedTuple):
+    """The input's own columns."""
+
+    fields: dict[str, str]  # the field of `kept` that has each
+    stored_types: Types  # of those that the engines carry in another type
+
+
 def dedup(job: Job, options: DedupOptions) -> str:
     target = job.target()
+    options = replace(options, match=chosen_match(job.engine, options))
     if not options.index:
         return _dedup(job, options, target, None)
     place = job.engine.locate(options.index)
-    return steadily(place, lambda: _dedup(job, options, target, open_index(job.engine, place, options)))
+
+    def with_index() -> str:
+        index = open_index(job.engine, place, options) if options.match == MEANING else StoredIndex.open(place)
+        return _dedup(job, options, target, index)
+
+    return steadily(place, with_index)
 
 
-def _dedup(job: Job, options: DedupOptions, target: Target, index: Index | None) -> str:
+def _dedup(job: Job, options: DedupOptions, target: Target, index: StoredIndex | None) -> str:
     engine = job.engine
-    source, fields = _read_whole(engine, options)
+    source, columns = _read_whole(engine, options)
     found = find_duplicates(engine, source, _other_set(engine, options, index), options, options.seed)
-    job.facts["duplicates"] = facts = found.facts
+    job.facts["duplicates"] = found.summary()
     with job.writing(target, found.input_counts) as draft, engine.stage("Writing rows"):
-        _write(draft, found, fields, options)
+        _write_kept(engine, draft.place / "kept", found, columns)
+        _write_clusters(draft.place / "clusters", found, columns.fields, options)
+        review = found.review if options.against or options.index else found.review.drop("other_in")
+        review.in_files(found.review_count, ["id", "distance", "other_id", "differences"]).write(draft.place / "review")
+        (draft.place / PAGE).write(duplicates_page(found, options.input).encode(errors="replace"))
         if index:
             index.require_standing()
-    repeats = (
-        f" ({facts['dropped_for_other_set']:,} repeat {other})" if (other := options.against or options.index) else ""
-    )
-    return (
-        f"Kept {facts['kept']:,} rows in {target.place / 'kept'}, and dropped {facts['dropped']:,}{repeats}, at a "
-        f"distance of up to {facts['max_distance']:.3g}. To choose another, see {target.place / PAGE}.\n"
-        f"{account(found.input_counts)}"
-    )
+    return f"{_outcome(found, options, target.place)}\n{account(found.input_counts)}"
 
 
-def _open(engine: Engine, name: str, location: str, options: DedupOptions) -> Source:
-    expected = options.tokens_column or options.text_column, options.id_column or "id", options.label_column or "label"
+def _outcome(found: Duplicates, options: DedupOptions, place: Place) -> str:
+    line = f"Kept {found.kept:,} rows in {place / 'kept'}, and dropped {found.dropped:,}"
+    if other := options.against or options.index:
+        line += f" ({found.dropped_for_other_set:,} repeat {other})"
+    if found.threshold:
+        line += f", at a distance of up to {found.threshold.max_distance:.3g}"
+    return f"{line}. {found.review_count:,} close pairs were not merged, and are in review/. See {place / PAGE}."
+
+
+def _open(engine: Engine, name: str, location: str, options: DedupOptions) -> UserTable:
+    expected = [*options.content_names, options.id_column or "id", options.label_column or "label"]
     return open_table(engine, name, location, [each.lower() for each in expected])
 
 
-def _read_whole(engine: Engine, options: DedupOptions) -> tuple[Input, dict[str, str]]:
-    """Read --input with all its columns, and return the field of `kept` that has each."""
+def _read_whole(engine: Engine, options: DedupOptions) -> tuple[Input, _Columns]:
+    """Read --input with all its columns."""
     table = _open(engine, "input", options.input, options)
-    names, finder = [name for name in table.types if name != PROBLEM], ColumnFinder(table, "input")
+    finder = ColumnFinder(table, "input")
     finder.kept(dict.fromkeys(options.kept_names, "Check --keep-columns."), (), {})
     finder.kept(dict.fromkeys(options.within_names, "Check --within."), (), {})
+    names = [name for name in table.types if name != PROBLEM]
     # An empty file has no columns, and so lacks none.
-    needed = names or [
-        options.text_column,
-        *options.within_names,
-        *filter(None, (p.column for p in options.preferences)),
-    ]
+    preferred = [preference.column for preference in options.preferences if preference.column]
+    needed = names or [*options.content_names, *options.within_names, *preferred]
     settings = replace(options, label_column=_NO_LABEL)
     source = as_documents(engine, table, "input", settings, options.where, needed=dict.fromkeys(needed, ""))
     fields = list(kept_types(source.rows.types))
     if len(fields) < len(names):
         raise InputError("Two columns of --input have names too alike to keep both, as id and input_id do. Rename one.")
-    return source, dict(zip(names or needed[:1], fields, strict=False))
+    return source, _Columns(dict(zip(names or needed[:1], fields, strict=False)), table.stored_types)
 
 
-def _other_set(engine: Engine, options: DedupOptions, index: Index | None) -> Input | Indexed | None:
+def _other_set(engine: Engine, options: DedupOptions, index: StoredIndex | None) -> Input | Indexed | None:
+    where = options.against_where
     if index:
         index = index.before(options.before_batch) if options.before_batch else index
-        return Indexed(index.distance, index.corpus(engine, options.against_where))
+        return Indexed(index.distance, index.corpus(engine, where), index.texts(engine, where))
     if not options.against:
         return None
-    table, needed = _open(engine, "against", options.against, options), options.within_names
-    settings, remedies = replace(options, label_column=_NO_LABEL), dict.fromkeys(needed, "Check --within.")
-    return as_documents(engine, table, "against", settings, options.against_where, needed=remedies)
+    table = _open(engine, "against", options.against, options)
+    needed = dict.fromkeys(options.within_names, "Check --within.")
+    return as_documents(engine, table, "against", replace(options, label_column=_NO_LABEL), where, needed=needed)
 
 
-def _write(draft: Draft, found: Duplicates, fields: Mapping[str, str], options: DedupOptions) -> None:
-    kept, dropped = found.facts["kept"], found.facts["dropped"]
-    rows = found.rows.filter(lambda batch: batch["is_kept"]).select("id", KEPT).in_files(kept, ["id"], _ROW_BYTES)
-    _flat(rows, [], fields).write(draft.place / "kept")
+def _write_kept(engine: Engine, folder: Place, found: Duplicates, columns: _Columns) -> None:
+    rows = found.rows.where("match", None).select("id", "number", KEPT)
+    if not columns.stored_types:
+        _flat(rows.in_files(found.kept, ["id", "number"], _ROW_BYTES), [], columns.fields).write(folder)
+        return
 
-    columns = [*CLUSTER_COLUMNS, *["kept_in"] * bool(options.against or options.index)]
+    def as_file(batch: Batch) -> Iterator[bytes]:
+        """Spark cannot write durations, time zones and the like, so Arrow writes the files on either engine."""
+        values = fields_of(in_order(batch, ["id", "key"])[KEPT])
+        table = pa.table({name: values[field] for name, field in columns.fields.items()})
+        yield parquet.file_content(parquet.with_stored_types(table, columns.stored_types))
+
+    rows = rows.select("id", KEPT, key="number")
+    if not found.kept:
+        (folder / "part-00000.parquet").write_pieces(as_file(pa.schema(rows.types).empty_table()))
+        return
+    engine.write_files(rows, 1 + found.kept * _ROW_BYTES // parquet.FILE_BYTES, as_file, folder)
+    for name, entry in list(folder.files()):
+        entry.place.move_file(folder / f"{name.partition('.')[0]}.parquet")
+
+
+def _write_clusters(folder: Place, found: Duplicates, fields: Mapping[str, str], options: DedupOptions) -> None:
+    columns = ["id", "kept_id", "distance", "cluster_size"]
+    if options.against or options.index:
+        columns.append("kept_in")
+    rows = found.rows.where("id", None, equal=False).select(*columns, "number", KEPT, reason="match")
+    columns.append("reason")
     named = filter(None, (headers.match(name, fields) for name in options.kept_names))
     carried = {name: fields[own] for name, own in output_names(named, columns).items()}
-    rows = with_ids(found.rows).select(*columns, *[KEPT] * bool(carried))
-    _flat(rows.in_files(kept + dropped, ["kept_id", "distance", "id"]), columns, carried).write(
-        draft.place / "clusters"
-    )
-    (draft.place / PAGE).write(threshold_page(found, options.input).encode(errors="replace"))
+    rows = rows if carried else rows.drop(KEPT)
+    rows = rows.in_files(found.kept + found.dropped, ["kept_id", "distance", "id", "number"])
+    _flat(rows, columns, carried).write(folder)
 
 
 def _flat(rows: Rows, columns: list[str], fields: Mapping[str, str]) -> Rows:
     """Return some columns, and then fields of `kept` under the names given."""
     kinds = kept_types(rows.types)
+    types = {name: rows.types[name] for name in columns} | {name: kinds[field] for name, field in fields.items()}
 
     def work(batch: Batch) -> list[Columns]:
         values = fields_of(batch[KEPT]) if fields else {}
         return [{name: batch[name] for name in columns} | {name: values[field] for name, field in fields.items()}]
 
-    return rows.map(work, {name: rows.types[name] for name in columns} | {n: kinds[f] for n, f in fields.items()})
+    return rows.map(work, types)

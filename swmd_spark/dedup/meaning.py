@@ -1,180 +1,237 @@
-"""Decide which documents repeat others.
+"""Match texts by a distance, unless they differ in a number, a code, a negation or a word that has no vector.
 
-The result is that of one pass in the order of the ids: a document is dropped for the first kept one that is within
-the threshold, and kept if there is none. Documents have whole numbers as `id`, and their number of negations as
-`label`. Two with different labels never match.
-
-Where few documents are close, one search finds the close pairs, and one task makes that pass over them. Where many
-are, the pairs would grow with the square of their number. The first half is then settled alone, the second meets only
-what the first has kept, and the rest of it is settled alone. Any halving gives the same result.
+The context term is never negative. So two texts can match only if their words alone are within the threshold, and
+only the texts that have such a partner are encoded.
 """
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from swmd_spark.columns import DOUBLE, LONG, Batch, Columns, in_order, lengths_of
-from swmd_spark.documents.sampling import at_random
-from swmd_spark.engine.base import Engine, Shared
+from swmd_spark.columns import LONG, TEXT, Batch, Columns
+from swmd_spark.dedup import thresholds
+from swmd_spark.dedup.guards import guard_of
+from swmd_spark.dedup.matcher import Matcher
+from swmd_spark.dedup.pairs import CLOSE_TYPES, Matches, among, computed, no_rows, of_input, of_other_set
+from swmd_spark.dedup.texts import AGAINST, OWN, Sides, Texts, content_column
+from swmd_spark.documents.inputs import Input
+from swmd_spark.documents.metadata import KEPT, as_kept, fields_of
+from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
-from swmd_spark.search.corpus import Corpus
-from swmd_spark.search.neighbors import search
-from swmd_spark.settings.distance import SearchSettings
-from swmd_spark.transport.metric import Metric
-from swmd_spark.transport.search import ranks
+from swmd_spark.kernels import warming
+from swmd_spark.options import option_name
+from swmd_spark.search import idf
+from swmd_spark.search.choosing import chosen_distance, threshold_of_model
+from swmd_spark.search.corpus import BAG_COLUMNS, Corpus
+from swmd_spark.search.distance import Distance
+from swmd_spark.settings.dedup import DEFAULT_MAX_DISTANCE, MEANING, DuplicateSettings
+from swmd_spark.settings.distance import DEFAULT_CONTEXT_WEIGHT, DEFAULT_VECTORS
+from swmd_spark.text.contents import as_text, contents_of
+from swmd_spark.transport.lists import FEWEST_DOCUMENTS
 
-PAIRS = {"id": LONG, "neighbor_id": LONG, "distance": DOUBLE}
-# What one search may find, counting each pair from both ends: for each document, and in all.
-_PAIRS_A_DOCUMENT, _MOST_PAIRS = 16, 20_000_000
-_NEVER_HALVED = 64  # documents, all of whose pairs take less time than the steps of a halving
-_FIRST_ASKED = 100  # neighbours. With no limit, a search must make room for every pair, and is slower.
+# Thresholds for idf with the default encoder, by the weight of the context: here, and in `train --method idf`.
+_MEASURED = {DEFAULT_CONTEXT_WEIGHT: DEFAULT_MAX_DISTANCE, 3.0: 1.1}
+_GUARDED = ("group", "guard")  # the fields of `kept`
+_REVIEWED_NEIGHBORS = 3
+_REVIEW_SHORTLIST = 12  # the search for pairs to review drops nothing, and so may be approximate
 
 
-class Others(NamedTuple):
-    """Documents that stay, whatever is found. They have ids of any type."""
+class Threshold(NamedTuple):
+    max_distance: float
+    origin: str  # option, model, default or unmeasured
 
-    corpus: Corpus
-    labels: Rows | None = None  # `neighbor_id` and `neighbor_label`, if the corpus's own labels are something else
+
+class MeaningMatches(NamedTuple):
+    matches: Matches
+    rejects: Rows  # `number`, `reason` and `detail` of the texts that have no word with a vector
+    threshold: Threshold
+    levels: list[thresholds.Level]
+
+
+def match_meaning(engine: Engine, texts: Texts, sides: Sides, settings: DuplicateSettings, seed: int) -> MeaningMatches:
+    distance, sources = _prepare(engine, texts, sides, settings)
+    threshold = _threshold(engine, distance, settings)
+    own, *others = (_with_guards(engine, rows, texts, distance, settings) for rows in sources)
+    if sides.indexed:
+        others = [_with_guards(engine, _stored_documents(engine, texts, sides), texts, distance, settings)]
+    warming.prepare(*["lists"] * (own.count >= FEWEST_DOCUMENTS))
+
+    matcher = Matcher(engine, distance.metric, engine.share(distance.metric), threshold.max_distance)
+    search = _Search(matcher, distance, own, others[0] if others else None, settings.only_against)
+    with engine.stage("Finding duplicates"):
+        drops = computed(engine, search.drops(other_is_encoded=sides.indexed is not None))
+        kept = matcher.without(own, drops)
+    with engine.stage("Finding pairs to review"):
+        close = search.held_apart(kept)
+    with engine.stage("Trying other thresholds"):
+        levels = thresholds.survey(matcher, kept, search.targets(own), drops, seed)
+
+    rejected = [rows.where("reason", None, equal=False).select("reason", "detail", number="id") for rows in sources]
+    rejects = rejected[0].union(rejected[1]) if rejected[1:] else rejected[0]
+    drops = drops.add(lambda batch: {"match": pa.repeat(MEANING, len(batch))}, match=TEXT)
+    return MeaningMatches(Matches(drops, close), rejects, threshold, levels)
+
+
+def _prepare(engine: Engine, texts: Texts, sides: Sides, settings: DuplicateSettings) -> tuple[Distance, list[Rows]]:
+    """Return the distance, and the bags of words of the input and of any other table. No text is encoded yet."""
+    inputs = [_as_input(OWN, of_input(texts.rows), sides.own.rows)]
+    if sides.other is not None and not sides.indexed:
+        inputs.append(_as_input(AGAINST, of_other_set(texts.rows), sides.other.rows))
+    if sides.indexed:
+        start = sides.indexed.distance
+    elif settings.model:
+        start = chosen_distance(engine, settings)
+    else:
+        start = _plain_distance(engine, settings)
+    warming.prepare("search")
+    distance, prepared = start.prepare(engine, inputs, keep=["content"], encode=False)
+    if not settings.model and not sides.indexed:
+        weight = distance.context.weight if distance.context else None
+        distance = idf.learn_idf(engine, distance, *(each.corpus for each in prepared), context_weight=weight)
+    return distance, [each.source.rows for each in prepared]
+
+
+def _as_input(name: str, texts: Rows, numbered: Rows) -> Input:
+    contents = numbered.select("number", content=content_column(numbered))
+    rows = texts.select("number").lookup(contents, "number").select("content", id="number")
+    return Input(name, rows.add(lambda _: {}, label=TEXT, reason=TEXT, detail=TEXT), labelled=False, unique=True)
+
+
+def _plain_distance(engine: Engine, settings: DuplicateSettings) -> Distance:
+    """A copy has the same small words, and a paraphrase has not. So they stay, if an encoder gives them vectors."""
+    if (settings.vectors or DEFAULT_VECTORS).startswith("hf:"):
+        settings = replace(settings, stop_words=settings.stop_words or "none")
+    return Distance.plain(engine, settings, learning=True)
+
+
+def _threshold(engine: Engine, distance: Distance, settings: DuplicateSettings) -> Threshold:
+    if settings.max_distance is not None:
+        return Threshold(float(settings.max_distance), "option")
+    if settings.model and (learned := threshold_of_model(engine, settings.model)) is not None:
+        return Threshold(learned, "model")
+    if measured := _measured_for(distance):
+        return Threshold(measured, "default")
+    engine.progress.warn(
+        "No threshold has been measured for this distance, so only texts at distance 0 are merged. Choose a "
+        f"{option_name('max_distance')} from the page of thresholds."
+    )
+    return Threshold(0.0, "unmeasured")
+
+
+def _measured_for(distance: Distance) -> float | None:
+    context = distance.context
+    lexicon = distance.lexicon
+    if context is None or distance.spelling != idf.SPELLING or not lexicon.rules.normalize:
+        return None
+    is_default = lexicon.spec == context.embedder.provenance.spec == DEFAULT_VECTORS
+    return _MEASURED.get(context.weight) if is_default else None
+
+
+def _stored_documents(engine: Engine, texts: Texts, sides: Sides) -> Rows:
+    """Return an index's distinct documents as prepared rows, with their numbers as ids."""
+    assert sides.indexed is not None and sides.other is not None
+    ids = sides.other.rows.select("number", "id")
+    stored = sides.indexed.corpus.rows(engine).select("id", "key", *BAG_COLUMNS)
+    rows = of_other_set(texts.rows).select("number", "text_hash", content="text").lookup(ids, "number")
+    rows = rows.lookup(stored, "id").select("content", "text_hash", "key", *BAG_COLUMNS, id="number")
+    return rows.add(lambda _: {}, label=TEXT, reason=TEXT)
+
+
+def _with_guards(engine: Engine, rows: Rows, texts: Texts, distance: Distance, settings: DuplicateSettings) -> Corpus:
+    """Return prepared rows as a corpus in which only texts of one group, with equal guards, meet."""
+    rules = distance.lexicon.rules
+    has_all = distance.source is not None and distance.source.knows_every_word
+    vocabulary = engine.share(None if has_all else frozenset(distance.words))
+    ignore_negations = settings.ignore_negations
+
+    def work(batch: Batch) -> Columns:
+        known = vocabulary.get()
+        guards = []
+        for content in contents_of(batch["content"]):
+            unknown = () if known is None else set(rules.bag(content)[0]) - known
+            guards.append(guard_of(as_text(content), unknown, ignore_negations=ignore_negations))
+        return {KEPT: as_kept({"group": batch["group"], "guard": pa.array(guards, LONG)})}
+
+    rows = rows.where("reason", None).select("id", "label", "key", "content", "text_hash", "reason", *BAG_COLUMNS)
+    rows = rows.lookup(texts.rows.select("group", id="number"), "id")
+    rows = rows.add(work, **{KEPT: pa.struct({"group": TEXT, "guard": LONG})}).drop("group")
+    return Corpus.measure(computed(engine, rows), True).within(_GUARDED)
 
 
 @dataclass(frozen=True, eq=False)
-class Matcher:
-    """Its methods return pairs as `id`, `neighbor_id` and `distance`."""
+class _Search:
+    """The input's documents, which have no context yet, and those of the other set."""
 
-    engine: Engine
-    metric: Metric
-    max_distance: float | None
+    matcher: Matcher
+    distance: Distance
+    own: Corpus
+    other: Corpus | None
+    only_against: bool
 
-    def settle(self, documents: Corpus) -> Rows:
-        """Pair each document that is dropped with the one that is kept for it."""
-        if documents.count < 2:
-            return self.none()
-        if (middle := self._middle_if_crowded(documents)) is None:
-            close = self._all_earlier(documents, documents)
-            return self.fixed(close.group("id", 1, _in_one_pass, PAIRS))
-        if documents.portable and not self.engine.holds_all:  # the halves soon take less time than a job to start
-            return self.engine.table(self._here.settle(documents.gathered()).collect())
-        rows = documents.rows(self.engine)
-        head = self._part(documents, rows.filter(lambda batch: np.asarray(batch["id"]) < middle))
-        tail = self._part(documents, rows.filter(lambda batch: np.asarray(batch["id"]) >= middle))
-        early = self.settle(head)
-        late = self.fixed(_firsts(self._all_earlier(tail, self.without(head, early)), ["neighbor_id"], tail))
-        return early.union(late).union(self.settle(self.without(tail, late)))
+    def targets(self, own: Corpus) -> list[Corpus]:
+        """Return the sets that a document may repeat, given the input's that are to count."""
+        return [corpus for corpus in (self.other, None if self.only_against else own) if corpus is not None]
 
-    def among(self, documents: Corpus, others: Others) -> Rows:
-        """Pair each document with the nearest of the others that it matches, if there is one."""
-        nearest = self.fixed(self._labelled(documents, others, 1))
-        blocked = nearest.filter(lambda batch: pc.invert(_agree(batch)))
-        again = self._part(documents, _marked(documents.rows(self.engine), blocked).where("paired", None, equal=False))
-        pairs = _matching(nearest)
-        if not again.count:
-            return pairs
-        return pairs.union(_firsts(self.nearest(again, others, None), ["distance", "neighbor_id"], again))
+    def drops(self, *, other_is_encoded: bool) -> Rows:
+        """Rows are first dropped for their nearest in the other set, and then for one another."""
+        matcher = self.matcher
+        own = self.own
+        other = self.other
+        if self.distance.context:
+            own = self._in_doubt(own, self.targets(own))
+            if other is not None and not other_is_encoded:
+                other = self._encoded(self._in_doubt(other, [own]))
+            own = self._encoded(own)
+        drops = no_rows(matcher.engine, CLOSE_TYPES)
+        if other is not None:
+            drops = matcher.nearest(own, other)
+            own = matcher.without(own, drops)
+        return drops if self.only_against else drops.union(matcher.settle(own))
 
-    def nearest(self, documents: Corpus, others: Others, k: int | None, *, exclude_self: bool = False) -> Rows:
-        """Pair each document with those of its k nearest that it matches."""
-        return _matching(self._labelled(documents, others, k, exclude_self=exclude_self))
+    def held_apart(self, kept: Corpus) -> Rows:
+        """Return the pairs whose words are within the threshold, and whose guards differ."""
+        engine = self.matcher.engine
+        guards = _guards(kept.rows(engine))
+        close = no_rows(engine, CLOSE_TYPES)
+        for target in self.targets(kept):
+            pairs = self.matcher.nearest(kept, target.within(["group"]), _REVIEWED_NEIGHBORS, _REVIEW_SHORTLIST)
+            theirs = _guards(target.rows(engine)).select(other="number", other_guard="guard")
+            pairs = pairs.lookup(guards, "number").lookup(theirs, "other")
+            close = close.union(pairs.map(_differently_guarded, CLOSE_TYPES))
+        return computed(engine, close)
 
-    def without(self, documents: Corpus, pairs: Rows) -> Corpus:
-        """Return the documents that are the `id` of no pair."""
-        return self._part(documents, _marked(documents.rows(self.engine), pairs).where("paired", None))
+    def _in_doubt(self, documents: Corpus, targets: list[Corpus]) -> Corpus:
+        """Return the documents whose words are within the threshold of those of some target."""
+        matcher = self.matcher
+        clear = documents
+        partners = no_rows(matcher.engine, CLOSE_TYPES)
+        for target in targets:
+            pairs = matcher.nearest(clear, target)
+            partners = partners.union(pairs)
+            clear = matcher.without(clear, pairs)
+        return matcher.part(documents, among(documents.rows(matcher.engine), "id", partners))
 
-    def none(self) -> Rows:
-        return self.engine.table(pa.schema(PAIRS).empty_table())
-
-    def fixed(self, rows: Rows) -> Rows:
-        """Compute rows now, and forget how. Each step reads earlier ones twice, which would double Spark's plan."""
-        done = rows.outlasting()
-        return done if isinstance(done, Rows) else self.engine.table(done)
-
-    @cached_property
-    def _shared(self) -> Shared[Metric]:
-        return self.engine.share(self.metric)
-
-    @cached_property
-    def _here(self) -> "Matcher":
-        return self if self.engine.holds_all else replace(self, engine=self.engine.here())
-
-    def _part(self, whole: Corpus, rows: Rows) -> Corpus:
-        return Corpus.measure(self.fixed(rows.select(*whole.types)), True).within(whole.groups)
-
-    def _search(self, queries: Corpus, corpus: Corpus, k: int | None, *, exclude_self: bool) -> Rows:
-        settings = SearchSettings(k=k, max_distance=self.max_distance, exclude_self=exclude_self)
-        return search(self.engine, self._shared, queries, corpus, settings).rows
-
-    def _labelled(self, documents: Corpus, others: Others, k: int | None, *, exclude_self: bool = False) -> Rows:
-        pairs = _as_pairs(self._search(documents, others.corpus, k, exclude_self=exclude_self))
-        return pairs if others.labels is None else pairs.drop("neighbor_label").lookup(others.labels, "neighbor_id")
-
-    def _all_earlier(self, queries: Corpus, corpus: Corpus) -> Rows:
-        """Pair each query with every earlier document that it matches."""
-        most, found = _FIRST_ASKED, self._search(queries, corpus, _FIRST_ASKED, exclude_self=queries is corpus)
-        pairs = _as_pairs(found.filter(lambda batch: lengths_of(batch["neighbors"]) < most))
-        if (cut_short := self._part(queries, found.filter(lambda batch: lengths_of(batch["neighbors"]) == most))).count:
-            pairs = pairs.union(_as_pairs(self._search(cut_short, corpus, None, exclude_self=False)))
-        return _matching(pairs).filter(lambda batch: pc.less(batch["neighbor_id"], batch["id"]))
-
-    def _middle_if_crowded(self, documents: Corpus) -> int | None:
-        """Return about the middle id if a search would find too many pairs.
-
-        A sample of 2√n has at most 4n pairs, and 64 close ones if the whole has 16n.
-        """
-        count = documents.count
-        if count <= _NEVER_HALVED:
-            return None
-        drawn = at_random(documents.rows(self.engine), math.ceil(2 * math.sqrt(count)), 0)
-        sample = Corpus.of(drawn, True).within(documents.groups)
-        found = self._here._search(sample, sample, _FIRST_ASKED, exclude_self=True).select("neighbors").collect()
-        pairs = lengths_of(found["neighbors"]).sum() * (count / sample.count) ** 2
-        is_crowded = pairs > min(_PAIRS_A_DOCUMENT * count, _MOST_PAIRS)
-        return sample.table["id"][sample.count // 2].as_py() if is_crowded else None
+    def _encoded(self, documents: Corpus) -> Corpus:
+        context = self.distance.context
+        engine = self.matcher.engine
+        if context is None or not documents.count:
+            return documents
+        embedded = context.embedder.add_to(engine, documents.rows(engine))
+        return self.matcher.part(documents, context.coded(engine, embedded))
 
 
-def _as_pairs(matches: Rows) -> Rows:
-    """Give each neighbour a row, with the labels of both."""
-    entry = {field.name: field.type for field in matches.types["neighbors"].value_type}
-    theirs = {name: entry[name] for name in ("neighbor_id", "distance", "neighbor_label")}
-    own = {name: matches.types[name] for name in ("id", "label")}
+def _guards(documents: Rows) -> Rows:
+    def work(batch: Batch) -> list[Columns]:
+        return [{"number": batch["id"], "guard": fields_of(batch[KEPT])["guard"]}]
 
-    def work(batch: Batch) -> Iterator[Columns]:
-        owners, entries = np.repeat(np.arange(len(batch)), lengths_of(batch["neighbors"])), batch["neighbors"].flatten()
-        yield {name: batch[name].take(owners) for name in own} | {name: entries.field(name) for name in theirs}
-
-    return matches.select(*own, "neighbors").map(work, own | theirs)
+    return documents.select("id", KEPT).map(work, {"number": LONG, "guard": LONG})
 
 
-def _agree(batch: Batch) -> pa.Array:
-    return pc.equal(batch["label"], batch["neighbor_label"])
-
-
-def _matching(pairs: Rows) -> Rows:
-    return pairs.filter(_agree).select(*PAIRS)
-
-
-def _marked(rows: Rows, pairs: Rows) -> Rows:
-    return rows.lookup(pairs.select("id", paired="distance"), "id")
-
-
-def _firsts(pairs: Rows, by: list[str], documents: Corpus) -> Rows:
-    """Keep the pair of each of the documents that sorts first."""
-
-    def work(_: int, batch: Batch) -> Iterator[Batch]:
-        batch = in_order(batch, ["id", *by])
-        yield batch.filter(ranks(np.asarray(batch["id"])) == 0)
-
-    return pairs.group("id", documents.block_count(), work, pairs.types)
-
-
-def _in_one_pass(_: int, pairs: Batch) -> Iterator[Batch]:
-    """Take all the pairs of a document and an earlier one. Keep the first in which the earlier one is itself kept."""
-    pairs, dropped = in_order(pairs, ["id", "neighbor_id"]), dict[int, int]()
-    for at, (own, earlier) in enumerate(zip(pairs["id"].to_pylist(), pairs["neighbor_id"].to_pylist(), strict=True)):
-        if own not in dropped and earlier not in dropped:
-            dropped[own] = at
-    yield pairs.take(list(dropped.values()))
+def _differently_guarded(pairs: Batch) -> list[Columns]:
+    """Keep the pairs whose guards differ, with the later row first."""
+    pairs = pairs.filter(pc.not_equal(pairs["guard"], pairs["other_guard"]))
+    ends = np.sort([np.asarray(pairs["number"]), np.asarray(pairs["other"])], axis=0)
+    return [{"number": ends[1], "other": ends[0], "distance": pairs["distance"]}]

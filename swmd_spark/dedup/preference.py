@@ -9,15 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swmd_spark.arrays import I64
-from swmd_spark.columns import DOUBLE, LONG, TEXT, Batch, Columns, Types, columns_of
+from swmd_spark.columns import DOUBLE, LONG, TEXT, Batch, Columns, columns_of
+from swmd_spark.dedup.values import choose_parser, parse_values
 from swmd_spark.documents.metadata import KEPT, RENAMED, field_for, fields_of, kept_types
 from swmd_spark.documents.sampling import at_random
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError, suggest
+from swmd_spark.options import option_name
 from swmd_spark.settings.dedup import Preference
-from swmd_spark.text.contents import as_text, contents_of
 
-_ROWS_A_RANGE, _DRAWN_A_RANGE = 1_000_000, 20
+_PART_BYTES = 8 << 20
+_ROW_BYTES = 100  # what a row costs beyond its text
+_DRAWN_A_PART = 20
 _NUMBER = r"^-?(\d{1,99}(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?$"
 
 
@@ -27,66 +30,95 @@ class _Key(NamedTuple):
     highest: bool
 
 
-def _lengths(batch: Batch) -> pa.Array:
-    return pa.array([len(as_text(content)) for content in contents_of(batch["content"])], LONG)
+class Numbered(NamedTuple):
+    rows: Rows  # with a `number`, which has gaps
+    parts: int  # into which work on these rows should be cut
 
 
-def _as_numbers(texts: pa.Array) -> pa.Array:
-    return pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None).cast(DOUBLE)
+def number_rows(rows: Rows, preferences: Sequence[Preference], first: int = 0) -> Numbered:
+    """Number kept rows that have an `id` and a `text`: by the preferences, and then from the lowest id.
+
+    A missing value comes last.
+    """
+    listed = [key for preference in preferences for key in _keys_of(preference, rows)] + _id_keys(rows.types["id"])
+    keys = {f"order_{at}": key for at, key in enumerate(listed)}
+    key_types = {name: key.kind for name, key in keys.items()}
+    by = [(name, "descending" if key.highest else "ascending") for name, key in keys.items()]
+    keyed = rows.add(lambda batch: {name: key.values(batch) for name, key in keys.items()}, **key_types)
+
+    parts = _count_parts(rows)
+    edges = pa.schema(key_types).empty_table()
+    if parts > 1:
+        keyed = keyed.keep()
+        drawn = at_random(keyed.select("id", *keys), parts * _DRAWN_A_PART, 0).drop_columns("id")
+        edges = drawn.sort_by(by).take(np.arange(_DRAWN_A_PART, len(drawn), _DRAWN_A_PART))
+
+    def find_range(batch: Batch) -> Columns:
+        own = pa.table(columns_of(batch.select(list(keys))), edges.schema)
+        order = np.asarray(pc.sort_indices(pa.concat_tables([edges, own]), by))
+        ranges = np.empty(len(order), np.int64)
+        ranges[order] = np.cumsum(order < len(edges))
+        return {"range": ranges[len(edges) :]}
+
+    def number(own_range: int, batch: Batch) -> Iterator[Columns]:
+        table = pa.table(columns_of(batch.select(list(keys))) | {"repeat": _spell_repeats(batch)})
+        order = np.asarray(pc.sort_indices(table, [*by, ("repeat", "ascending")]))
+        places: I64 = np.empty(len(batch), np.int64)
+        places[order] = np.arange(len(batch))
+        yield columns_of(batch) | {"number": first + (own_range << 32) + places}
+
+    numbered = keyed.add(find_range, range=LONG).group("range", parts, number, rows.types | {"number": LONG})
+    return Numbered(numbered.keep(), parts)
 
 
-def _keys(values: Callable[[Batch], pa.Array], kind: pa.DataType, highest: bool) -> list[_Key]:
-    """Every column of a CSV file is text, so text that spells a number is ordered as one."""
-    numbers = [_Key(lambda batch: _as_numbers(values(batch)), DOUBLE, highest)] if kind == TEXT else []
-    return [*numbers, _Key(values, kind, highest)]
+def _count_parts(rows: Rows) -> int:
+    def size(batch: Batch) -> Iterator[Columns]:
+        yield {"bytes": [(pc.sum(pc.binary_length(batch["text"])).as_py() or 0) + _ROW_BYTES * len(batch)]}
+
+    total = sum(rows.select("text").map(size, {"bytes": LONG}).collect()["bytes"].to_pylist())
+    return max(1, math.ceil(total / _PART_BYTES))
 
 
-def _keys_of(preference: Preference, types: Types) -> list[_Key]:
-    name, kinds = preference.column, kept_types(types)
+def _spell_repeats(batch: Batch) -> pa.Array:
+    """Spell out the rows that share an id, so that their order does not depend on the input's."""
+    firsts = np.asarray(pc.index_in(batch["id"], batch["id"]))
+    repeated = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
+    spellings = np.full(len(batch), None, object)
+    columns = [name for name in ("text", KEPT) if name in batch.schema.names]
+    spellings[repeated] = list(map(repr, batch.select(columns).take(repeated).to_pylist()))
+    return pa.array(spellings, TEXT)
+
+
+def _id_keys(kind: pa.DataType) -> list[_Key]:
+    """Ids that spell a number are ordered as one, before the others."""
+
+    def as_numbers(batch: Batch) -> pa.Array:
+        return pc.if_else(pc.match_substring_regex(batch["id"], _NUMBER), batch["id"], None).cast(DOUBLE)
+
+    as_given = _Key(lambda batch: batch["id"], kind, False)
+    return [_Key(as_numbers, DOUBLE, False), as_given] if kind == TEXT else [as_given]
+
+
+def _keys_of(preference: Preference, rows: Rows) -> list[_Key]:
+    name = preference.column
     if name is None:
-        return [_Key(_lengths, LONG, preference.highest)]
+        return [_Key(lambda batch: pc.utf8_length(batch["text"]), LONG, preference.highest)]
+    kinds = kept_types(rows.types)
     if (field := field_for(name, kinds)) is None:
         nearest = suggest(name, (each.removeprefix(RENAMED) for each in kinds))
-        raise InputError(f"The input has no column {name!r}.{nearest} Check --prefer.")
+        raise InputError(f"The input has no column {name!r}.{nearest} Check {option_name('prefer')}.")
     if pa.types.is_nested(kinds[field]):
-        raise InputError(f"--prefer needs single values, and the column {name!r} is {kinds[field]}. Name another.")
-    return _keys(lambda batch: fields_of(batch[KEPT])[field], kinds[field], preference.highest)
+        raise InputError(
+            f"{option_name('prefer')} needs single values, and the column {name!r} is {kinds[field]}. Name another."
+        )
 
+    def values(batch: Batch) -> pa.Array:
+        return fields_of(batch[KEPT])[field]
 
-class Order:
-    """Some preferences, and then the lowest id. A missing value comes last."""
-
-    def __init__(self, preferences: Sequence[Preference], types: Types) -> None:
-        keys = [key for preference in preferences for key in _keys_of(preference, types)]
-        keys += _keys(lambda batch: batch["id"], types["id"], False)
-        self._keys = {f"order_{at}": key for at, key in enumerate(keys)}
-
-    def ranks(self, rows: Rows, count: int) -> Rows:
-        """Return each `id` with a `rank` that ascends in this order, with gaps."""
-        keys, ranges = self._keys, math.ceil(count / _ROWS_A_RANGE)
-        types = {"id": rows.types["id"]} | {name: key.kind for name, key in keys.items()}
-        keyed = rows.map(lambda batch: [{"id": batch["id"]} | {n: key.values(batch) for n, key in keys.items()}], types)
-        edges = pa.schema(types).empty_table()
-        if ranges > 1:
-            drawn = at_random(keyed, ranges * _DRAWN_A_RANGE, 0)
-            edges = drawn.take(self._sorting(drawn)[_DRAWN_A_RANGE::_DRAWN_A_RANGE])
-
-        def find_range(batch: Batch) -> Columns:
-            order = self._sorting(pa.concat_tables([edges, pa.table(columns_of(batch), edges.schema)]))
-            found = np.empty(len(order), np.int64)
-            found[order] = np.cumsum(order < len(edges))
-            return {"range": found[len(edges) :]}
-
-        def number(own: int, batch: Batch) -> Iterator[Columns]:
-            yield {"id": batch["id"].take(self._sorting(batch)), "rank": (own << 32) + np.arange(len(batch))}
-
-        ranged = keyed.add(find_range, range=LONG) if ranges > 1 else keyed.add(_in_one_range, range=LONG)
-        return ranged.group("range", max(1, ranges), number, {"id": types["id"], "rank": LONG})
-
-    def _sorting(self, table: pa.Table | Batch) -> I64:
-        by = [(name, "descending" if key.highest else "ascending") for name, key in self._keys.items()]
-        return np.array(pc.sort_indices(table, by), np.int64)
-
-
-def _in_one_range(batch: Batch) -> Columns:
-    return {"range": np.zeros(len(batch), np.int64)}
+    as_given = _Key(values, kinds[field], preference.highest)
+    if kinds[field] != TEXT:
+        return [as_given]
+    column = rows.where("reason", None).select(KEPT).map(lambda batch: [{"value": values(batch)}], {"value": TEXT})
+    if (parser := choose_parser(column, name)) is None:
+        return [as_given]
+    return [_Key(lambda batch: parse_values(values(batch), parser), DOUBLE, preference.highest), as_given]

@@ -9,7 +9,6 @@ from joblib import effective_n_jobs
 
 from swmd_spark.arrays import I64
 from swmd_spark.columns import in_order
-from swmd_spark.dedup.clusters import CLUSTER_COLUMNS
 from swmd_spark.dedup.deduplicate import find_duplicates
 from swmd_spark.documents.inputs import Input, of_contents
 from swmd_spark.engine.base import Engine
@@ -17,7 +16,7 @@ from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
 from swmd_spark.local.arguments import Table, Texts, as_contents, as_settings, kept_columns
 from swmd_spark.options import options_of
-from swmd_spark.report.thresholds import threshold_page
+from swmd_spark.report.thresholds import duplicates_page
 from swmd_spark.settings.dedup import DuplicateSettings
 from swmd_spark.wording import in_callers_terms
 
@@ -27,9 +26,10 @@ _NAMES = {f"--{each.key}": each.name for each in options_of(DuplicateSettings)}
 @dataclass(frozen=True, eq=False)
 class Deduplicated:
     kept: I64  # the places of the texts that stay
-    clusters: pd.DataFrame = field(repr=False)  # a row for each text, with `kept_in` and the `reason` of a reject
-    max_distance: float
-    page: str = field(repr=False)  # HTML, for choosing the threshold
+    clusters: pd.DataFrame = field(repr=False)  # a row for each text; `rejected` says why one was not compared
+    review: pd.DataFrame = field(repr=False)  # close pairs that were not merged
+    max_distance: float | None  # if texts were matched by meaning
+    page: str = field(repr=False)  # HTML, with examples of what was dropped and what is to review
 
 
 def deduplicate(
@@ -43,7 +43,7 @@ def deduplicate(
 ) -> Deduplicated:
     """Find the texts that repeat an earlier one, or one of those `against`. A text's id is its place.
 
-    `options` are those of `swmd dedup`, such as `model`, `max_distance`, `prefer` and `within`. The last two name
+    `options` are those of `swmd dedup`, such as `match`, `max_distance`, `prefer` and `within`. The last two name
     `columns`, which may be a DataFrame.
     """
     with in_callers_terms(_NAMES) as progress, LocalEngine(progress, effective_n_jobs(n_jobs)) as engine:
@@ -56,13 +56,23 @@ def deduplicate(
         source = _read(engine, texts, "texts", columns, [*settings.within_names, *preferred])
         other = None if against is None else _read(engine, against, "against", against_columns, settings.within_names)
         found = find_duplicates(engine, source, other, settings)
-        table = in_order(found.rows.select(*CLUSTER_COLUMNS, "kept_in", "reason", "is_kept").collect(), ["id"])
-    kept, clusters = np.flatnonzero(table["is_kept"]), table.drop_columns("is_kept").to_pandas()
-    return Deduplicated(kept, clusters, found.facts["max_distance"], threshold_page(found, "the texts"))
+        verdicts = found.rows.select(
+            "id", "kept_id", "distance", "cluster_size", "kept_in", reason="match", rejected="reason"
+        )
+        clusters = in_order(verdicts.collect(), ["id"])
+        review = in_order(found.review.collect(), ["id", "distance", "other_id"])
+    return Deduplicated(
+        kept=np.flatnonzero(clusters["reason"].is_null()),
+        clusters=clusters.to_pandas(),
+        review=review.to_pandas(),
+        max_distance=found.threshold.max_distance if found.threshold else None,
+        page=duplicates_page(found, "the texts"),
+    )
 
 
 def _read(engine: Engine, texts: Texts, name: str, columns: Table | None, needed: Any) -> Input:
-    what, contents = "columns" if name == "texts" else f"{name}_columns", as_contents(texts, name)
+    what = "columns" if name == "texts" else f"{name}_columns"
+    contents = as_contents(texts, name)
     if lacking := [each for each in needed if columns is None or each not in columns]:
         raise InputError(f"{what} has no column {lacking[0]!r}. Add it, with a value for each text.")
     chosen = None if columns is None else {each: columns[each] for each in needed}

@@ -1,14 +1,20 @@
-"""The page for choosing the threshold of `swmd dedup`."""
+"""The page of `swmd dedup`: the pairs to review, some that were merged, and what other thresholds would drop."""
 
-import re
 from typing import NamedTuple
 
+import regex
+
 from swmd_spark.dedup.deduplicate import Duplicates
-from swmd_spark.report.markup import render, shorten
-from swmd_spark.text.words import tokenize
+from swmd_spark.dedup.differences import changed_spans
+from swmd_spark.dedup.examples import Example
+from swmd_spark.dedup.normalize import UNSPACED_LETTER, Text, normalize
+from swmd_spark.report.markup import render
 
 PAGE = "thresholds.html"
-_MOST_CHARACTERS, _WORDS_BEFORE = 1200, 20
+_MOST_PIECES = 200
+_PIECES_BEFORE = 20
+_LONGEST_PIECE = 200
+_PIECE = regex.compile(rf"(?V1)(?:{UNSPACED_LETTER}\p{{M}}*|[\S--{UNSPACED_LETTER}]{{1,{_LONGEST_PIECE}}})\s?")
 
 
 class Piece(NamedTuple):
@@ -16,17 +22,33 @@ class Piece(NamedTuple):
     differs: bool
 
 
-def marked(text: str, other: str) -> list[Piece]:
-    """Cut a text at its spaces. A piece differs if it has a word that the other text lacks.
+def marked(text: str, other: str, *, in_order: bool = True) -> tuple[list[Piece], list[Piece]]:
+    """Cut two texts into words, and mark those that differ. Of a long text, only the first changes are shown."""
+    pieces = [_PIECE.findall(each) for each in (text, other)]
+    left, right = ([" ".join(Text.parse(normalize(piece)).words) for piece in side] for side in pieces)
+    if in_order:
+        differs = ([False] * len(left), [False] * len(right))
+        for spans in changed_spans(left, right):
+            for flags, span in zip(differs, spans, strict=True):
+                flags[span] = [True] * len(flags[span])
+    else:
+        shared = {*left} & {*right}
+        differs = ([word not in shared for word in left], [word not in shared for word in right])
+    return _excerpt(pieces[0], differs[0]), _excerpt(pieces[1], differs[1])
 
-    Of a long text, only some words are given: from the start, or from shortly before the first that differs.
-    """
-    known, words = set(tokenize(other)), text.split()
-    first = next((at for at, word in enumerate(words) if not known.issuperset(tokenize(word))), 0)
-    start = first - _WORDS_BEFORE if len(text) > _MOST_CHARACTERS and first > _WORDS_BEFORE else 0
-    line = shorten(" ".join(["…"] * bool(start) + words[start:]), _MOST_CHARACTERS)
-    return [Piece(piece, not known.issuperset(tokenize(piece))) for piece in re.split("( )", line)]
+
+def _excerpt(texts: list[str], differs: list[bool]) -> list[Piece]:
+    pieces = list(map(Piece, texts, differs))
+    if len(pieces) <= _MOST_PIECES:
+        return pieces
+    start = max(0, differs.index(True) - _PIECES_BEFORE) if any(differs) else 0
+    stop = start + _MOST_PIECES
+    return [Piece("… ", False)] * (start > 0) + pieces[start:stop] + [Piece("…", False)] * (stop < len(pieces))
 
 
-def threshold_page(found: Duplicates, name: str) -> str:
-    return str(render(PAGE, name=name, facts=found.facts, choices=found.choices, marked=marked))
+def _marked_example(example: Example) -> tuple[list[Piece], list[Piece]]:
+    return marked(example.text, example.other_text, in_order=not example.is_bag)
+
+
+def duplicates_page(found: Duplicates, name: str) -> str:
+    return str(render(PAGE, name=name, found=found, marked=_marked_example))

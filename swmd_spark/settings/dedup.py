@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from swmd_spark.errors import InputError
-from swmd_spark.options import option
+from swmd_spark.options import option, option_name
 from swmd_spark.settings.commands import DistanceOptions, InputOptions, JobOptions, SkipOption
 from swmd_spark.settings.inputs import WithinOption
 
-DEFAULT_MAX_DISTANCE = 0.75  # measured by benchmarks/dedup.py
+COPIES = "copies"
+MEANING = "meaning"
+DEFAULT_MAX_DISTANCE = 0.75  # for matching by meaning, with the default distance
 
 
 class Preference(NamedTuple):
@@ -21,7 +23,9 @@ class Preference(NamedTuple):
             return cls(None, rule == "longest")
         end, _, column = str(rule).partition(":")
         if end not in ("min", "max") or not column:
-            raise InputError(f"--prefer takes longest, shortest, min:COLUMN or max:COLUMN, not {rule!r}.")
+            raise InputError(
+                f"{option_name('prefer')} takes longest, shortest, min:COLUMN or max:COLUMN, not {rule!r}."
+            )
         return cls(column, end == "max")
 
 
@@ -29,14 +33,20 @@ class Preference(NamedTuple):
 class DuplicateSettings(DistanceOptions, WithinOption):
     """Which rows are duplicates, and which of them is kept."""
 
+    match: str | None = option(
+        "copies drops a row only if every difference from the kept row is harmless. meaning drops by distance. "
+        "Default: copies, or meaning with --max-distance or a model that learned a threshold from pairs.",
+        default=None,
+        choices=(COPIES, MEANING),
+    )
     model: str | None = option(
-        "Use this model's distance. Default: one with word weights from the input's document frequencies.",
+        "The distance for --match meaning. Default: one with word weights from the input's document frequencies.",
         default=None,
         metavar="MODEL",
     )
     max_distance: float | None = option(
-        "Drop a row that is at most this far from a kept one. Default: the model's threshold; or else "
-        f"{DEFAULT_MAX_DISTANCE:g} for the default distance, and 0 for any other.",
+        "Match by meaning: drop a row that is at most this far from a kept one. Default: the model's threshold; or "
+        f"else {DEFAULT_MAX_DISTANCE:g} for the default distance, and 0 for any other.",
         default=None,
         at_least=0,
     )
@@ -48,12 +58,23 @@ class DuplicateSettings(DistanceOptions, WithinOption):
     )
     only_against: bool = option("Compare rows with the other set alone, and not with one another.", default=False)
     ignore_negations: bool = option(
-        "Also merge texts that differ in their number of negations, such as not and never.", default=False
+        "With --match meaning, also merge texts that differ in their number of negations, such as not and never.",
+        default=False,
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _ = self.preferences
+        if self.match == COPIES and self.max_distance is not None:
+            raise InputError(
+                f"{option_name('max_distance')} is for matching by meaning. Leave out either it or "
+                f"{option_name('match')}."
+            )
+
+    def distance_options_given(self) -> list[str]:
+        """Name the options in use that only matching by meaning heeds."""
+        names = ("model", "vectors", "stop_words", "keep_case", "context_weight", "ignore_negations")
+        return [option_name(name) for name in names if getattr(self, name)]
 
     @property
     def preferences(self) -> list[Preference]:
@@ -63,7 +84,9 @@ class DuplicateSettings(DistanceOptions, WithinOption):
 @dataclass(frozen=True, kw_only=True)
 class DedupOptions(InputOptions, JobOptions, DuplicateSettings, SkipOption):
     against: str | None = option("Also drop the rows that repeat one of these documents.", default=None, metavar="DOCS")
-    index: str | None = option("The same for an index, whose distance is then used.", default=None, metavar="INDEX")
+    index: str | None = option(
+        "The same for an index. --match meaning then uses its distance.", default=None, metavar="INDEX"
+    )
     against_where: str | None = option(
         "A row filter on --against, or on an index's id, label and kept columns.", default=None, metavar="SQL"
     )

@@ -20,6 +20,11 @@ def _negations() -> frozenset[str]:
     return stop_words.of_entries([*_ENGLISH.split(), *others], version=2)
 
 
+def is_negation(word: str) -> bool:
+    """Take a word in lower case."""
+    return word in _negations() or word.endswith("n't")
+
+
 def count_negations(content: Content) -> int:
     """Read the whole text, whatever stop words or vectors a distance has. `not-working` counts as `not working`."""
     return sum(map(_negations().__contains__, tokenizer(joined="both").split(as_text(content))))

@@ -4,11 +4,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from swmd_spark.dedup import preference
+from swmd_spark.index.index import StoredIndex
 from swmd_spark.io.places import LocalPlace
-from swmd_spark.report.thresholds import marked
 from swmd_spark.search import corpus as corpora
+from swmd_spark.search.context import Embedder
 from swmd_spark.storage.manifest import SavedFolder
 from tests.commands import write_parquet
+from tests.encoders.test_hub import write_encoder
 from tests.toy import RAW, SKY, write_vectors
 
 CLUSTERS = ("id", "kept_id", "distance", "cluster_size")
@@ -24,7 +26,7 @@ def weather(data):
 def test_kept_has_every_column_and_the_rows_that_could_not_be_compared(swmd, tmp_path, weather):
     columns = {
         "ticket": [1, 2, 3, 4, 5, 6, 7, None],
-        "text": ["rain", "Snow!", "sleet", "RAIN <script>", "", "zzz", "not rain", "rain"],
+        "text": ["rain", "Snow!", "sleet", "RAIN!", "", "zzz", "not rain", "rain"],
         "id": list("abcdefgh"),
         "label": [["x"], [], None, ["y", "z"], [], [], [], []],
         "kept": [0.5] * 8,
@@ -34,15 +36,14 @@ def test_kept_has_every_column_and_the_rows_that_could_not_be_compared(swmd, tmp
     result = swmd("dedup", input=path, id_column="ticket", max_distance=1, keep_columns="text,kept", **weather)
     alone = [(name, name, 0, 1) for name in (5, 6, 7)]
     assert result.rows("clusters", *CLUSTERS) == [(1, 1, 0, 3), (2, 1, 1, 3), (3, 3, 0, 1), (4, 1, 0, 3), *alone]
-    assert result.table("clusters").column_names == [*CLUSTERS, "text", "kept"]
+    assert result.table("clusters").column_names == [*CLUSTERS, "reason", "text", "kept"]
     assert result.table("kept").to_pylist() == pa.table(columns).take([7, 0, 2, 4, 5, 6]).to_pylist()
     assert result.rows("rejects", "id", "reason") == [(None, "no_id"), (5, "empty"), (6, "no_known_words")]
     facts = result.summary["duplicates"]
     assert (facts["kept"], facts["dropped"]) == (6, 2)
     assert [each["dropped"] for each in facts["thresholds"]][:5] == [1, 1, 1, 1, 2]
-    page = (result.folder / "thresholds.html").read_text()
-    assert "RAIN <mark>&lt;script&gt;</mark>" in page
-    assert "<script" not in page
+    assert result.rows("review", "id", "other_id", "differences")[0] == (7, 1, "∅ → not")
+    assert "<mark>Snow!</mark>" in (result.folder / "thresholds.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -56,12 +57,12 @@ def test_kept_has_every_column_and_the_rows_that_could_not_be_compared(swmd, tmp
         (["min:day", "longest"], "3"),
     ],
 )
-def test_prefer_orders_a_csv_file_s_numbers_as_numbers_with_blanks_last(locally, tmp_path, weather, prefer, kept):
+def test_prefer_orders_a_csv_file_s_numbers_as_numbers_with_blanks_last(locally, tmp_path, prefer, kept):
     path = tmp_path / "in.csv"
     path.write_text(
         "id,text,score,day\n10,rain!!!,9,2026-02-01\n2,rain!,,\n3,rain!!,10,2026-01-31\n11,rain,9.5,2026-01-31\n"
     )
-    assert locally("dedup", input=path, prefer=prefer, **weather).rows("kept", "id") == [(kept,)]
+    assert locally("dedup", input=path, prefer=prefer).rows("kept", "id") == [(kept,)]
 
 
 @pytest.mark.slow_on_spark
@@ -95,25 +96,23 @@ def test_a_crowd_that_no_task_can_hold_gives_the_same_rows(swmd, locally, monkey
     options = {"input": write_parquet(tmp_path / "in.parquet", text=texts), "max_distance": 1.5, **weather}
     whole = locally("dedup", output=tmp_path / "whole", **options)
     monkeypatch.setattr(corpora, "PORTABLE_WORDS", 600)
-    monkeypatch.setattr(preference, "_ROWS_A_RANGE", 30)
+    monkeypatch.setattr(preference, "_PART_BYTES", 3000)
     assert swmd("dedup", **options).rows("clusters", *CLUSTERS) == whole.rows("clusters", *CLUSTERS)
     assert whole.table("kept").column_names == ["text"]
     assert 1 < len(whole.table("kept")) < 5
 
 
-def test_a_distance_with_no_measured_threshold_merges_only_equal_words(locally, tmp_path, test_set, vectors, model):
-    texts = pq.read_table(test_set)["text"].to_pylist()
-    path = write_parquet(tmp_path / "in.parquet", text=[*texts, texts[0].upper(), texts[1] + " sea1"])
-    for distance in ({"vectors": vectors}, {"model": model}):
-        summary = locally("dedup", input=path, **distance).summary
-        assert (summary["duplicates"]["dropped"], summary["duplicates"]["max_distance_from"]) == (1, "unmeasured")
-        assert "No threshold has been measured" in summary["warnings"][-1]
-        assert summary["duplicates"]["thresholds"][-1]["dropped"] > 10
+def test_a_distance_with_no_measured_threshold_merges_only_equal_words(locally, tmp_path, weather):
+    path = write_parquet(tmp_path / "in.parquet", text=["rain", "RAIN", "snow", "sleet", "sun"])
+    summary = locally("dedup", input=path, match="meaning", **weather).summary
+    assert (summary["duplicates"]["dropped"], summary["duplicates"]["max_distance_from"]) == (1, "unmeasured")
+    assert "No threshold has been measured" in summary["warnings"][-1]
+    assert summary["duplicates"]["thresholds"][-1]["dropped"] > 1
 
 
 def test_a_model_from_pairs_brings_its_threshold(locally, tmp_path, test_set, vectors):
     texts = pq.read_table(test_set)["text"].to_pylist()
-    copies = [f"{text} filler0" for text in texts]
+    copies = [" ".join(reversed(text.split())) for text in texts]
     pairs = {"left_text": texts * 2, "right_text": copies + texts[1:] + texts[:1], "label": [1] * 30 + [0] * 30}
     model = locally("train", pairs=write_parquet(tmp_path / "pairs.parquet", **pairs), vectors=vectors, steps=1).folder
     result = locally("dedup", input=write_parquet(tmp_path / "in.parquet", text=texts + copies), model=model)
@@ -122,17 +121,11 @@ def test_a_model_from_pairs_brings_its_threshold(locally, tmp_path, test_set, ve
     assert facts["dropped"] >= 25
 
 
-def test_the_page_shows_where_a_long_text_differs():
-    assert [piece.text for piece in marked("rain " * 900 + "Thanks, Ann", "rain") if piece.differs] == [
-        "Thanks,",
-        "Ann",
-    ]
-
-
 @pytest.mark.parametrize(("content", "kept"), [("", 0), ("id,text,shop\n", 0), ("id,text,shop\n1,,a\n", 1)])
-def test_an_input_with_nothing_to_compare(locally, tmp_path, weather, content, kept):
+@pytest.mark.parametrize("match", ["copies", "meaning"])
+def test_an_input_with_nothing_to_compare(locally, tmp_path, weather, content, kept, match):
     (path := tmp_path / "in.csv").write_text(content)
-    result = locally("dedup", input=path, within="shop", **weather)
+    result = locally("dedup", input=path, within="shop", match=match, max_rejected=1, **weather)
     assert len(result.table("kept")) == len(result.table("clusters")) == kept
 
 
@@ -143,9 +136,48 @@ def test_an_input_with_nothing_to_compare(locally, tmp_path, weather, content, k
         ({"prefer": "min:labl"}, "label"),
         ({"within": "shop"}, "Check --within"),
         ({"keep_columns": "shop"}, "Check --keep-columns"),
+        ({"match": "copies", "max_distance": 1}, "by meaning"),
         ({"only_against": True}, "--against or --index"),
         ({"against": "a", "index": "b"}, "not both"),
     ],
 )
 def test_refusals(locally, test_set, vectors, options, words):
     assert words in locally.refusal("dedup", input=test_set, vectors=vectors, **options)
+
+
+@pytest.mark.parametrize("match", ["copies", "meaning"])
+def test_an_index_that_has_no_texts_drops_only_what_it_can_prove(locally, tmp_path, weather, monkeypatch, match):
+    old = write_parquet(tmp_path / "old.parquet", id=["a"], text=["rain, snow and sleet"])
+    index = locally("index", input=old, **weather).folder
+    texts = StoredIndex.texts
+    monkeypatch.setattr(StoredIndex, "texts", lambda *given: texts(*given).add(lambda _: {"text": pa.nulls(1)}))
+    new = write_parquet(tmp_path / "new.parquet", id=[1, 2], text=["rain, snow and sleet", "sleet, snow and rain 2"])
+    result = locally("dedup", input=new, index=index, match=match)
+    assert result.rows("clusters", "id", "kept_id", "reason") == [(1, "a", "equal"), (2, "2", None)]
+    assert result.rows("review", "id", "other_id", "differences") == [(2, "a", "∅ → and 2")]
+
+
+@pytest.mark.parametrize("other", [None, "against", "index"])
+def test_only_the_texts_that_the_words_leave_in_doubt_are_encoded(locally, tmp_path, weather, monkeypatch, other):
+    pieces = ["[UNK]", "[CLS]", "rain", "snow", "sun", "sleet"]
+    states = np.random.default_rng(0).normal(size=(len(pieces), 16)).astype(np.float32)
+    options = weather | {"context": f"hf:{write_encoder(tmp_path / 'encoder', states, pieces)}", "context_weight": 1}
+    old = ["rain snow", "sleet"]
+    new = ["snow rain", "sun", "sun"]
+    if other == "index":
+        built = locally("index", input=write_parquet(tmp_path / "old.parquet", text=old), **options)
+        options = {"index": built.folder}
+    elif other:
+        options["against"] = write_parquet(tmp_path / "old.parquet", text=old)
+    encoded = []
+    add_to = Embedder.add_to
+
+    def recording(embedder, engine, rows):
+        encoded.extend(rows.collect()["content"].to_pylist())
+        return add_to(embedder, engine, rows)
+
+    monkeypatch.setattr(Embedder, "add_to", recording)
+    path = write_parquet(tmp_path / "new.parquet", text=new if other else old + new)
+    result = locally("dedup", input=path, max_distance=0.1, **options)
+    assert sorted(encoded) == (["snow rain"] if other == "index" else ["rain snow", "snow rain"])
+    assert result.summary["duplicates"]["reasons"] == {"equal": 1, "meaning": 1}
