@@ -2,6 +2,8 @@
 
 import pytest
 
+from swmd_spark.errors import InputError
+from swmd_spark.local import GroupLassoClassifier
 from tests.commands import write_parquet
 
 
@@ -37,3 +39,12 @@ def test_the_limit_is_for_each_input_and_spares_the_old_output(locally, tmp_path
     assert "1 of the 2 rows of --queries" in refusal
     assert "the id 'b' is rejected as no_known_words (no vector for: unknown)" in refusal
     assert at_the_limit.summary == summary
+
+
+@pytest.mark.filterwarnings("ignore:.*(left out of training|only one training document)")
+def test_an_estimator_has_the_same_limit():
+    texts = ["sun", "hail", "", "?!", None]
+    labels = [0, 1, 0, 1, 0]
+    with pytest.raises(InputError, match=r"3 of the 5 rows of X .* raise max_rejected"):
+        GroupLassoClassifier().fit(texts, labels)
+    assert GroupLassoClassifier(max_rejected=0.6).fit(texts, labels).summary_["counts"]["used"] == 2

@@ -90,7 +90,7 @@ def test_every_row_and_pair_is_used_or_rejected(swmd, tmp_path, sky):
         ("input", None, "no_id"),
         ("input", "3", "empty"),
         ("input", "4", "empty"),
-        ("input", "5", "empty"),
+        ("input", "5", "no_known_words"),
         ("input", "6", "no_known_words"),
         ("pairs", "1", "malformed"),
         ("pairs", "6", "no_known_words"),
