@@ -54,10 +54,11 @@ def main() -> None:
         run_here("neighbors", folder / "search", model=model, queries=queries, corpus=corpus, max_distance=reach)
         found = pd.read_parquet(folder / "search" / "neighbors").query("query_id != neighbor_id")
 
-    right = found.set_index(["query_id", "neighbor_id"]).index.isin(zip(wanted.left_id, wanted.right_id, strict=True))
+    wanted_pairs = list(zip(wanted.left_id, wanted.right_id, strict=True))
+    right = found.set_index(["query_id", "neighbor_id"]).index.isin(wanted_pairs)
     print_header("Threshold", "Stated precision", "In a search", "Stated recall", "In a search")
     for name, stated in {"Chosen on listed pairs": on_listed, "Chosen by `train`": printed}.items():
-        taken = right[found.distance <= stated["threshold"]]
+        taken = right[found.distance.to_numpy() <= stated["threshold"]]
         figures = [stated["precision"], taken.mean(), stated["recall"], taken.sum() / len(wanted)]
         print_row(name, *(f"{figure:.2f}" for figure in figures))
 

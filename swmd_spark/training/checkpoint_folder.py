@@ -9,6 +9,7 @@ import hashlib
 import itertools
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import xxhash
@@ -20,9 +21,10 @@ from swmd_spark.engine.rows import Rows
 from swmd_spark.engine.sharding import Shards
 from swmd_spark.errors import InputError
 from swmd_spark.io import values
-from swmd_spark.io.places import Place
+from swmd_spark.io.places import LocalPlace, Place
 from swmd_spark.settings.commands import ResumeOptions
 from swmd_spark.storage import scratch
+from swmd_spark.storage.permissions import make_folder_like
 from swmd_spark.training.checkpoint import Checkpoint
 
 _STATE = "state"
@@ -43,6 +45,7 @@ class SavedCheckpoint(Checkpoint):
     def __init__(self, engine: Engine, output: Place, options: ResumeOptions, key: Callable[[], str]) -> None:
         """`key` is called only if a checkpoint is read or written."""
         self._engine = engine
+        self._output = output
         self._folder = scratch.companion(output, "checkpoint")
         self._key = functools.cache(key)
         self._interval = options.checkpoint_seconds
@@ -67,6 +70,11 @@ class SavedCheckpoint(Checkpoint):
         entries = self._folder.children() if self._folder.exists() else []
         return sorted((entry.place for entry in entries), key=lambda place: place.name, reverse=True)
 
+    def _make_folder(self) -> None:
+        """Checkpoints hold the users' words, so they are as private as the output."""
+        if isinstance(self._output, LocalPlace) and self._output.path.is_dir() and not self._folder.exists():
+            make_folder_like(Path(str(self._folder)), self._output.path)
+
     def _save(self) -> None:
         place = self._folder / f"{time.time_ns()}-{self._key()}"
         numbers = itertools.count()
@@ -79,6 +87,7 @@ class SavedCheckpoint(Checkpoint):
             return [number, count] if count else None
 
         try:
+            self._make_folder()
             earlier = self._saved()
             state = values.dumps(self._values, save_apart)
             (place / _STATE).write(hashlib.sha256(state).digest() + state)

@@ -88,7 +88,7 @@ def _sketches(batch: Batch) -> Iterator[Columns]:
     yield {"key": np.repeat(np.asarray(batch["key"]), sizes), "shingle": np.concatenate(sketches)}
 
 
-def _links(most_sharers: int, _: int, batch: Batch) -> Iterator[Columns]:
+def _links(most_sharers: int, part: int, batch: Batch) -> Iterator[Columns]:
     """For each rare shingle, link the lowest key that has it to each of the others."""
     order = np.lexsort((batch["key"], batch["shingle"]))
     shingles = np.asarray(batch["shingle"])[order]

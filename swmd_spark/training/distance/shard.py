@@ -9,12 +9,15 @@ import numpy as np
 
 from swmd_spark.arrays import F32, I64
 from swmd_spark.documents.targets import LabelForm, Targets
+from swmd_spark.engine.sharding import add_reports
 from swmd_spark.kernels.costs import centroids
 from swmd_spark.kernels.pair import Bags
 from swmd_spark.training.distance.whitening import Scatter
 from swmd_spark.transport.context import unit_rows
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric, Parameters
+
+_SCATTER_ROWS = 2000  # at a time, since each has a number for every class
 
 
 class ProjectedShard(NamedTuple):
@@ -68,8 +71,9 @@ class LabelledShard:
         return LabelForm.of_targets(self.labels).similarity(self.labels[queries], self.labels[references])
 
     def scatter(self, classes: int, *, whole: bool = False) -> Scatter:
-        rows = slice(None) if whole else self.fitting
-        return Scatter.of(self.embeddings[rows], self.labels[rows], classes)
+        rows = np.arange(len(self.labels)) if whole else self.fitting
+        chunks = (rows[first : first + _SCATTER_ROWS] for first in range(0, len(rows), _SCATTER_ROWS))
+        return add_reports(Scatter.of(self.embeddings[chunk], self.labels[chunk], classes) for chunk in chunks)
 
     def directions(self) -> F32:
         """Return each document's z, under the projection that the fitting ones give."""

@@ -20,7 +20,8 @@ from swmd_spark.transport.metric import Parameters
 _CHECK_EVERY = 25  # steps
 _UNCHECKED_PASSES = 10  # over rows that are too few to hold any out, and are learned by heart by then
 _AVERAGING = 0.03  # the newest step's share in the running mean of the parameters
-_WEIGHT_RANGE = (0.01, 10.0)
+_LEAST_WEIGHT = 0.01
+_MOST_WEIGHT = 10.0
 _DIVERGED = 30  # times the first size of the projection's entries
 
 
@@ -157,7 +158,8 @@ class Optimizer:
         moved = Point(*(value + adam.update(slope) for value, adam, slope in fields))
         # Left alone, A grows to sharpen the softmax, which lowers ε in effect and slows Sinkhorn a hundredfold.
         projection = unit_cost(moved.projection, word_covariance)
-        return moved._replace(projection=projection, log_weights=moved.log_weights.clip(*map(math.log, _WEIGHT_RANGE)))
+        log_weights = moved.log_weights.clip(math.log(_LEAST_WEIGHT), math.log(_MOST_WEIGHT))
+        return moved._replace(projection=projection, log_weights=log_weights)
 
 
 def _sgd_step(point: Point, slopes: Point, settings: TrainingSettings) -> Point:
@@ -165,7 +167,7 @@ def _sgd_step(point: Point, slopes: Point, settings: TrainingSettings) -> Point:
     weights = np.exp(point.log_weights)
     weights -= settings.weight_rate * slopes.log_weights / weights
     projection = point.projection - settings.projection_rate * slopes.projection
-    return point._replace(projection=projection, log_weights=np.log(weights.clip(*_WEIGHT_RANGE)))
+    return point._replace(projection=projection, log_weights=np.log(weights.clip(_LEAST_WEIGHT, _MOST_WEIGHT)))
 
 
 def _mean_slopes(gradients: Sequence[Gradient], words: int) -> Point:

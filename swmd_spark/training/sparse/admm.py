@@ -55,9 +55,10 @@ class ADMMState:
     @classmethod
     def start(cls, blocks: Shards[ConsensusBlock], shared: Groups, shape: tuple[int, int]) -> "ADMMState":
         """Return the state at w = 0, whose shape is `shape`."""
-        survey = blocks.total(methodcaller("survey", shape[0]))
-        scale = Scale(survey._replace(memberships=survey.memberships + shared.by_word(shared.counts, shape[0])))
-        stiffness = RHO_SHARE * scale.survey.memberships / scale.first_guess
+        feature_sums = blocks.total(methodcaller("feature_sums", shape[0]))
+        memberships = feature_sums.memberships + shared.by_word(shared.counts, shape[0])
+        scale = Scale(feature_sums._replace(memberships=memberships))
+        stiffness = RHO_SHARE * memberships / scale.first_guess
         copies = GroupCopies.start(shared, shape[1])
         return cls(blocks, copies, scale, np.zeros(shape), stiffness, scale.first_consensus())
 
@@ -124,7 +125,7 @@ def _iterate(state: ADMMState, strengths: Strengths, adapt: bool) -> tuple[ADMMS
 
     l1, l2, strength = strengths
     pull = report.loss.pull + strength * report.groups.pull
-    springs = order.sigma * state.scale.survey.holders[:, None] + strength * report.groups.stiffness[:, None]
+    springs = order.sigma * state.scale.feature_sums.holders[:, None] + strength * report.groups.stiffness[:, None]
     w = np.divide(pull - np.clip(pull, -l1, l1), springs + l2, out=np.zeros_like(pull), where=springs > 0)
     w[-1] = pull[-1] / springs[-1]
 

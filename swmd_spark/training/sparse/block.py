@@ -46,7 +46,7 @@ class Report(NamedTuple):
     groups: GroupReport
 
 
-class Survey(NamedTuple):
+class FeatureSums(NamedTuple):
     """Sums over the training rows that set the scale of the penalties. The arrays have a row for each weight."""
 
     rows: int
@@ -100,7 +100,7 @@ class ConsensusBlock:
         copies = GroupCopies.start(groups, shape[1])
         return cls(np.append(columns, shape[0] - 1), training, held_out, copies, zeros, zeros, zeros)
 
-    def survey(self, size: int) -> Survey:
+    def feature_sums(self, size: int) -> FeatureSums:
         features, labels = self.training
         groups = self.copies.groups
         form = LabelForm.of_targets(labels)
@@ -111,7 +111,7 @@ class ConsensusBlock:
             groups.by_word(groups.counts, len(self.columns)),
             features.T @ indicators.astype(np.float64),
         )
-        return Survey(len(labels), *(self._spread(part, size) for part in parts))
+        return FeatureSums(len(labels), *(self._spread(part, size) for part in parts))
 
     def step(self, order: BlockUpdate) -> tuple["ConsensusBlock", Report]:
         """Finish the last iteration's duals, then update the block's copy x and its groups' copies v.

@@ -11,7 +11,7 @@ import numpy as np
 
 from swmd_spark.arrays import F64
 from swmd_spark.options import option_name
-from swmd_spark.training.sparse.block import LossReport, Survey
+from swmd_spark.training.sparse.block import FeatureSums, LossReport
 
 L1_SHARE = 0.3  # σ's share of the curvature l1 / |w|
 L1_FLOOR = 0.03  # a weight counts as at least this share of a typical one
@@ -43,16 +43,16 @@ class Consensus(NamedTuple):
 class Scale:
     """The sums over the whole problem that the penalties are set from."""
 
-    survey: Survey
+    feature_sums: FeatureSums
 
     @property
     def blocks(self) -> float:
-        return float(self.survey.holders[-1])
+        return float(self.feature_sums.holders[-1])
 
     @property
     def row_square(self) -> float:
         """The mean of ‖xₙ‖²."""
-        return float(self.survey.squares[:-1].sum()) / self.survey.rows or 1.0
+        return float(self.feature_sums.squares[:-1].sum()) / self.feature_sums.rows or 1.0
 
     @property
     def first_guess(self) -> float:
@@ -61,7 +61,7 @@ class Scale:
 
     def group_floor(self, w: F64) -> float:
         """Return the least root mean square that a group counts as, in `GroupCopies.step`."""
-        memberships = self.survey.memberships
+        memberships = self.feature_sums.memberships
         typical = np.sqrt(memberships @ np.einsum("jk,jk->j", w, w) / max(memberships.sum(), 1.0))
         return GROUP_FLOOR * max(typical, LEAST_TYPICAL * self.first_guess)
 
@@ -74,10 +74,11 @@ class Scale:
         if w is not None:
             typical = np.vdot(w[:-1], w[:-1]) / (np.abs(w[:-1]).sum() or 1.0)
             magnitudes = np.maximum(np.abs(w), L1_FLOOR * max(typical, LEAST_TYPICAL * self.first_guess))
-        squares = self.survey.squares[:, None]
+        squares = self.feature_sums.squares[:, None]
         sigma = strengths.group_strength * stiffness[:, None] + strengths.l2 + L1_SHARE * strengths.l1 / magnitudes
         sigma = np.where(sigma > 0, sigma, 1e-3 * (squares + self.row_square))  # words with no penalty at all
-        sigma = (sigma + consensus.words * np.sqrt(sigma * squares)) / np.sqrt(self.survey.holders.clip(1))[:, None]
+        holders = self.feature_sums.holders.clip(1)[:, None]
+        sigma = (sigma + consensus.words * np.sqrt(sigma * squares)) / np.sqrt(holders)
         sigma[-1] = consensus.intercept
         return sigma
 
@@ -87,14 +88,14 @@ class Scale:
         A slow drift goes on for many steps, so the curvature is a tenth of the springs. It is no more than the loss
         can have, or stiff springs could pass off a weight that has barely started as one that has arrived.
         """
-        curvature = np.minimum(springs / 10, self.survey.squares[:, None] / 4 + l2)
+        curvature = np.minimum(springs / 10, self.feature_sums.squares[:, None] / 4 + l2)
         return float(np.divide((springs * step) ** 2, curvature, out=np.zeros_like(step), where=curvature > 0).sum())
 
     def first_consensus(self) -> Consensus:
         """A lone block has no one to agree with, and its intercept is all but free."""
         if self.blocks == 1:
             return Consensus(0.0, 1e-6)
-        return Consensus(LEAST_CONSENSUS, 0.01 * self.survey.rows / self.blocks)
+        return Consensus(LEAST_CONSENSUS, 0.01 * self.feature_sums.rows / self.blocks)
 
     def balanced(self, consensus: Consensus, report: LossReport, step: F64, dual_residual: float) -> Consensus:
         """Stiffen σ where the blocks' disagreement outweighs the movement of w, and loosen it in the opposite case."""
@@ -109,4 +110,4 @@ class Scale:
             mean = report.intercept_gaps / self.blocks
             disagreement = np.sqrt(max(report.intercept_squares / self.blocks - float(mean @ mean), 0.0))
             intercept *= np.clip(np.sqrt(2 * disagreement / moved), 0.5, 2.0)
-        return Consensus(words, float(np.clip(intercept, 1e-6, self.survey.rows)))
+        return Consensus(words, float(np.clip(intercept, 1e-6, self.feature_sums.rows)))

@@ -160,10 +160,10 @@ def _grids(scale: Scale, given: dict[str, float | None], keep_words: float | Non
 
     The groups' unit is about the strength at which their penalty balances the loss's gradient at w = 0.
     """
-    survey = scale.survey
-    sums = survey.class_sums[:-1]
-    memberships = survey.memberships[:-1]
-    slopes = ((sums - np.outer(sums.sum(axis=1), survey.class_sums[-1] / survey.rows)) ** 2).sum(axis=1)
+    feature_sums = scale.feature_sums
+    sums = feature_sums.class_sums[:-1]
+    memberships = feature_sums.memberships[:-1]
+    slopes = ((sums - np.outer(sums.sum(axis=1), feature_sums.class_sums[-1] / feature_sums.rows)) ** 2).sum(axis=1)
     grouped = memberships > 0
     group_unit = math.sqrt((slopes[grouped] / memberships[grouped]).sum() / max(memberships.sum(), 1.0))
     usual = {"l2": 0.003 * scale.row_square, "group_strength": 0.003 * group_unit, "l1": 0.03 * scale.row_square**0.5}

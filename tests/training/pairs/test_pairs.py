@@ -138,9 +138,12 @@ def test_an_interrupted_run_resumes_to_the_same_model(locally, monkeypatch, tmp_
             raise RuntimeError("the power failed")
         return gradients(objective, point, number)
 
+    (tmp_path / "model").mkdir(mode=0o700)
     with monkeypatch.context() as patch:
         patch.setattr(PairObjective, "gradients", failing)
         assert locally.attempt("train", output=tmp_path / "model", checkpoint_seconds=0, **options).status == 1
+    (checkpoints,) = tmp_path.glob(".*checkpoint*")
+    assert checkpoints.stat().st_mode & 0o777 == 0o700
     resumed = locally("train", output=tmp_path / "model", resume=True, **options)
     assert resumed.summary["resumed"]
     assert parameters(resumed) == parameters(locally("train", **options))
