@@ -21,7 +21,7 @@ from swmd_spark.errors import InputError
 from swmd_spark.options import option_name
 from swmd_spark.storage.output import Draft
 
-_OPTION_TO_CHECK = {"no_id": "id_column", "no_label": "label_column", "empty": "text_column"}  # by reason
+_OPTION_TO_CHECK = {"no_id": "id_column", "no_label": "label_column"}  # by reason
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def test_the_limit_is_for_each_input_and_spares_the_old_output(locally, tmp_path
     assert at_the_limit.summary == summary
 
 
-@pytest.mark.filterwarnings("ignore:.*(left out of training|only one training document)")
+@pytest.mark.filterwarnings("ignore:.*(left out of training|too few rows|only one training document)")
 def test_an_estimator_has_the_same_limit():
     texts = ["sun", "hail", "", "?!", None]
     labels = [0, 1, 0, 1, 0]

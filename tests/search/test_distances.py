@@ -98,7 +98,7 @@ def test_every_row_and_pair_is_used_or_rejected(swmd, tmp_path, sky):
         ("pairs", "x", "unknown_id"),
     ]
     assert [result.summary["counts"][name] for name in ("read", "used", "rejected")] == [13, 4, 9]
-    assert result.summary["coverage"]["tokens"] == pytest.approx(2 / 3)
+    assert result.summary["coverage"]["tokens"] == pytest.approx(2 / 4)
 
 
 @pytest.mark.slow_on_spark
