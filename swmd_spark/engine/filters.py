@@ -16,7 +16,6 @@ import sqlglot
 from pyarrow import types as kinds
 from sqlglot import exp
 
-from swmd_spark.arrays import Mask
 from swmd_spark.columns import DOUBLE, LONG, TEXT, Batch, Types
 from swmd_spark.engine.rows import PROBLEM
 from swmd_spark.errors import InputError, suggest
@@ -185,16 +184,16 @@ class Filter:
         except sqlglot.errors.SqlglotError:
             raise Unsure from None
 
-    def condition(self, columns: Columns, among: Mask | None = None) -> pa.Array:
+    def condition(self, columns: Columns) -> pa.Array:
         """Return true, false or NULL for each row. One that has a PROBLEM is true.
 
-        Raise InputError if a row is undecided and has a cell that could not be read. Only rows `among` a mask count.
+        Raise InputError if a row is undecided and has a cell that could not be read.
         """
         met = self._test(columns)
         if PROBLEM in self._types:
             met = pc.or_kleene(met, columns[PROBLEM].is_valid())
         if met.null_count:
-            undecided = met.is_null() if among is None else pc.and_(met.is_null(), among)
+            undecided = met.is_null()
             for name, wanted in self._converted:
                 cells = columns[name].filter(undecided)
                 unreadable = cells.filter(pc.invert(pc.match_substring_regex(cells, f"{wanted.pattern}|{BLANK}")))
