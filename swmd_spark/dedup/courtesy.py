@@ -7,7 +7,7 @@ import functools
 from collections import defaultdict
 from importlib import resources
 
-from swmd_spark.dedup.normalize import LINE_END, PAUSE, SENTENCE_END, Text, words_of
+from swmd_spark.dedup.normalize import CAPITAL, LINE_END, PAUSE, SENTENCE_END, Text, words_of
 from swmd_spark.text.negations import is_negation
 from swmd_spark.text.stop_words import function_words
 
@@ -89,8 +89,10 @@ def _is_sign_off(text: Text, start: int, stop: int) -> bool:
     is_device = bool(phrases["device"].length_at(text.words, start))
     starts_anew = text.is_capitalized(start) and not text.is_capitalized(start - 1)
     if stop == len(text.words):
-        is_lone_best = text.words[start:] == ["best"]  # as a rating
-        return not is_lone_best and (text.has_gap_after(start - 1) or (is_device and starts_anew))
+        is_rating = text.words[start:] == ["best"]
+        # As in "Greeting Card, Thank You"
+        is_in_title = text.marked[start - 1].endswith(CAPITAL + PAUSE) and text.is_capitalized(start)
+        return (text.has_gap_after(start - 1) and not (is_rating or is_in_title)) or (is_device and starts_anew)
     if is_device or not (text.has_gap_after(start - 1) or starts_anew):
         return False
     is_closing = bool(phrases["closing"].length_at(text.words, start))

@@ -20,9 +20,13 @@ from swmd_spark.engine.rows import Rows
 from swmd_spark.text import stop_words
 from swmd_spark.text.negations import is_negation
 
+# In Arabic and Persian, which also have a dictionary, most edits give a word that it lacks.
+_LANGUAGES = ("de", "en", "es", "fr", "it", "nl", "pt", "ru")
 _FREQUENT = 5  # uses in the input, from which a word is taken to be real
 _FAMILIAR = 20  # uses, from which a word can stand for the right spelling
 _EVERYDAY = 10_000  # a count in the English dictionary, which is above that of John and Tom
+_ORDINARY = 1000  # the same, below which a word may be a term with close relatives, as ethanol has ethanal
+_LONGEST_ENDING = 4  # letters
 _RARER = 100  # times, by which a word must be rarer than another to be a slip for it
 _WORDS_A_TYPO = 4  # at least
 _LONG_TEXT = 25  # words
@@ -134,9 +138,10 @@ def _judge(one: str, other: str, dictionary: Dictionary, uses: Mapping[str, int]
     if is_capitalized:  # it may be a name
         is_certain = (edit in _SLIPS and (is_common or is_everyday)) or (edit is Edit.SWAP and is_familiar)
     elif dictionary.language == "en":
-        is_certain = (right in counts or is_familiar) and (edit in _SLIPS or len(right) >= 5)
+        is_ordinary = len(right) >= 5 and counts.get(right, 0) >= _ORDINARY
+        is_certain = is_ordinary or (edit in _SLIPS and (right in counts or is_familiar))
     elif right in counts:  # the other dictionaries lack many inflected forms
-        is_certain = edit is Edit.SWAP or (edit in _SLIPS and at < len(right) - 2)
+        is_certain = edit is Edit.SWAP or (edit in _SLIPS and at < len(right) - _LONGEST_ENDING)
     else:
         is_certain = is_familiar and edit is Edit.SWAP and len(right) >= 5
     return Verdict.TYPO if is_certain else doubt
@@ -147,7 +152,7 @@ def _dictionary_for(words: list[str]) -> Dictionary:
     words = [word for word in words if word.isalpha()]
     likeliest = max(_stop_words(), key=lambda code: sum(map(_stop_words()[code].__contains__, words)))
     for language in (likeliest, "en"):
-        if language in SpellChecker.languages():
+        if language in _LANGUAGES:
             counts = _word_counts(language)
             if sum(map(counts.__contains__, words)) >= _COVERED_SHARE * len(words) > 0:
                 return Dictionary(language, counts)

@@ -105,6 +105,7 @@ def test_harmless_differences(reason, one, other):
         "Philip|Phillip",
         "Katrina|Katrna",
         "peter@example.com|petter@example.com",
+        "ethanol|ethanal",
         "zorbex|zorbix",
         "买入|卖出",
         "ไม่ได้|ได้",
@@ -122,6 +123,7 @@ def test_differences_that_matter(alternatives):
     [
         ("Hello Kitty backpack", "Kitty backpack"),
         ("Hi Anna, your order has shipped", "Hi Omar, your order has shipped"),
+        ("Greeting Card, Thank You", "Greeting Card, Best Wishes"),
         ("No, thanks", "No"),
         ("Hi", "Thanks"),
         ("???", "!!!"),
