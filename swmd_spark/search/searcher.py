@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,6 @@ from swmd_spark.columns import (
     DOUBLE,
     LONG,
     Batch,
-    Columns,
     Types,
     as_batch,
     as_lists,
@@ -129,7 +128,7 @@ def estimated_seconds(queries: Corpus, corpus: Corpus) -> float:
     return queries.weight * corpus.weight * _SECONDS_A_CELL + queries.count * corpus.block_count() * _SECONDS_A_QUERY
 
 
-def fate_column(fates: Counter[str], rows: int) -> Columns:
+def fate_column(fates: Counter[str], rows: int) -> dict[str, Any]:
     """Return the column `fates` for a batch. Its first row has the counts, and the others are NULL."""
     return {"fates": [[fates[fate] for fate in FATES], *[None] * (rows - 1)]}
 

@@ -86,7 +86,9 @@ class Stored:
     def _parts(self) -> list[tuple[Segment, Selection]]:
         """The segments that have documents to give. What was deleted or replaced is gone, under whatever batch."""
         id_type = self.types["id"]
-        lists = [each.removed.chunks if each.removed and not self.with_removed else [] for each in self.segments]
+        lists: list[list[pa.Array]] = [
+            segment.removed.chunks if segment.removed and not self.with_removed else [] for segment in self.segments
+        ]
         removed = as_array(pa.chunked_array(itertools.chain(*lists), id_type), id_type)
         parts = []
         removed_so_far = 0
