@@ -30,8 +30,6 @@ from swmd_spark.search.stored import Stored
 from swmd_spark.storage import scratch
 from swmd_spark.storage.output import Draft, recover, standing
 
-__all__ = ["Index", "StoredIndex", "steadily"]
-
 
 @dataclass(frozen=True)
 class StoredIndex:
@@ -172,9 +170,6 @@ class StoredIndex:
         marker = commit_marker(self.place, self.build, newest.number)
         if newest.number and newest.details["commit_marker"] and not marker.exists():
             marker.write(b"")
-
-
-Index = StoredIndex
 
 
 def _word_fingerprints(segments: Sequence[Segment]) -> list[str]:

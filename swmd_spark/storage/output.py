@@ -80,6 +80,8 @@ class Draft:
         scratch.sweep(self.place)
         if isinstance(self._output, LocalPlace) and self._output.path.is_dir():
             make_folder_like(Path(str(self.place)), self._output.path)
+        else:
+            self.place.make_folder_like(self._output)
         (self.place / _UNTOUCHED).write(b"")
         return self
 
