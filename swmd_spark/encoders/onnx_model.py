@@ -58,7 +58,9 @@ class OnnxEncoder(TransformerEncoder):
     def forward(self, ids: I64) -> F32:
         positions = np.arange(ids.shape[1]) + self._pipeline.first_position
         values = {"input_ids": ids, "attention_mask": 1, "token_type_ids": 0, "position_ids": positions}
-        inputs = {name: np.full(ids.shape, values[name], kind) for name, kind in self._inputs.items()}
+        inputs: dict[str, np.ndarray] = {
+            name: np.full(ids.shape, values[name], kind) for name, kind in self._inputs.items()
+        }
         return np.asarray(self._session.run([self._output], inputs)[0], np.float32)
 
     def token_vectors(self) -> F32 | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from swmd_spark.encoders.pooling import Pooling
-from swmd_spark.encoders.weights import read_json
+from swmd_spark.encoders.weights import read_json, reading
 from swmd_spark.errors import InputError
 
 Role = Literal["query", "passage"] | None  # of a text in retrieval; None where both sides are alike
@@ -44,7 +44,8 @@ class Pipeline:
     @classmethod
     def read(cls, folder: Path) -> "Pipeline":
         """Refuse a model whose embeddings would not be those of sentence-transformers."""
-        pooling, dense = _read_modules(folder)
+        with reading(folder / "modules.json"):
+            pooling, dense = _read_modules(folder)
         transformer = read_json(folder / "sentence_bert_config.json")
         if unsupported := [name for name in _UNSUPPORTED_SETTINGS if transformer.get(name)]:
             raise _unsupported(f"the setting {unsupported[0]}")

@@ -125,7 +125,7 @@ class Context:
                 f"{option_name('context_weight')} needs an encoder to give the context. Name one with "
                 f"{option_name('context')} hf:NAME."
             )
-        return encoder and cls(Embedder.of(encoder), weight or DEFAULT_CONTEXT_WEIGHT)
+        return cls(Embedder.of(encoder), weight or DEFAULT_CONTEXT_WEIGHT) if encoder else None
 
     @classmethod
     def read(cls, saved: SavedFolder) -> "Context | None":

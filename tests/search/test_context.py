@@ -8,11 +8,16 @@ import pyarrow.parquet as pq
 import pytest
 
 from swmd_spark.app import cli
+from swmd_spark.documents.inputs import of_contents
 from swmd_spark.encoders import embedding, vector_cache
 from swmd_spark.encoders.encoder import embed
 from swmd_spark.encoders.transformer import TransformerEncoder
-from swmd_spark.local import SupervisedWMD, deduplicate
+from swmd_spark.engine.local import LocalEngine
+from swmd_spark.local import SupervisedWMD
+from swmd_spark.progress import Progress
 from swmd_spark.search import context
+from swmd_spark.search.distance import Distance
+from swmd_spark.settings.distance import TextSettings
 from swmd_spark.transport.context import as_codes
 from tests.commands import flags, write_parquet
 from tests.encoders.test_hub import write_encoder
@@ -128,13 +133,15 @@ def test_an_index_votes_with_the_classes_that_it_has_now(swmd, in_context, train
 
 def test_copies_of_one_text_are_encoded_once_and_go_on_in_small_batches(monkeypatch, encoder, vectors):
     monkeypatch.setenv("SWMD_VECTOR_CACHE_MB", "0")
-    encoded, coded = [], []
+    encoded = []
+    coded = []
     monkeypatch.setattr(embedding, "_BATCH_ROWS", 7)
     monkeypatch.setattr(embedding, "embed", lambda files, texts, *how: encoded.extend(texts) or embed(files, texts))
     monkeypatch.setattr(context, "as_codes", lambda rows: coded.append(len(rows)) or as_codes(rows))
     first, second = topic_documents(2)["text"].to_pylist()
-    found = deduplicate([first, ""] * 20 + [second], vectors=vectors, context=encoder, max_distance=0)
-    assert list(found.clusters.kept_id[::2]) == [0] * 20 + [40]
+    with LocalEngine(Progress()) as engine:
+        distance = Distance.plain(engine, TextSettings(vectors=str(vectors), context=encoder), learning=True)
+        distance.prepare(engine, [of_contents(engine, [first, ""] * 20 + [second])])
     assert sorted(encoded) == sorted([first, second])
     assert max(coded) <= 7
 
