@@ -30,6 +30,7 @@ from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.ensemble import Ensemble
 
 _DEFAULT_SCORING = ScoringSettings()
+_MOST_CACHED_CLASSES = 100  # with more, the probabilities of a row would outweigh its features
 _LINEAR_FOLDER = "sparse"  # of an ensemble; it is a whole model by itself
 
 
@@ -154,7 +155,7 @@ class Model:
     def _featurize(self, engine: Engine, source: Input) -> tuple["Model", Input, SearchReport | None]:
         """Add every classifier's features. One may know a row that another rejected, so each judges it afresh."""
         rows = source.rows.select(*source.rows.types, input_reason="reason", input_detail="detail")
-        classifiers = []
+        classifiers: list[Classifier] = []
         search = None
         for classifier in self.classifiers:
             if classifiers and isinstance(classifier, StandaloneClassifier):
@@ -174,7 +175,15 @@ class Model:
             for each in self.classifiers
         )
         weights = self.ensemble.weights if self.ensemble else None
-        return Scorer(members, weights, self.calibrator, self.acceptance, self.classes, settings.max_error)
+        return Scorer(
+            members,
+            weights,
+            self.calibrator,
+            self.acceptance,
+            self.classes,
+            settings.max_error,
+            caches_probabilities=len(self.classes) <= _MOST_CACHED_CLASSES,
+        )
 
     # Saving
 

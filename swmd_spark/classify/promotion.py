@@ -7,7 +7,7 @@ from swmd_spark.classify.evaluation import Evaluation
 from swmd_spark.classify.leakage import TrainingRowTest, possible_training_row_test, training_row_test
 from swmd_spark.classify.model import Model
 from swmd_spark.documents.inputs import Input
-from swmd_spark.documents.row_counts import RowCounts
+from swmd_spark.documents.row_counts import RowCounts, check_rejected
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
 from swmd_spark.options import option_name
@@ -51,6 +51,7 @@ def compare_models(
 ) -> ModelComparison:
     tests = [_training_row_test(engine, model) for model in (candidate, previous) if model]
     result = candidate.classify(engine, source, settings)
+    check_rejected([result.row_counts], source.max_rejected)
     evaluation = Evaluation.of(engine, result, tests)
     _require_enough_rows(evaluation)
     candidate_metrics = evaluation.metrics(engine)

@@ -17,9 +17,6 @@ from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.ensemble import Ensemble
 from swmd_spark.training.scores import among
 
-# With more classes, rows keep their features in place of their probabilities, which are computed again when read.
-MOST_CACHED_CLASSES = 100
-
 
 class Member(NamedTuple):
     """One classifier of a model, as a task needs it."""
@@ -39,10 +36,7 @@ class Scorer:
     acceptance: AcceptancePolicy
     classes: pa.Array
     max_error: float | None
-
-    @property
-    def caches_probabilities(self) -> bool:
-        return len(self.classes) <= MOST_CACHED_CLASSES
+    caches_probabilities: bool  # or else rows keep their features, and probabilities are computed again when read
 
     @property
     def _probabilities_type(self) -> Types:

@@ -102,6 +102,3 @@ def among(shares: F64, numbers: I64, classes: int) -> F64:
     wider = np.zeros((len(shares), classes))
     wider[:, numbers] = shares
     return wider
-
-
-several_label_scores = multilabel_scores

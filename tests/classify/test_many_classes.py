@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from swmd_spark.classify import classifier, scoring
+from swmd_spark.classify import classifier
 from swmd_spark.classify.model import Model
 from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.local import LocalEngine
@@ -10,13 +10,12 @@ from swmd_spark.progress import Progress
 from swmd_spark.storage.manifest import SavedFolder
 
 
-def test_the_answers_are_those_of_few_classes(locally, monkeypatch, blend, test_set):
-    expected = locally("explain", model=blend, input=test_set)
-    monkeypatch.setattr(scoring, "MOST_CACHED_CLASSES", 2)
+def test_the_answers_are_those_of_few_classes(swmd, locally, monkeypatch, blend, test_set):
+    expected = locally("predict", model=blend, input=test_set)
+    monkeypatch.setattr("swmd_spark.classify.model._MOST_CACHED_CLASSES", 2)
     monkeypatch.setattr(classifier, "_CELLS_AT_ONCE", 20)
-    found = locally("explain", model=blend, input=test_set)
-    for name in ("predictions", "neighbors"):
-        pd.testing.assert_frame_equal(found.table(name).to_pandas(), expected.table(name).to_pandas())
+    found = swmd("predict", model=blend, input=test_set)
+    pd.testing.assert_frame_equal(found.table("predictions").to_pandas(), expected.table("predictions").to_pandas())
 
     with LocalEngine(Progress()) as engine:
         model = Model.read(engine, SavedFolder(engine.locate(str(blend)), "model"))

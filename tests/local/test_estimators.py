@@ -113,6 +113,7 @@ def test_own_groups_and_trees():
             r"its shape is \(2, 2\)",
         ),
         ({}, ["a", "b"], [["x", "y"], "x"], r"y\[0\] is a list, and y\[1\] is not"),
+        ({}, ["a", "b"], np.array([[1, 2], [3, 4]]), "a 0 or 1 for every class"),
         ({}, ["a", "b"], pd.Series(["x", 1]), "not int and str"),
         ({}, ["a", 5], [1, 2], r"X\[1\] must be a text"),
         ({}, ["a", "b" * (LONGEST_TEXT + 1)], [1, 2], r"X\[1\] has 10,000,001 characters"),
@@ -121,7 +122,7 @@ def test_own_groups_and_trees():
         ({}, ["a", "b"], [1, 1], "X has only the class 1. Check y.$"),
         ({"max_words": 0}, ["a", "b"], [1, 2], "^max_words must be at least 1"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_calls_are_refused_in_pythons_terms(case, parameters, texts, labels, message):
     with pytest.raises(InputError, match=message):

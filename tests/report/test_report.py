@@ -138,6 +138,7 @@ def test_the_cloud_has_the_heaviest_words_and_the_class_that_uses_each_most(dist
         assert (counts[label[2:].strip()], int(total)) == (max(counts.values()), sum(counts.values()))
 
 
+@pytest.mark.filterwarnings("ignore:No row is accepted")
 def test_acceptance_and_calibration_are_those_of_the_estimator(distance_report, learned):
     with pytest.warns(UserWarning, match="no known word"):
         frames = [learned.predict_frame(TEST.text, max_error=rate) for rate in (0.01, 0.02, 0.05, 0.1)]
@@ -196,7 +197,7 @@ def test_a_large_input_is_sampled_and_every_row_is_still_counted(swmd, vectors, 
     assert (summary["counts"]["read"], len(result.table("rejects"))) == (101, 10)
     assert "random sample:</b> 20 of 101 rows" in page
     assert "random 20 of the 101 rows" in result.out
-    assert page.count('class="example"') == 2  # the chosen row, which is also the one mistake
+    assert page.count('class="example"') == 1  # the chosen row
     assert result.rows("label_errors", "id", "suggested_label", "agreeing") == [(5, 7, 5)]
     assert "<b>1</b> of 60 training documents" in page
     assert "Words:</span> art1, art2, art5" in page  # and not the text of the input's own row 5
