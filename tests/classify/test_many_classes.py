@@ -10,8 +10,8 @@ from swmd_spark.progress import Progress
 from swmd_spark.storage.manifest import SavedFolder
 
 
-def test_the_answers_are_those_of_few_classes(swmd, locally, monkeypatch, blend, test_set):
-    expected = locally("predict", model=blend, input=test_set)
+def test_the_answers_are_those_of_few_classes(swmd, locally, monkeypatch, tmp_path, blend, test_set):
+    expected = locally("predict", model=blend, input=test_set, output=tmp_path / "few")
     monkeypatch.setattr("swmd_spark.classify.model._MOST_CACHED_CLASSES", 2)
     monkeypatch.setattr(classifier, "_CELLS_AT_ONCE", 20)
     found = swmd("predict", model=blend, input=test_set)

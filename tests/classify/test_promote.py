@@ -69,11 +69,11 @@ def test_promote_leaves_out_the_training_rows_of_either_model(locally, tmp_path,
     assert manifest(current) == manifest(sparse_model)
 
 
-def test_evaluate_sets_training_rows_apart(swmd, locally, blend, mixed, training_set):
+def test_evaluate_sets_training_rows_apart(swmd, blend, mixed, training_set):
     scored = swmd("evaluate", model=blend, input=mixed)
     metrics = scored.summary["metrics"]
     assert (metrics["rows"], metrics["training_rows"]["rows"], len(scored.table("predictions"))) == (60, 150, 210)
-    assert "All 150 labelled rows" in locally.refusal("evaluate", model=blend / "sparse", input=training_set)
+    assert "All 150 labelled rows" in swmd.refusal("evaluate", model=blend / "sparse", input=training_set)
 
 
 def test_an_index_knows_its_rows_by_their_exact_texts(locally, tmp_path, model, training_set):
