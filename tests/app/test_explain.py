@@ -61,7 +61,12 @@ def test_listed_pairs_are_explained_once_and_the_rest_are_rejected(swmd, model, 
 
 
 @pytest.mark.slow_on_spark
-def test_ratios_equal_what_predict_gives_without_the_sentence(swmd, sparse_model, tmp_path):
+def test_ratios_equal_what_predict_gives_without_the_sentence_before_calibration(
+    swmd, locally, monkeypatch, training_set, tmp_path
+):
+    monkeypatch.setattr("swmd_spark.training.calibration._fit_coefficients", lambda *_: (1.0, 0.0, 0.0))
+    sparse_model = tmp_path / "model"
+    locally("train-sparse", input=training_set, output=sparse_model, groups="none", l1=0.05, l2=0.1)
     sentences = ["Art1 art2 filler3.", "Law4 is not sea1!", "Nothing known?", "Art1 art7."]
     documents = write_parquet(tmp_path / "d.parquet", id=[7, 8, 9], text=[" ".join(sentences), "Sea2.", "nothing"])
     shortened = [" ".join(sentences[:at] + sentences[at + 1 :]) for at in range(4)]

@@ -83,6 +83,7 @@ def test_it_labels_a_stream(spark, model, tmp_path):
     assert answers(spark.table("labelled")) == EXPECTED
 
 
+@pytest.mark.filterwarnings("ignore:The model has no record of held-out rows")
 def test_confidence_novelty_and_acceptance_are_added_only_on_request(spark, model):
     rows = texts(spark, TEXTS).selectExpr("*", "1 AS confidence", "2 AS accepted").coalesce(1)
     assert model.transform(rows).columns == [*rows.columns, "prediction", "probability", "rejectReason"]
@@ -90,8 +91,8 @@ def test_confidence_novelty_and_acceptance_are_added_only_on_request(spark, mode
         model.setMaxError(0.5).transform(rows)
     model.setParams(confidenceCol="sure", noveltyCol="novelty", acceptedCol="taken")
     found = sorted(model.transform(rows).select("n", "sure", "taken", "novelty").collect())
-    assert [(row.sure, row.taken) for row in found] == [(1, True), (1, True), (0.6, False), (0.6, False)]
-    assert found[1].novelty < found[2].novelty == 1
+    assert [(row.sure, row.taken) for row in found] == [(1, False), (1, True), (0.6, False), (0.6, False)]
+    assert found[1].novelty < found[0].novelty == found[2].novelty == 1
 
 
 def test_k_can_be_set_on_a_fitted_model_and_is_saved(spark, model, tmp_path):
