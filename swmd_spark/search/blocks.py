@@ -51,10 +51,9 @@ class SearchBlock:
         own = self.arrays()
         if own.keys() != arrays.keys():
             return False
-        for name in own.keys() - {_TABLE}:
-            if own[name].dtype != arrays[name].dtype or not np.array_equal(own[name], arrays[name]):
-                return False
-        if np.array_equal(own[_TABLE], arrays[_TABLE]):
+        if not all(_same_bytes(own[name], arrays[name]) for name in own.keys() - {_TABLE}):
+            return False
+        if _same_bytes(own[_TABLE], arrays[_TABLE]):
             return True
         try:  # equal tables may differ in their padding
             table = mapped.array_to_batch(arrays[_TABLE])
@@ -70,6 +69,11 @@ class SearchBlock:
         if grouping not in self._groups:
             self._groups[grouping] = pc.dictionary_encode(grouping.names(self.table))
         return self._groups[grouping]
+
+
+def _same_bytes(one: np.ndarray, other: np.ndarray) -> bool:
+    """Values will not do: the codes of the context are packed into floats, some of which are NaN."""
+    return one.dtype == other.dtype and one.shape == other.shape and one.tobytes() == other.tobytes()
 
 
 class BlockSource(Protocol):

@@ -3,12 +3,16 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from swmd_spark.engine.local import LocalEngine
+from swmd_spark.index.index import StoredIndex
 from swmd_spark.io.places import LocalPlace
 from swmd_spark.local import Index
+from swmd_spark.progress import Progress
 from swmd_spark.search.segment import Segment
 from swmd_spark.storage import manifest, mapped
 from swmd_spark.transport import lists
@@ -81,6 +85,14 @@ def test_the_commands_warn_and_a_compacted_index_is_compacted_again(folder, loca
     assert sound.table("neighbors") == damaged.table("neighbors") == mended.table("neighbors")
     warned = ["--compact" in str(result.summary["warnings"]) for result in (sound, damaged, mended)]
     assert warned == [False, True, False]
+
+
+def test_a_released_block_with_context_equals_one_that_is_built_again():
+    sample = Path(__file__).parents[1] / "samples/format-2/changed-index"
+    index = StoredIndex.open(LocalPlace(sample))
+    segment = index.segments[0]
+    block = mapped.MappedFile.open(segment.saved.parts("blocks")[0])
+    assert segment._equals_rebuilt(index.distance.metric, index.types(LocalEngine(Progress())), 0, block)
 
 
 def test_a_large_file_is_checked_once_a_day(folder, tmp_path, monkeypatch):
