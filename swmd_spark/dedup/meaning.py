@@ -7,7 +7,6 @@ only the texts that have such a partner are encoded.
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,10 +14,11 @@ from swmd_spark.columns import LONG, TEXT, Batch, Columns
 from swmd_spark.dedup import thresholds
 from swmd_spark.dedup.guards import guard_of
 from swmd_spark.dedup.matcher import Matcher
-from swmd_spark.dedup.pairs import CLOSE_TYPES, Matches, among, computed, no_rows, of_input, of_other_set
+from swmd_spark.dedup.pairs import CLOSE_TYPES, Matches, among, computed, first_pairs, no_rows, of_input, of_other_set
 from swmd_spark.dedup.texts import AGAINST, OWN, Sides, Texts, content_column
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.metadata import KEPT, as_kept, fields_of
+from swmd_spark.documents.sampling import at_random
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.kernels import warming
@@ -35,6 +35,8 @@ from swmd_spark.transport.lists import FEWEST_DOCUMENTS
 # Thresholds for idf with the default encoder, by the weight of the context: here, and in `train --method idf`.
 _MEASURED = {DEFAULT_CONTEXT_WEIGHT: DEFAULT_MAX_DISTANCE, 3.0: 1.1}
 _GUARDED = ("group", "guard")  # the fields of `kept`
+_LARGE_SET = 1000  # documents
+_SAMPLE = 128
 _REVIEWED_NEIGHBORS = 3
 _REVIEW_SHORTLIST = 12  # the search for pairs to review drops nothing, and so may be approximate
 
@@ -192,16 +194,29 @@ class _Search:
         return drops if self.only_against else drops.union(matcher.settle(own))
 
     def held_apart(self, kept: Corpus) -> Rows:
-        """Return the pairs whose words are within the threshold, and whose guards differ."""
-        engine = self.matcher.engine
-        guards = _guards(kept.rows(engine))
-        close = no_rows(engine, CLOSE_TYPES)
+        """Return pairs whose words are within the threshold, and whose guards differ.
+
+        A crowd of close documents would take time in the square of its size. So a sample of a large set is searched
+        first, and only the documents that find no pair there meet all of it.
+        """
+        matcher = self.matcher
+        close = no_rows(matcher.engine, CLOSE_TYPES)
         for target in self.targets(kept):
-            pairs = self.matcher.nearest(kept, target.within(["group"]), _REVIEWED_NEIGHBORS, _REVIEW_SHORTLIST)
-            theirs = _guards(target.rows(engine)).select(other="number", other_guard="guard")
-            pairs = pairs.lookup(guards, "number").lookup(theirs, "other")
-            close = close.union(pairs.map(_differently_guarded, CLOSE_TYPES))
-        return computed(engine, close)
+            queries = kept
+            if target.count > _LARGE_SET:
+                sample = Corpus.of(at_random(target.rows(matcher.engine), _SAMPLE, 0), True)
+                pairs = self._differently_guarded(kept, sample)
+                queries = matcher.without(kept, first_pairs(pairs, ["other"], kept.block_count()))
+                close = close.union(pairs)
+            close = close.union(self._differently_guarded(queries, target))
+        return computed(matcher.engine, close.add(_later_first))
+
+    def _differently_guarded(self, queries: Corpus, target: Corpus) -> Rows:
+        engine = self.matcher.engine
+        pairs = self.matcher.nearest(queries, target.within(["group"]), _REVIEWED_NEIGHBORS, _REVIEW_SHORTLIST)
+        pairs = pairs.lookup(_guards(queries.rows(engine)), "number")
+        pairs = pairs.lookup(_guards(target.rows(engine)).select(other="number", other_guard="guard"), "other")
+        return pairs.filter(lambda batch: pc.not_equal(batch["guard"], batch["other_guard"])).select(*CLOSE_TYPES)
 
     def _in_doubt(self, documents: Corpus, targets: list[Corpus]) -> Corpus:
         """Return the documents whose words are within the threshold of those of some target."""
@@ -230,8 +245,6 @@ def _guards(documents: Rows) -> Rows:
     return documents.select("id", KEPT).map(work, {"number": LONG, "guard": LONG})
 
 
-def _differently_guarded(pairs: Batch) -> list[Columns]:
-    """Keep the pairs whose guards differ, with the later row first."""
-    pairs = pairs.filter(pc.not_equal(pairs["guard"], pairs["other_guard"]))
-    ends = np.sort([np.asarray(pairs["number"]), np.asarray(pairs["other"])], axis=0)
-    return [{"number": ends[1], "other": ends[0], "distance": pairs["distance"]}]
+def _later_first(pairs: Batch) -> Columns:
+    ends = (pairs["number"], pairs["other"])
+    return {"number": pc.max_element_wise(*ends), "other": pc.min_element_wise(*ends)}

@@ -91,6 +91,7 @@ def test_numbers_codes_and_words_with_no_vector_send_a_pair_to_review(tmp_path):
 
 
 def test_cliques_that_differ_by_a_negation_take_few_distances_a_row(tmp_path, monkeypatch):
+    monkeypatch.setattr("swmd_spark.dedup.meaning._LARGE_SET", 200)
     points = {word(n): (1, 1e-4 * n) for n in range(400)}
     pairs = []
     solve = Cascade._solve
@@ -99,6 +100,7 @@ def test_cliques_that_differ_by_a_negation_take_few_distances_a_row(tmp_path, mo
     result = deduplicate([f"not {each}" for each in points], against=list(points), only_against=True, **options)
     assert len(result.kept) == result.review.id.nunique() == 400
     assert 0 < sum(pairs) < 30 * 400
+    assert result.review.other_id.nunique() <= 128  # only the sample was searched
 
 
 @pytest.mark.parametrize(
