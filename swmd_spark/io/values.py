@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
-# The named tuples and dataclasses of these modules can be saved, and so can the classes named after them.
+# The named tuples and dataclasses of these modules can be saved.
 _MODULES = ("swmd_spark.training.", "swmd_spark.transport.", "swmd_spark.compare.")
-_CLASSES = {"swmd_spark.training.distance.descent:Adam"}
 
 
 def dumps(value: object, save_apart: Callable[[object], list[int] | None] = lambda _: None) -> bytes:
@@ -96,7 +95,7 @@ def _sparse(parts: list[Any]) -> Any:
 def _class_named(name: str) -> Any:
     module, _, own = name.partition(":")
     kind = getattr(importlib.import_module(module), own, None) if module.startswith(_MODULES) else None
-    is_record = dataclasses.is_dataclass(kind) or hasattr(kind, "_fields") or name in _CLASSES
+    is_record = dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")
     if not (isinstance(kind, type) and kind.__module__ == module and is_record):
         raise ValueError(f"{name} is not a kind of value that is saved")
     return kind
