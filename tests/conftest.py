@@ -11,6 +11,8 @@ from swmd_spark.text.words import tokenize
 from tests.commands import OnBothEngines, OnOneEngine, flags
 from tests.toy import SKY, topic_vectors, write_topics, write_vectors
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import ONNX Runtime before the package does
+
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
@@ -56,6 +58,9 @@ def spark(tmp_path_factory):
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.codegen.wholeStage": "false",  # on a few rows, compiling costs more than it saves
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+        "spark.sql.constraintPropagation.enabled": "false",
+        "spark.broadcast.compress": "false",
     }
     session = start_session("tests", "local[2]", conf, verbose=False)
     yield session
@@ -120,7 +125,7 @@ def test_set(data):
 def model(data, vectors, training_set):
     """A model whose weights and projection have both been moved by steps."""
     options = flags(input=training_set, vectors=vectors, output=data / "model", steps=10, patience=0, temperature=3)
-    assert cli.run(["train", *options]) == 0
+    assert cli.run(["train", "--method", "swmd", *options]) == 0
     return data / "model"
 
 
