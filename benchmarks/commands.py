@@ -66,6 +66,7 @@ def main() -> None:
         print_header("Command", "Steps", "Time", "Peak memory")
         for gradients in options.gradients:
             settings = {"input": path, "where": TRAIN, "vectors": options.vectors, "gradients": gradients}
+            settings["method"] = "swmd"
             run = run_command("train", Path(folder, "train"), watch_memory=True, **settings)
             steps = run.summary["convergence"]["steps"]
             print_row(

@@ -44,7 +44,8 @@ class Side(NamedTuple):
         title, command, options = case
         options = options | more
         if self.has_engines:  # the same method as the release's
-            options |= {"engine": engine} | ({"context": "none", "exact": True} if command == "train" else {})
+            training = {"method": "swmd", "context": "none", "exact": True}
+            options |= {"engine": engine} | (training if command == "train" else {})
         started = time.perf_counter()
         self.python("-m", "swmd_spark", *command_line(command, self.folder / title, **options))
         return time.perf_counter() - started

@@ -17,7 +17,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in options.corpora:
             path = options.data / f"{name}.parquet"
-            for command, settings in (("train", {"vectors": options.vectors}), ("train-sparse", {})):
+            for command, settings in (("train", {"vectors": options.vectors, "method": "swmd"}), ("train-sparse", {})):
                 model, output = Path(options.models or folder, f"{name}-{command}"), Path(folder, "report")
                 if not model.exists():
                     run_command(command, model, input=path, where=TRAIN, **settings)

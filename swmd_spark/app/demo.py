@@ -102,7 +102,8 @@ def demo(job: Job, options: DemoOptions) -> str:
     search = str(target.place / "search/neighbors")
     files = search.replace("'", "''") + "/*.parquet"
     query = f"import pandas; print(pandas.read_parquet({json.dumps(search)}).head(9))"
-    training = shlex.join(["--input", str(target.place / "documents"), "--where"]) + f' "{_TRAIN}" --output model'
+    training = shlex.join(["--input", str(target.place / "documents"), "--where"]) + f' "{_TRAIN}"'
+    training += " --method swmd --output model"
     return "\n".join(
         [
             f"\n{len(documents):,} SciPy docstrings in {len(SUBPACKAGES)} classes. Test error:",

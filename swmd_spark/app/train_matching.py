@@ -44,6 +44,7 @@ def train_on_pairs(job: Job, options: TrainOptions) -> str:
     run = Run(lambda key: SavedCheckpoint(engine, target.place, options, key))
     fit = fit_to_pairs(engine, table, documents, options, run)
     threshold = fit.threshold.value
+    engine.progress.in_force["method"] = "swmd"
     job.facts |= {
         "threshold": threshold,
         "drawn_pairs": fit.drawn_pairs,

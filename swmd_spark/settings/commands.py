@@ -141,7 +141,7 @@ class DemoOptions(JobOptions, TextSettings):
 class TrainOptions(PairsInput, JobOptions, DistanceTraining, TuneOptions, ResumeOptions):
     method: str = option(
         f"{METHODS_HELP}; idf needs no labels, and gives a distance with no classifier.",
-        default="swmd",
+        default="blend",
         choices=(*METHODS, "idf"),
     )
     pairs: str | None = option(
@@ -154,7 +154,8 @@ class TrainOptions(PairsInput, JobOptions, DistanceTraining, TuneOptions, Resume
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_texts("train")
-        unfit = {"--method": self.method != "swmd", "--optimizer": self.optimizer != "adam", "--tune": self.tune}
+        takes_steps = self.method in ("blend", "swmd")  # which are one method where there are no classes
+        unfit = {"--method": not takes_steps, "--optimizer": self.optimizer != "adam", "--tune": self.tune}
         if self.pairs and (flags := [flag for flag, given in unfit.items() if given]):
             raise InputError(f"{flags[0]} does not apply to learning from --pairs. Leave it out.")
         if self.method == "idf" and self.tune:

@@ -6,10 +6,10 @@ from swmd_spark.options import Settings, option
 
 EXACT_HELP = "Vote from an exact search, even where a shortlist was as accurate on held-out rows."
 
-METHODS = ("swmd", "swcd", "wmd", "blend")
+METHODS = ("blend", "swmd", "swcd", "wmd")
 METHODS_HELP = (
-    "swmd learns the start and then takes steps; swcd stops after the start; wmd learns no distance; "
-    "blend adds a linear classifier to swmd"
+    "blend adds linear classifiers to swmd; swmd, the paper's method, learns a start and then takes steps; "
+    "swcd stops after the start; wmd learns no distance"
 )
 
 
@@ -17,7 +17,7 @@ METHODS_HELP = (
 class TrainingSettings(Settings):
     """Learning the distance."""
 
-    method: str = option(f"{METHODS_HELP}.", default="swmd", choices=METHODS)
+    method: str = option(f"{METHODS_HELP}.", default="blend", choices=METHODS)
     steps: int = option("The most S-WMD steps.", default=200, at_least=0)
     batch_size: int = option("Queries in a step. Each 16 of them can use one core.", default=32, at_least=1)
     candidates: int = option(

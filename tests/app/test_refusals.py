@@ -24,7 +24,7 @@ from tests.toy import RAW
         ("train", {"stop_words": "englsh"}, "englsh is not a file"),
         ("train", {"steps": -1}, "--steps must be at least 0"),
         ("train", {"steps": "many"}, "--steps"),
-        ("train", {"method": "best"}, "one of swmd"),
+        ("train", {"method": "best"}, "one of blend"),
         ("train", {"stpes": 1}, "Did you mean '--steps'?"),
         ("train", {"conf": "oops"}, "KEY=VALUE"),
         ("train", {"input": None}, "needs --input"),
@@ -89,7 +89,7 @@ def test_a_flag_beats_the_settings_file_which_beats_the_default(tmp_path):
         'input = "a"\noutput = "b"\nsteps = 7\nbatch-size = 9\n[conf]\nspark.ui.enabled = false\n', "utf-8-sig"
     )
     _, options = cli.parse(["train", "--config", str(config), "--steps", "3", "--conf", "a=b=c"])
-    assert (options.steps, options.batch_size, options.method) == (3, 9, "swmd")
+    assert (options.steps, options.batch_size, options.method) == (3, 9, "blend")
     assert options.spark_properties() == {"spark.ui.enabled": "false", "a": "b=c"}
 
 

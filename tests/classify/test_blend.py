@@ -38,7 +38,9 @@ def test_a_tuned_blend_pools_its_parts_and_answers_when_either_can(swmd, vectors
     assert pooled.rows("predictions", "id", "prediction")[1:] == [("sparse", "ZZ"), ("vote", "sea")]
 
     rows = topic_documents(90).to_pydict()
-    alone = SupervisedWMD(vectors=str(vectors), steps=0, **study["chosen"]).fit(rows["text"], rows["label"])
+    alone = SupervisedWMD(vectors=str(vectors), method="swmd", steps=0, **study["chosen"]).fit(
+        rows["text"], rows["label"]
+    )
     shares, weights = np.append(0, alone.predict_proba([texts["both"]])), trained.summary["blend"]
     product = (shares + FLOOR) ** weights["vote_weight"] * probabilities(own)["both"] ** weights["sparse_weight"]
     found, rest = probabilities(pooled)["both"], product < product.max()  # calibration moves the top class alone

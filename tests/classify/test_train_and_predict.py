@@ -39,7 +39,9 @@ def test_labels_of_any_type_give_the_same_model_and_keep_their_type(swmd, tmp_pa
     for classes in (["no", "yes"], [1, -1], [False, True]):
         labels = [classes[row % 3 == 0] for row in range(90)]
         documents = write_parquet(tmp_path / "d.parquet", id=range(90), text=texts, label=labels)
-        models.append(swmd("train", input=documents, vectors=vectors, steps=3, patience=0, held_out=0).folder)
+        models.append(
+            swmd("train", input=documents, vectors=vectors, method="swmd", steps=3, patience=0, held_out=0).folder
+        )
         predicted = swmd("predict", model=models[-1], input=documents).table("predictions").sort_by("id")
         assert predicted["prediction"].combine_chunks() == pa.array(labels)
     assert parameters(models[0]) == parameters(models[1]) == parameters(models[2])

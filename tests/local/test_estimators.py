@@ -16,7 +16,7 @@ from tests.commands import write_parquet
 from tests.toy import RAW, SKY, topic_documents, write_vectors
 
 TRAIN, TEST = topic_documents(150).to_pandas(), topic_documents(30, seed=1).to_pandas()
-LEARNING = {"steps": 10, "patience": 0, "temperature": 3}
+LEARNING = {"method": "swmd", "steps": 10, "patience": 0, "temperature": 3}
 STRENGTHS = {"l1": 0.01, "l2": 0.1, "group_strength": 0.01}
 
 

@@ -32,7 +32,7 @@ def documents(tmp_path):
 @pytest.mark.slow_on_spark
 def test_a_distance_model_and_its_report(swmd, tmp_path, vectors):
     documents = written(tmp_path, "string", "string")
-    model = swmd("train", input=documents, vectors=vectors, steps=1)
+    model = swmd("train", input=documents, vectors=vectors, method="swmd", steps=1)
     assert_layout(model.folder, "train")
     assert model.rows("rejects", "id") == [("30",)]
     report = swmd("report", model=model.folder, input=documents)
@@ -43,7 +43,7 @@ def test_a_distance_model_and_its_report(swmd, tmp_path, vectors):
 
 @pytest.mark.slow_on_spark
 def test_a_blend_and_the_commands_that_use_it_keep_the_inputs_types(swmd, tmp_path, vectors, documents):
-    model = swmd("train", input=documents, vectors=vectors, method="blend", steps=1).folder
+    model = swmd("train", input=documents, vectors=vectors, steps=1).folder
     assert_layout(model, "train, blend", *TYPED)
     rows = pq.read_table(documents).to_pydict()
     types = pq.read_schema(documents)

@@ -1,4 +1,4 @@
-"""The estimators keep their released parameters and defaults. More may be added."""
+"""The estimators keep their released parameters and, but for `method`, their defaults. More may be added."""
 
 import pytest
 
@@ -24,7 +24,7 @@ DISTANCE = COLUMNS | {
     "heldOut": (0.15, 0.25),
     "k": (None, 3),
     "maxWords": (None, 100),
-    "method": ("swmd", "blend"),
+    "method": ("blend", "swmd"),
     "noNormalize": (False, True),
     "optimizer": ("adam", "sgd"),
     "patience": (2, 0),
@@ -74,7 +74,7 @@ LOCAL_DEFAULTS = {
         "held_out": 0.15,
         "k": None,
         "max_words": None,
-        "method": "swmd",
+        "method": "blend",
         "n_jobs": -1,
         "no_normalize": False,
         "optimizer": "adam",

@@ -43,7 +43,9 @@ def report_on(estimator, folder, **options):
 
 @pytest.fixture(scope="module")
 def learned(vectors):
-    return SupervisedWMD(vectors=vectors, steps=5, patience=0, temperature=3, k=2).fit(TRAIN.text, TRAIN.label)
+    return SupervisedWMD(vectors=vectors, method="swmd", steps=5, patience=0, temperature=3, k=2).fit(
+        TRAIN.text, TRAIN.label
+    )
 
 
 @pytest.fixture(scope="module")

@@ -218,7 +218,7 @@ def test_labels_are_read_as_people_spell_them(label, spellings):
         ("train", {"score": [2, 2]}, {}, "nothing to learn"),
         ("train", {"right_text": ["art1", "law1"], "left_text": ["law1", "art1"]}, {}, "nothing to learn"),
         ("train", {"label": [None, None]}, {}, "No pair is left"),
-        ("train", {}, {"method": "blend"}, "--method does not apply"),
+        ("train", {}, {"method": "wmd"}, "--method does not apply"),
         ("train", {}, {"label_column": "verdict"}, "no column 'verdict'"),
         ("evaluate", {}, {}, "no label or score"),
         ("distances", {"id": [1, 1]}, {}, "more than one row with the id"),
