@@ -1,4 +1,4 @@
-"""What a job tells its user, while it runs and in its summary. This base class only records."""
+"""The stages, timings and warnings of a running job. This base class only records them."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -18,7 +18,6 @@ class Progress:
         self.started = time.perf_counter()
         self.seconds: dict[str, float] = {}
         self.warnings: list[str] = []
-        self.facts: dict[str, Any] = {}  # for the summary
         self.in_force: dict[str, Any] = {}  # settings that the job took from a default, a model or an index
 
     @contextmanager

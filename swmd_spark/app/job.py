@@ -33,7 +33,9 @@ class Job:
         self.name = name
         self.options = options
         self.engine = engine
-        self.facts = engine.progress.facts  # what the summary is to say
+        self.facts: dict[str, Any] = {}  # the summary's entries that are particular to the command
+        self.settings = dataclasses.asdict(options)  # for the summary; a command may settle some of them
+        self.settings["conf"] = sorted(options.spark_properties())  # only the keys, since values may be secrets
 
     def read_input(self, options: InputOptions, **how: Any) -> Input:
         """Read --input. `how` is as for `as_documents`."""
@@ -95,6 +97,4 @@ class Job:
         """Add the rejects and the summary, unless too many rows were rejected. No draft is published without this."""
         check_rejected(input_counts, self.options.max_rejected)
         write_rejects(draft, input_counts)
-        settings = dataclasses.asdict(self.options)
-        settings["conf"] = sorted(self.options.spark_properties())  # only the keys, since values may be secrets
-        draft.finish(summary_of(self.engine, self.name, input_counts, settings))
+        draft.finish(summary_of(self.engine, self.name, input_counts, self.settings, self.facts))

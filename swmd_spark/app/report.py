@@ -71,9 +71,9 @@ def _label_sample(engine: Engine, options: ReportOptions, model: Model, source: 
     last = [draw for draw in firsts if draw >= 0][size - 1]
     taken = rows.filter(lambda batch: np.asarray(batch["draw"]) <= last).drop("draw")
     rest = rows.filter(lambda batch: np.asarray(batch["draw"]) > last).drop("draw")
-    result = model.classify(engine, source.part(taken))
+    result = model.classify(engine, source.subset(taken))
     rules = (model.linear or model.first).rules
-    row_counts = result.row_counts + read_bags(engine, source.part(rest), rules, "Checking the other rows").row_counts
+    row_counts = result.row_counts + read_bags(engine, source.subset(rest), rules, "Checking the other rows").row_counts
     return _Scored(result, Sample(size, row_counts.used + row_counts.rejected), row_counts)
 
 
@@ -166,6 +166,7 @@ def _findings(
         examples = _examples(engine, options, result, evaluation, survey)
         acceptance = survey_acceptance(result._replace(rows=drawn), evaluation)
         rejects = row_counts.rejects.first(_REJECTS, ["id", "detail"]).to_pylist() if row_counts.rejected else []
+    text_findings = row_counts.findings.summary() if row_counts.findings else {}
     return Findings(
         version=__version__,
         model=saved.place.name,
@@ -182,7 +183,7 @@ def _findings(
         acceptance=acceptance,
         distance=survey.findings(saved, result.used) if survey else None,
         sparse=_of_sparse(result.model.linear, saved, result.used, options.seed) if result.model.linear else None,
-        summary=job.facts | {"warnings": engine.progress.warnings},
+        summary=text_findings | job.facts | {"warnings": engine.progress.warnings},
     )
 
 

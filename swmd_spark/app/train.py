@@ -20,7 +20,7 @@ def _fit_and_write(
     run = Run(lambda key: SavedCheckpoint(job.engine, target.place, options, key), options.budget)
     fitted = fit_model(job.engine, source, trainer, run)
     job.facts |= fitted.summary()
-    job.engine.progress.in_force |= fitted.report.settings
+    job.settings |= fitted.report.settings
     with job.writing(target, [fitted.row_counts]) as draft, job.engine.stage("Writing the model"):
         fitted.model.write(draft)
     remove_checkpoints(target.place)

@@ -10,6 +10,7 @@ from swmd_spark.arrays import F64
 from swmd_spark.classify.acceptance import AcceptancePolicy
 from swmd_spark.classify.novelty import NoveltyScorer
 from swmd_spark.columns import Batch
+from swmd_spark.documents.findings import TextFindings
 from swmd_spark.documents.inputs import Input
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
@@ -40,6 +41,7 @@ class Featurized(NamedTuple):
     classifier: "Classifier"  # which knows the input's words too, and so can explain its rows
     source: Input
     search: SearchReport | None = None
+    findings: TextFindings | None = None
 
 
 class Scores(NamedTuple):
@@ -103,6 +105,6 @@ class StandaloneClassifier(Classifier):
     def prior(self, engine: Engine) -> F64:
         """Return the probabilities for a text that says nothing."""
 
-    def _stored_trust(self) -> dict[str, Any]:
+    def _stored_calibration(self) -> dict[str, Any]:
         """Return the manifest's entry `trust`: all that was measured on held-out rows."""
         return self.calibrator.stored() | self.novelty_scorer.stored() | self.acceptance.stored()

@@ -49,7 +49,9 @@ def fit_model(engine: Engine, source: Input, trainer: Trainer, run: Run | None =
         model = _with_held_out(Model((trained.classifier,)), trained.held_out)
         fitted = Fitted(model, trained.row_counts, trained.report, _scores(trained.held_out))
     with engine.stage("Recording the training rows"):
-        return replace(fitted, model=replace(fitted.model, training_hashes=hashes_of(source.rows)))
+        training_hashes = hashes_of(source.rows)
+    model = replace(fitted.model, training_hashes=training_hashes, text_columns=source.text_columns)
+    return replace(fitted, model=model)
 
 
 def blend(engine: Engine, source: Input, vote: Trained) -> Fitted:
@@ -63,7 +65,8 @@ def blend(engine: Engine, source: Input, vote: Trained) -> Fitted:
         acceptance = AcceptancePolicy()
     ensemble = CalibratedEnsemble(trained.report.weights, calibrator, acceptance)
     model = _with_held_out(Model((vote.classifier, *trained.classifiers), ensemble), held_out)
-    return Fitted(model, trained.row_counts, vote.report, _scores(held_out), trained.report)
+    row_counts = trained.row_counts.with_findings(vote.row_counts.findings)
+    return Fitted(model, row_counts, vote.report, _scores(held_out), trained.report)
 
 
 def _scores(held_out: HeldOut | None) -> ScoredRule | None:

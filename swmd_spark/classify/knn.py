@@ -86,15 +86,15 @@ class KNNClassifier(StandaloneClassifier):
     @classmethod
     def of(cls, distance: Distance, stored: Mapping[str, Any], classes: pa.Array, corpus: Corpus) -> Self:
         """Take what a model or an index has `stored`. An index that was built without a model has nothing."""
-        trust = stored.get("trust") or {}
-        calibrator = Calibrator.read(trust)
-        acceptance = AcceptancePolicy.read(trust)
+        calibration = stored.get("trust") or {}
+        calibrator = Calibrator.read(calibration)
+        acceptance = AcceptancePolicy.read(calibration)
         form = LabelForm.of_column(corpus.types["label"])
         if calibrator.form != form:  # an index's labels need not have the form of its model's
             calibrator = Calibrator.identity(form)
             acceptance = AcceptancePolicy()
         vote = Vote(**stored.get("vote", {}))
-        novelty_scorer = NoveltyScorer.read(trust)
+        novelty_scorer = NoveltyScorer.read(calibration)
         return cls(distance, vote, classes, corpus, calibrator, novelty_scorer, acceptance, stored.get("shortlist"))
 
     @property
@@ -111,7 +111,7 @@ class KNNClassifier(StandaloneClassifier):
         return replace(self, vote=vote, calibrator=self.calibrator.reset(), acceptance=AcceptancePolicy())
 
     def measured(self, engine: Engine) -> Self:
-        """If no held-out row has shown how far ordinary texts are, leave out some of the documents in turn."""
+        """If no held-out row has shown how far ordinary texts are, leave out some of the documents, one at a time."""
         if self.novelty_scorer.fitted:
             return self
         sample = Corpus.of(at_random(self.corpus.rows(engine), _LEFT_OUT_ROWS, 0), labelled=False)
@@ -130,6 +130,7 @@ class KNNClassifier(StandaloneClassifier):
             replace(self, distance=distance),
             replace(prepared.source, rows=matches.rows),
             SearchReport(matches.fates, self.shortlist),
+            prepared.row_counts.findings,
         )
 
     def score_function(self, engine: Engine) -> ScoreFunction:
@@ -180,7 +181,7 @@ class KNNClassifier(StandaloneClassifier):
 
     def write(self, draft: Draft) -> dict[str, Any]:
         self.corpus.write(draft)
-        details = {"vote": asdict(self.vote), "shortlist": self.shortlist, "trust": self._stored_trust()}
+        details = {"vote": asdict(self.vote), "shortlist": self.shortlist, "trust": self._stored_calibration()}
         return self.distance.write(draft) | details
 
     @classmethod

@@ -46,7 +46,7 @@ _DOCUMENTS_A_TASK = 50_000
 _SENTENCE_TYPES = {"position": INT, "sentence": TEXT, "ratio": DOUBLE}
 
 
-class NumberedBags(NamedTuple):
+class FlatBags(NamedTuple):
     """Bags of words, one after another. A word outside the vocabulary has the number −1."""
 
     numbers: I64
@@ -83,13 +83,13 @@ class NumberedBags(NamedTuple):
         return (self.numbers >= 0) & (model.idf[self.numbers] > 0)
 
 
-def linear_probabilities(model: SparseModel, bags: NumberedBags) -> F64:
+def linear_probabilities(model: SparseModel, bags: FlatBags) -> F64:
     """A text with no known word has only zeros."""
     counts = bags.known_counts(model)
     return model.probabilities(counts) * (np.diff(counts.indptr) > 0)[:, None]
 
 
-def linear_outlier_scores(model: SparseModel, bags: NumberedBags) -> F64:
+def linear_outlier_scores(model: SparseModel, bags: FlatBags) -> F64:
     """Return minus the evidence for any one class: the top margin's lead over the mean, times the known share.
 
     A text is strange if its words are new, or speak for no class. One with no known word is infinitely so.
@@ -124,7 +124,7 @@ class LinearClassifier(StandaloneClassifier):
             classifier = shared.get()
             columns = bags_of(batch, classifier.rules, cap=True)
             words = columns.pop("words")
-            bags = NumberedBags.of(classifier.weights, words, columns.pop("counts"))
+            bags = FlatBags.of(classifier.weights, words, columns.pop("counts"))
             known_words = np.bincount(bags.rows, bags.numbers >= 0, len(batch))
             reject_unknown(columns, np.flatnonzero(known_words == 0), "never seen", words.__getitem__)
             return columns | {
@@ -140,7 +140,7 @@ class LinearClassifier(StandaloneClassifier):
 
         def score(batch: Batch) -> Scores:
             classifier = shared.get()
-            bags = NumberedBags(
+            bags = FlatBags(
                 np.asarray(batch["linear_words"].flatten(), np.int64),
                 np.asarray(batch["linear_counts"].flatten(), np.int64),
                 lengths_of(batch["linear_words"]),
@@ -220,7 +220,7 @@ class LinearClassifier(StandaloneClassifier):
             "language": self.language,
             "several_labels": self.calibrator.form.multilabel,
             "prior": self.class_shares.tolist(),
-            "trust": self._stored_trust(),
+            "trust": self._stored_calibration(),
         }
 
     @classmethod
@@ -236,15 +236,15 @@ class LinearClassifier(StandaloneClassifier):
             np.array(saved.table("intercepts")["intercept"]),
             details["several_labels"],
         )
-        trust = details["trust"] or {}
+        calibration = details["trust"] or {}
         return cls(
             model,
             TextRules.read(details["text"]),
             classes,
             np.array(details["prior"]),
-            Calibrator.read(trust),
-            NoveltyScorer.read(trust),
-            AcceptancePolicy.read(trust),
+            Calibrator.read(calibration),
+            NoveltyScorer.read(calibration),
+            AcceptancePolicy.read(calibration),
             details["language"],
         )
 

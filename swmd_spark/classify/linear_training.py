@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.classify.linear import LinearClassifier, NumberedBags, linear_outlier_scores, linear_probabilities
+from swmd_spark.classify.linear import FlatBags, LinearClassifier, linear_outlier_scores, linear_probabilities
 from swmd_spark.classify.novelty import NoveltyScorer
 from swmd_spark.classify.trainer import Trained, calibrate
 from swmd_spark.columns import spelled
-from swmd_spark.documents.bags import count_classes, read_bags, report_truncated, rules_of
+from swmd_spark.documents.bags import count_classes, read_bags, rules_of, warn_of_truncation
+from swmd_spark.documents.findings import TextFindings
 from swmd_spark.documents.inputs import ColumnFinder, Input
 from swmd_spark.documents.reading import open_table
 from swmd_spark.documents.targets import LabelForm
@@ -103,7 +104,8 @@ class LinearTrainer:
         settings = self.settings
         bags = read_bags(engine, source, self.rules)
         classes, shares = count_classes(bags.used, progress)
-        report_truncated(progress, bags.truncated, self.rules)
+        warn_of_truncation(progress, bags.truncated, self.rules)
+        row_counts = bags.row_counts.with_findings(TextFindings(bags.truncated))
 
         keyed = bags.used.select(
             *(name for name in ("id", "label", "key", "text_hash", "tree") if name in bags.rows.types)
@@ -122,13 +124,13 @@ class LinearTrainer:
         classifier = LinearClassifier(
             training.model, self.rules, classes, shares, calibrator, language=settings.language
         )
-        report = LinearReport(training, sorted(settings.group_kinds), shards, checkpoint.resumed, self.rules.in_force())
+        report = LinearReport(training, sorted(settings.group_kinds), shards, checkpoint.resumed, self.rules.settings())
         if not training.held_out:
-            return Trained(classifier, bags.row_counts, report)
+            return Trained(classifier, row_counts, report)
         novelty_scorer, held_out = _score_folds(training.held_out)
         calibrator, acceptance, held_out = calibrate(held_out)
         classifier = replace(classifier, calibrator=calibrator, novelty_scorer=novelty_scorer, acceptance=acceptance)
-        return Trained(classifier, bags.row_counts, report, held_out)
+        return Trained(classifier, row_counts, report, held_out)
 
 
 def _score_folds(folds: Sequence[HeldOutFold]) -> tuple[NoveltyScorer, HeldOut]:
@@ -136,7 +138,7 @@ def _score_folds(folds: Sequence[HeldOutFold]) -> tuple[NoveltyScorer, HeldOut]:
     probabilities = []
     outlier_scores = []
     for fold in folds:
-        bags = NumberedBags.of(fold.model, [words for words, _ in fold.bags], [counts for _, counts in fold.bags])
+        bags = FlatBags.of(fold.model, [words for words, _ in fold.bags], [counts for _, counts in fold.bags])
         probabilities.append(linear_probabilities(fold.model, bags))
         outlier_scores.append(linear_outlier_scores(fold.model, bags))
     remoteness = np.concatenate(outlier_scores)

@@ -14,7 +14,8 @@ from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.predictions import Classified
 from swmd_spark.classify.scoring import Member, Scorer
 from swmd_spark.columns import DOUBLE, DOUBLES, TEXT, Types, as_array, positions
-from swmd_spark.documents.bags import report_truncated
+from swmd_spark.documents.bags import warn_of_truncation
+from swmd_spark.documents.findings import TextFindings
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import count_rows, with_unique_ids
 from swmd_spark.documents.targets import LabelForm
@@ -48,6 +49,7 @@ class Model:
     ensemble: CalibratedEnsemble | None = None  # if there are several
     held_out: pa.Table | None = None  # `held_out/`: its answers for training rows while it was not fitted to them
     training_hashes: I64 | None = None  # `training_rows/`: the sorted hashes of the texts that it was trained on
+    text_columns: tuple[str, ...] = ()  # that those texts were read from, if they had names
 
     @property
     def first(self) -> StandaloneClassifier:
@@ -139,24 +141,29 @@ class Model:
         if settings.max_error is not None:
             model = model.measured(engine)
         model.warn_about(engine, settings)
-        model, source, search = model._featurize(engine, source)
+        model, source, search, findings = model._featurize(engine, source)
         scorer = model._scorer(engine, settings)
         with engine.stage("Classifying"):
             rows = with_unique_ids(source, scorer.predict(source.rows).keep()).rows
             row_counts, sums = count_rows(source.name, rows, "truncated")
         if not source.casual:
-            report_truncated(engine.progress, sums["truncated"], self.first.rules)
+            warn_of_truncation(engine.progress, sums["truncated"], self.first.rules)
+            findings = replace(findings or TextFindings(0), truncated_documents=sums["truncated"])
+            row_counts = row_counts.with_findings(findings)
         return Classified(model, rows, row_counts, scorer, search)
 
     def warn_about(self, engine: Engine, settings: ScoringSettings) -> None:
         if settings.max_error is not None and (warning := self.acceptance.warning(settings.max_error)):
             engine.progress.warn(warning)
 
-    def _featurize(self, engine: Engine, source: Input) -> tuple["Model", Input, SearchReport | None]:
+    def _featurize(
+        self, engine: Engine, source: Input
+    ) -> tuple["Model", Input, SearchReport | None, TextFindings | None]:
         """Add every classifier's features. One may know a row that another rejected, so each judges it afresh."""
         rows = source.rows.select(*source.rows.types, input_reason="reason", input_detail="detail")
         classifiers: list[Classifier] = []
         search = None
+        findings = None
         for classifier in self.classifiers:
             if classifiers and isinstance(classifier, StandaloneClassifier):
                 others = [name for name in rows.types if name not in ("reason", "detail")]
@@ -164,10 +171,11 @@ class Model:
             featurized = classifier.featurize(engine, replace(source, rows=rows))
             classifiers.append(featurized.classifier)
             search = search or featurized.search
+            findings = findings or featurized.findings
             source = featurized.source
             rows = source.rows
         source = replace(source, rows=rows.drop("input_reason", "input_detail"))
-        return replace(self, classifiers=tuple(classifiers)), source, search
+        return replace(self, classifiers=tuple(classifiers)), source, search, findings
 
     def _scorer(self, engine: Engine, settings: ScoringSettings) -> Scorer:
         members = tuple(
@@ -207,7 +215,7 @@ class Model:
             model = replace(model, held_out=saved.table("held_out"))
         if saved.parts("training_rows"):
             model = replace(model, training_hashes=saved.table("training_rows")["text_hash"].to_numpy())
-        return model.reopened(engine, moved_vectors)
+        return replace(model, text_columns=saved.text_columns).reopened(engine, moved_vectors)
 
     @classmethod
     def _read_ensemble(cls, engine: Engine, saved: SavedFolder, classes: pa.Array) -> "Model":
@@ -216,19 +224,19 @@ class Model:
         classifiers: list[Classifier] = [vote, linear]
         if "dense" in saved.details:
             classifiers.append(EmbeddingClassifier.read(saved, classes, vote.calibrator.form))
-        trust = saved.details["pooled_trust"] or {}
+        calibration = saved.details["pooled_trust"] or {}
         weights = Ensemble.read(saved.details["blend"])
-        return cls(
-            tuple(classifiers), CalibratedEnsemble(weights, Calibrator.read(trust), AcceptancePolicy.read(trust))
-        )
+        ensemble = CalibratedEnsemble(weights, Calibrator.read(calibration), AcceptancePolicy.read(calibration))
+        return cls(tuple(classifiers), ensemble)
 
     def write(self, draft: Draft) -> None:
         """Write the tables and the manifest."""
         draft.write_table("classes", pa.table({"label": self.classes}))
-        details: dict[str, Any] = {}
+        details: dict[str, Any] = {"text_columns": list(self.text_columns)}
         for classifier in self.classifiers:
             if self.ensemble and classifier is self.linear:
-                Model((classifier,), training_hashes=self.training_hashes).write(draft.within(_LINEAR_FOLDER))
+                alone = Model((classifier,), training_hashes=self.training_hashes, text_columns=self.text_columns)
+                alone.write(draft.within(_LINEAR_FOLDER))
             else:
                 details |= classifier.write(draft)
         if self.ensemble:

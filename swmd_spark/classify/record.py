@@ -37,8 +37,8 @@ class Recorded:
                 f"{row_counts.rejected:,} rows were left out of training ({row_counts.by_reason()}), "
                 f"such as the id {first!r}."
             )
-        summary = summary_of(engine, "fit", [row_counts], {**settings, **fitted.report.settings})
-        return cls(_outlasting(fitted.model), summary | fitted.summary(), rejects)
+        summary = summary_of(engine, "fit", [row_counts], {**settings, **fitted.report.settings}, fitted.summary())
+        return cls(_outlasting(fitted.model), summary, rejects)
 
     @classmethod
     def read(cls, engine: Engine, saved: SavedFolder, moved_vectors: str | None, *, with_distance: bool) -> "Recorded":

@@ -16,6 +16,7 @@ from swmd_spark.compare.contest import Material
 from swmd_spark.compare.examples import Content, Examples
 from swmd_spark.documents.bags import Counted, read_bags
 from swmd_spark.documents.classes import as_class, check_classes
+from swmd_spark.documents.findings import TextFindings
 from swmd_spark.documents.inputs import Input, read_documents
 from swmd_spark.documents.metadata import stacked
 from swmd_spark.documents.row_counts import RowCounts
@@ -77,7 +78,7 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
     counts.sort_indices()
     clock = Progress()
     with clock.timed("vectors"):
-        lexicon = _lexicon(engine, replace(plain, context=None), sides) if plain else None
+        lexicon, findings = _lexicon(engine, replace(plain, context=None), sides) if plain else (None, None)
     with clock.timed("context"):
         embeddings = _embeddings(engine, context.embedder, sides) if context else None
     with clock.timed("encoder"):
@@ -93,11 +94,12 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
     seconds = dict(clock.seconds)
     seconds["encoder"] += seconds["context"] if reused else 0
     seconds["context"] += seconds["vectors"]
-    engine.progress.in_force["context"] = context.embedder.provenance.spec if context else "none"
-    engine.progress.in_force |= rules.in_force()
+    settings = rules.settings() | {"context": context.embedder.provenance.spec if context else "none"}
+    findings = findings or TextFindings(sum(side.bags.truncated for side in sides))
+    findings = replace(findings, settings={**findings.settings, **settings})
     return Gathered(
         Material(rows, words, len(classes), rules, options.only(ContestSettings), lexicon, context, weights),
-        [side.bags.row_counts for side in sides],
+        [side.bags.row_counts.with_findings(findings) for side in sides],
         _of_one_type(joined("id"), [side.table["id"].type for side in sides]),
         _of_one_type(classes, [class_type(sides[0].table["label"].type)]),
         np.array(joined("text_hash")),
@@ -157,13 +159,13 @@ def _of_one_type(values: list[Any], types: Sequence[pa.DataType]) -> pa.Array:
     return pa.array(map(str, values), pa.string())
 
 
-def _lexicon(engine: Engine, plain: Distance, sides: Sequence[_Side]) -> Lexicon:
+def _lexicon(engine: Engine, plain: Distance, sides: Sequence[_Side]) -> tuple[Lexicon, TextFindings | None]:
     sources = [
         Input("train", side.bags.used.select("id", "label", "content", "reason", "detail"), True, True)
         for side in sides
     ]
-    distance, _ = plain.prepare(engine, sources)
-    return replace(distance.whole().lexicon, complete=True)
+    distance, prepared = plain.prepare(engine, sources)
+    return replace(distance.whole().lexicon, complete=True), prepared[0].row_counts.findings
 
 
 def _baseline_embedder(engine: Engine, options: CompareOptions, contents: Sequence[Content]) -> Embedder:

@@ -134,8 +134,7 @@ def read_bags(engine: Engine, source: Input, rules: TextRules, stage: str = "Rea
     return Counted(rows, row_counts, sums["truncated"], sums["length"])
 
 
-def report_truncated(progress: Progress, truncated: int, rules: TextRules) -> None:
-    progress.facts["truncated_documents"] = truncated
+def warn_of_truncation(progress: Progress, truncated: int, rules: TextRules) -> None:
     if truncated:
         limit = option_name("max_words")
         progress.warn(f"{truncated:,} documents were cut to their {rules.max_words:,} most frequent words ({limit}).")

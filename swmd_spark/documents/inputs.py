@@ -39,8 +39,9 @@ class Input:
     unique: bool = False  # whether the ids are known to be
     casual: bool = False  # skips the checks of coverage, language and truncation, which mean little for a few queries
     max_rejected: float = 1.0  # the share of the rows, past which the job is refused
+    text_columns: tuple[str, ...] = ()  # that `content` was made from, if it is text and they have names
 
-    def part(self, rows: Rows) -> "Input":
+    def subset(self, rows: Rows) -> "Input":
         """Return some of the rows. The limit on rejects is about the whole input, so it does not apply to them."""
         return replace(self, rows=rows, max_rejected=1.0)
 

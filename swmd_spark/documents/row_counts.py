@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from swmd_spark import __version__
 from swmd_spark.columns import TEXT, spelled
+from swmd_spark.documents.findings import TextFindings
 from swmd_spark.documents.inputs import Input
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
@@ -26,15 +27,22 @@ _OPTION_TO_CHECK = {"no_id": "id_column", "no_label": "label_column"}  # by reas
 
 @dataclass(frozen=True)
 class RowCounts:
+    """What became of one input. Every job's result has one for each, from which `summary_of` makes the summary."""
+
     source: str  # the input's option name
     used: int
     reasons: dict[str, int]
     rejected_rows: Rows  # id, reason, detail
+    findings: TextFindings | None = None
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
-        """Return the account of two parts of one input."""
+        """Return the account of two subsets of one input, with the findings of the first."""
         reasons = dict(sorted((Counter(self.reasons) + Counter(other.reasons)).items()))
-        return RowCounts(self.source, self.used + other.used, reasons, self.rejected_rows.union(other.rejected_rows))
+        rejected_rows = self.rejected_rows.union(other.rejected_rows)
+        return RowCounts(self.source, self.used + other.used, reasons, rejected_rows, self.findings)
+
+    def with_findings(self, findings: TextFindings | None) -> "RowCounts":
+        return replace(self, findings=findings)
 
     @property
     def rejected(self) -> int:
@@ -130,10 +138,18 @@ def account(input_counts: Sequence[RowCounts]) -> str:
     return "\n".join(lines)
 
 
+def findings_of(input_counts: Sequence[RowCounts]) -> TextFindings | None:
+    return next((each.findings for each in input_counts if each.findings), None)
+
+
 def summary_of(
-    engine: Engine, name: str, input_counts: Sequence[RowCounts], settings: Mapping[str, Any]
+    engine: Engine,
+    name: str,
+    input_counts: Sequence[RowCounts],
+    settings: Mapping[str, Any],
+    results: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """Return the content of summary.json."""
+    """Return the content of summary.json. `results` has the entries that are particular to the job."""
 
     def totals(some: Sequence[RowCounts]) -> dict[str, Any]:
         used = sum(row_counts.used for row_counts in some)
@@ -142,15 +158,17 @@ def summary_of(
 
     progress = engine.progress
     spark, master = engine.about()
+    findings = findings_of(input_counts)
     inputs = {row_counts.source: totals([row_counts]) | {"reasons": row_counts.reasons} for row_counts in input_counts}
     versions = {"swmd_spark": __version__, "python": platform.python_version(), "spark": spark}
     return {
         "command": name,
         "engine": engine.name,
         "counts": totals(input_counts) | {"inputs": inputs},
-        **progress.facts,
+        **(findings.summary() if findings else {}),
+        **results,
         "warnings": progress.warnings,
-        "settings": {**settings, **progress.in_force, "master": master},
+        "settings": {**settings, **(findings.settings if findings else {}), **progress.in_force, "master": master},
         "versions": versions | {"numpy": np.__version__, "numba": metadata.version("numba"), "pyarrow": pa.__version__},
         "timings": {"total_seconds": round(time.perf_counter() - progress.started, 3), "stages": progress.seconds},
     }

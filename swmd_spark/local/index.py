@@ -253,8 +253,8 @@ class _Writer:
     def complete(self, draft: Draft, change: Change) -> None:
         check_rejected(change.input_counts, self.max_rejected)
         write_rejects(draft, change.input_counts)
-        summary = summary_of(self.engine, "index", change.input_counts, self.settings)
-        draft.finish(summary | {"documents": change.documents.as_dict()})
+        results = {"documents": change.documents.as_dict()}
+        draft.finish(summary_of(self.engine, "index", change.input_counts, self.settings, results))
 
 
 @contextmanager

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from swmd_spark.columns import BYTES, Batch, Columns, Types, as_batch, in_order, lengths_of, types_of
-from swmd_spark.documents.findings import Findings
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import RowCounts
 from swmd_spark.engine.base import Engine
@@ -157,4 +156,3 @@ class Prepared(NamedTuple):
     source: Input  # its rows also have DOCUMENT_COLUMNS
     corpus: Corpus
     row_counts: RowCounts
-    findings: Findings  # of all the inputs that were prepared together

@@ -31,7 +31,6 @@ def learn_idf(engine: Engine, plain: Distance, *corpora: Corpus, context_weight:
     with engine.stage("Weighing words"):
         parameters = Parameters(projection, _rarities(engine, corpora, words), spelling)
     context = plain.context and replace(plain.context, weight=context_weight or CONTEXT_WEIGHT)
-    engine.progress.facts["context_weight"] = context.weight if context else 0.0
     return Distance(plain.lexicon, parameters, plain.source, context=context)
 
 

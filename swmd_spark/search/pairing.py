@@ -28,4 +28,5 @@ def prepare_pairs(
         pairs, row_counts = join_texts(engine, table, texts[-2].source, texts[-1].source, *more)
     else:
         pairs, row_counts = resolve_pairs(engine, table.rows, texts[0].source, *more)
+    row_counts = row_counts.with_findings(texts[0].row_counts.findings)
     return PreparedPairs(distance, pairs, texts, [texts[0].row_counts, row_counts] if documents else [row_counts])

@@ -2,14 +2,14 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from swmd_spark.columns import DOUBLE, INT, INTS, TEXTS, Batch, Columns, as_mask, lengths_of
-from swmd_spark.documents.bags import count_words, note_contents, reject_unknown, report_truncated, sample_openings
-from swmd_spark.documents.findings import Findings
+from swmd_spark.documents.bags import count_words, note_contents, reject_unknown, sample_openings, warn_of_truncation
+from swmd_spark.documents.findings import TextFindings, VectorFindings
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.metadata import kept_column
 from swmd_spark.documents.row_counts import RowCounts, check_input, count_rows
@@ -75,15 +75,16 @@ class Preparer:
             numbered = [self._number_words(source, numbering) for source in encoded]
             if is_checked:
                 self._check_language(counted)
-        findings = _findings(words.difference(fall_backs), numbers, numbered)
+        unreadable = sum(each.unreadable for each in numbered)
+        findings = None
         if is_checked:
-            self._report(findings)
-        if findings.unreadable_documents:
+            findings = self._findings(_coverage(words.difference(fall_backs), numbers, numbered), numbered)
+        if unreadable:
             self.engine.progress.warn(
-                f"{findings.unreadable_documents:,} texts are in a script that the encoder {self.lexicon.spec} cannot "
-                f"read. {_use_another_encoder()}"
+                f"{unreadable:,} texts are in a script that the encoder {self.lexicon.spec} cannot read. "
+                f"{_use_another_encoder()}"
             )
-        return added, [Prepared(each.source, each.corpus, each.row_counts, findings) for each in numbered]
+        return added, [Prepared(each.source, each.corpus, each.row_counts.with_findings(findings)) for each in numbered]
 
     @property
     def _has_encoder(self) -> bool:
@@ -181,25 +182,29 @@ class Preparer:
             texts = sample_openings(source.rows)
             check_language(texts, self.lexicon.spec, self.vectors.files, option_name("vectors"), self.engine.progress)
 
-    def _report(self, findings: Findings) -> None:
-        """Warn or refuse as the findings call for, and put them and the distance's settings in the job's summary."""
+    def _findings(self, coverage: Coverage, inputs: Sequence[_NumberedInput]) -> TextFindings:
+        """Return what was found, having warned or refused as it calls for."""
         progress = self.engine.progress
         lexicon = self.lexicon
-        remedy = _use_another_encoder() if findings.unreadable_documents else None
-        findings.coverage.check(lexicon.spec, progress, proven=bool(lexicon.words), remedy=remedy)
-        report_truncated(progress, findings.truncated_documents, lexicon.rules)
-        progress.in_force |= lexicon.rules.in_force() | {
+        context = self.context
+        remedy = _use_another_encoder() if any(each.unreadable for each in inputs) else None
+        coverage.check(lexicon.spec, progress, proven=bool(lexicon.words), remedy=remedy)
+        truncated = sum(each.truncated for each in inputs)
+        warn_of_truncation(progress, truncated, lexicon.rules)
+        vectors = VectorFindings(
+            provenance=lexicon.provenance,
+            available=self.vectors is not None,
+            coverage=coverage,
+            context_weight=context.weight if context else 0.0,
+        )
+        settings = lexicon.rules.settings() | {
             "vectors": lexicon.spec,
             "max_words": lexicon.rules.max_words,
             "no_normalize": not lexicon.rules.normalize,
-            "context": self.context.embedder.provenance.spec if self.context else "none",
-            "precision": precision_under(lexicon, self.context),
+            "context": context.embedder.provenance.spec if context else "none",
+            "precision": precision_under(lexicon, context),
         }
-        progress.facts |= {
-            "vectors": lexicon.provenance | {"available": self.vectors is not None},
-            "coverage": asdict(findings.coverage),
-            "context_weight": self.context.weight if self.context else 0.0,
-        }
+        return TextFindings(truncated, vectors, settings)
 
 
 def precision_under(lexicon: Lexicon, context: Context | None) -> str:
@@ -207,14 +212,10 @@ def precision_under(lexicon: Lexicon, context: Context | None) -> str:
     return precision_of(context.embedder.provenance.fingerprint if context else lexicon.fingerprint)
 
 
-def _findings(words: set[str], known: Collection[str], inputs: Sequence[_NumberedInput]) -> Findings:
+def _coverage(words: set[str], known: Collection[str], inputs: Sequence[_NumberedInput]) -> Coverage:
     documents = sum(each.with_words for each in inputs)
     sum_of_coverage = sum(each.sum_of_coverage for each in inputs)
-    return Findings(
-        coverage=Coverage.of(words, known, documents, sum_of_coverage),
-        truncated_documents=sum(each.truncated for each in inputs),
-        unreadable_documents=sum(each.unreadable for each in inputs),
-    )
+    return Coverage.of(words, known, documents, sum_of_coverage)
 
 
 def _use_another_encoder() -> str:

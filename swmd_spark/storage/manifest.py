@@ -84,6 +84,11 @@ class SavedFolder:
         self._check_files(quickly)
         self.details: dict[str, Any] = upgrade(manifest, self.place)["details"]
 
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """The columns that the folder's texts were read from, if they had names."""
+        return tuple(self.details.get("text_columns", ()))
+
     def _read_manifest(self) -> dict[str, Any]:
         if not self.place.exists():
             raise InputError(f"The {self._what} {self.place} does not exist. Check the path.")

@@ -52,7 +52,7 @@ class TextRules:
         """Return the same spelling, as a linear model reads by default."""
         return replace(EVERY_WORD, version=self.version, keep_case=self.keep_case)
 
-    def in_force(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         """Return the settings of this spelling, for a summary."""
         return {"text_rules": self.version, "keep_case": self.keep_case}
 

@@ -28,11 +28,11 @@ class SparseModel:
     idf: F64
     weights: F64
     intercepts: F64
-    several: bool = False  # whether it is multilabel: each class then has the sigmoid of its own output
+    multilabel: bool = False  # each class then has the sigmoid of its own output
 
     @property
     def form(self) -> LabelForm:
-        return LabelForm.of(self.several)
+        return LabelForm.of(self.multilabel)
 
     @property
     def words_kept(self) -> int:
