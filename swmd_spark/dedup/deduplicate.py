@@ -90,7 +90,7 @@ def find_duplicates(
         review = computed(engine, names.of_both(review))
         levels = meaning.levels if meaning else []
         examples = choose_examples(engine, review, matches.drops, levels, texts, names)
-        input_counts = [count_rows(source.name, rows)[0]]
+        input_counts = [count_rows(source.name, rows)[0].with_findings(meaning.findings if meaning else None)]
         if isinstance(other, Input):
             input_counts.append(count_rows(other.name, sources[AGAINST])[0])
         rows = rows.where("reason", MALFORMED, equal=False)

@@ -16,6 +16,7 @@ from swmd_spark.dedup.guards import guard_of
 from swmd_spark.dedup.matcher import Matcher
 from swmd_spark.dedup.pairs import CLOSE_TYPES, Matches, among, computed, first_pairs, no_rows, of_input, of_other_set
 from swmd_spark.dedup.texts import AGAINST, OWN, Sides, Texts, content_column
+from swmd_spark.documents.findings import TextFindings
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.metadata import KEPT, as_kept, fields_of
 from swmd_spark.documents.sampling import at_random
@@ -25,7 +26,7 @@ from swmd_spark.kernels import warming
 from swmd_spark.options import option_name
 from swmd_spark.search import idf
 from swmd_spark.search.choosing import chosen_distance, threshold_of_model
-from swmd_spark.search.corpus import BAG_COLUMNS, Corpus
+from swmd_spark.search.corpus import BAG_COLUMNS, Corpus, Prepared
 from swmd_spark.search.distance import Distance
 from swmd_spark.settings.dedup import DEFAULT_MAX_DISTANCE, MEANING, DuplicateSettings
 from swmd_spark.settings.distance import DEFAULT_CONTEXT_WEIGHT, DEFAULT_VECTORS
@@ -51,10 +52,12 @@ class MeaningMatches(NamedTuple):
     rejects: Rows  # `number`, `reason` and `detail` of the texts that have no word with a vector
     threshold: Threshold
     levels: list[thresholds.Level]
+    findings: TextFindings | None
 
 
 def match_meaning(engine: Engine, texts: Texts, sides: Sides, settings: DuplicateSettings, seed: int) -> MeaningMatches:
-    distance, sources = _prepare(engine, texts, sides, settings)
+    distance, prepared = _prepare(engine, texts, sides, settings)
+    sources = [each.source.rows for each in prepared]
     threshold = _threshold(engine, distance, settings)
     own, *others = (_with_guards(engine, rows, texts, distance, settings) for rows in sources)
     if sides.indexed:
@@ -74,10 +77,12 @@ def match_meaning(engine: Engine, texts: Texts, sides: Sides, settings: Duplicat
     rejected = [rows.where("reason", None, equal=False).select("reason", "detail", number="id") for rows in sources]
     rejects = rejected[0].union(rejected[1]) if rejected[1:] else rejected[0]
     drops = drops.add(lambda batch: {"match": pa.repeat(MEANING, len(batch))}, match=TEXT)
-    return MeaningMatches(Matches(drops, close), rejects, threshold, levels)
+    return MeaningMatches(Matches(drops, close), rejects, threshold, levels, prepared[0].row_counts.findings)
 
 
-def _prepare(engine: Engine, texts: Texts, sides: Sides, settings: DuplicateSettings) -> tuple[Distance, list[Rows]]:
+def _prepare(
+    engine: Engine, texts: Texts, sides: Sides, settings: DuplicateSettings
+) -> tuple[Distance, list[Prepared]]:
     """Return the distance, and the bags of words of the input and of any other table. No text is encoded yet."""
     inputs = [_as_input(OWN, of_input(texts.rows), sides.own.rows)]
     if sides.other is not None and not sides.indexed:
@@ -93,7 +98,7 @@ def _prepare(engine: Engine, texts: Texts, sides: Sides, settings: DuplicateSett
     if not settings.model and not sides.indexed:
         weight = distance.context.weight if distance.context else None
         distance = idf.learn_idf(engine, distance, *(each.corpus for each in prepared), context_weight=weight)
-    return distance, [each.source.rows for each in prepared]
+    return distance, prepared
 
 
 def _as_input(name: str, texts: Rows, numbered: Rows) -> Input:
