@@ -9,7 +9,7 @@ from swmd_spark.settings.distance import SearchSettings, SolverSettings, TextSet
 from swmd_spark.settings.inputs import ReadSettings, RejectsOption, WithinOption
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES, MOST_PAIRS
 from swmd_spark.settings.scoring import ScoringSettings
-from swmd_spark.settings.training import EXACT_HELP, METHODS, METHODS_HELP, TrainingSettings
+from swmd_spark.settings.training import EXACT_HELP, METHODS, METHODS_HELP, NO_CASCADE_HELP, TrainingSettings
 
 _FORMS = "Parquet, CSV, TSV or JSON Lines; a folder of text files with a subfolder for each label; or table:NAME."
 _PAIRS = "A table of left_id and right_id, both in --input, or of left_text and right_text"
@@ -171,6 +171,7 @@ class ScoringOptions(InputOptions, JobOptions, StoredVectorsOption, SkipOption):
 class ModelOptions(ScoringOptions):
     model: str = option("A trained model.", metavar="MODEL")
     exact: bool = option(EXACT_HELP, default=False)
+    no_cascade: bool = option(NO_CASCADE_HELP, default=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 from swmd_spark.options import Settings, option
 
-EXACT_HELP = "Vote from an exact search, even where a shortlist was as accurate on held-out rows."
+EXACT_HELP = (
+    "Vote from an exact search, even where a shortlist was as accurate on held-out rows. It implies --no-cascade."
+)
+NO_CASCADE_HELP = "Send every row through the whole blend, even those that its quick stage is sure of."
 
 METHODS = ("blend", "swmd", "swcd", "wmd")
 METHODS_HELP = (
@@ -49,6 +52,7 @@ class TrainingSettings(Settings):
     )
     k: int | None = option("Neighbours that vote. Default: chosen on held-out rows.", default=None, at_least=1)
     exact: bool = option(EXACT_HELP, default=False)
+    no_cascade: bool = option(NO_CASCADE_HELP, default=False)
     seed: int = option("Seed of every random choice.", default=0, at_least=0, at_most=2**31 - 2)
 
 
