@@ -30,7 +30,6 @@ JOBS = {
     "sinkhorn": (*_ENTROPIC, *_TABLES, *_RETRY),
     "sinkhorn_search": (*_ENTROPIC, *_TABLES, *_BOUNDS, *_RETRY),
     "training": (*_ENTROPIC, *_TABLES, "costs._add_centroids", "gradient.add_plans", "gradient.add_pulls", *_RETRY),
-    "encoder": tuple(f"transformer.{name}" for name in ("attend", "project", "add_projection", "normalise")),
     "centroids": ("costs._add_centroids",),
     "context": ("codes._fill_gaps",),
     "lists": (
@@ -57,9 +56,10 @@ def prepare(*jobs: str) -> None:
         done = _begun | cached_kernels()
         missing = [name for name in wanted if name not in done]
         if missing and sys.executable and kernel_cache().parent.name == "kernels":  # a temporary cache is not shared
+            import joblib  # slow to import; its count obeys a container's quota and the job's thread limit
+
             _begun.update(missing)
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            for _ in range(min(cores, _MOST_PROCESSES, len(missing))):
+            for _ in range(min(joblib.cpu_count(), _MOST_PROCESSES, len(missing))):
                 _processes.append(_start(missing))
 
 
