@@ -15,9 +15,14 @@ Batch: TypeAlias = pa.RecordBatch
 Types = dict[str, pa.DataType]  # of a table's columns, by name
 Columns = Mapping[str, Any]  # lists or arrays of one length, by name
 
-TEXT, INT, LONG, DOUBLE = pa.string(), pa.int32(), pa.int64(), pa.float64()
+TEXT = pa.string()
+INT = pa.int32()
+LONG = pa.int64()
+DOUBLE = pa.float64()
 BYTES = pa.binary()
-TEXTS, INTS, DOUBLES = pa.list_(TEXT), pa.list_(INT), pa.list_(DOUBLE)
+TEXTS = pa.list_(TEXT)
+INTS = pa.list_(INT)
+DOUBLES = pa.list_(DOUBLE)
 
 
 def types_of(table: pa.Table | Batch) -> Types:
@@ -77,7 +82,8 @@ def as_mask(values: pa.Array | pa.ChunkedArray) -> Mask:
 def positions(values: pa.Array | pa.ChunkedArray, among: pa.Array) -> I64:
     """Return where each value first stands among others, or −1. Values of two types are compared as text."""
     if values.type != among.type:
-        values, among = spelled(values), spelled(among)
+        values = spelled(values)
+        among = spelled(among)
     if len(among) > 8 * len(values) + 10_000:  # a look at each is far cheaper than a hash table of them all
         wanted = np.flatnonzero(as_mask(pc.is_in(among, as_array(values, values.type))))
         return np.append(wanted, -1)[_first_places(values, among.take(wanted))]

@@ -19,13 +19,19 @@ _spellings: ContextVar[Mapping[str, str]] = ContextVar("spellings", default=type
 
 def option_name(name: str) -> str:
     """Spell an option for a message, as the calling interface does: `--id-column`, `idCol` or `ids`."""
-    flag = f"--{name.replace('_', '-')}"
-    return _spellings.get().get(flag, flag)
+    return _spellings.get().get(name) or f"--{name.replace('_', '-')}"
+
+
+def option_names(first: str, *others: str) -> str:
+    """Join some options with "and". A caller in Python is not told of those `others` that only commands have."""
+    spellings = _spellings.get()
+    offered = [name for name in others if not spellings or name in spellings]
+    return " and ".join(map(option_name, [first, *offered]))
 
 
 @contextmanager
 def spelled_as(names: Mapping[str, str]) -> Iterator[None]:
-    """Within the block, `option_name` gives these names in place of the flags that are their keys."""
+    """Within the block, `option_name` gives these spellings, by option, in place of flags."""
     token = _spellings.set(names)
     try:
         yield

@@ -24,11 +24,12 @@ from swmd_spark.training.tuning import load_optuna
 
 
 def compare(job: Job, options: CompareOptions) -> str:
-    target, names = job.target(), _available(job, options)
+    target = job.target()
+    names = _available(job, options)
     gathered = gather(job.engine, options, {METHODS[name].needs for name in names})
     splits = _splits(gathered, options)
     if LabelForm.of_targets(gathered.material.rows.labels).multilabel:
-        names = _taking_several(job, names)
+        names = _multilabel_methods(job, names)
 
     checkpoint = SavedCheckpoint(job.engine, target.place, options, lambda: _run_key(gathered, splits, options))
     outcomes = run_all(job.engine, gathered.material, splits, names, checkpoint)
@@ -67,8 +68,9 @@ def _available(job: Job, options: CompareOptions) -> list[str]:
     return [name for name in options.method_names if name not in skipped]
 
 
-def _taking_several(job: Job, names: list[str]) -> list[str]:
-    others, why = [name for name in names if not METHODS[name].takes_several], "Metric learners need one label a row."
+def _multilabel_methods(job: Job, names: list[str]) -> list[str]:
+    others = [name for name in names if not METHODS[name].multilabel]
+    why = "Metric learners need one label a row."
     if others == names:
         raise InputError(f"The method {names[0]} cannot run. {why} Choose other --methods.")
     if others:
@@ -96,6 +98,6 @@ def _run_key(gathered: Gathered, splits: list[Split], options: CompareOptions) -
     sources = material.lexicon and material.lexicon.fingerprint, options.encoder, options.tree_column
     context = material.context and (material.context.identity(), material.context_weights)
     digest = hashlib.sha256(repr((__version__, material.settings, material.rules.stored(), sources, context)).encode())
-    for part in (material.rows.labels, gathered.text_hashes, *(rows for split in splits for rows in split)):
-        digest.update(part.tobytes() + b"|")
+    for array in (material.rows.labels, gathered.text_hashes, *(rows for split in splits for rows in split)):
+        digest.update(array.tobytes() + b"|")
     return digest.hexdigest()[:24]

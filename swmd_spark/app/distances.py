@@ -17,18 +17,19 @@ from swmd_spark.settings.distance import SolverSettings
 
 def distances(job: Job, options: DistancesOptions) -> str:
     warming.prepare(options.solver)
-    engine, target, solving = job.engine, None if options.dry_run else job.target(), options.only(SolverSettings)
+    engine = job.engine
+    target = None if options.dry_run else job.target()
+    solving = options.only(SolverSettings)
     which: Pairs | Corpus
     if options.pairs:
         distance, which, _, input_counts = prepare_listed(job, options, chosen_distance(engine, options))
         count = which.count
     else:
-        source, check = (
-            job.read_input(options),
-            None if options.dry_run else partial(refuse_too_many, options.max_pairs),
-        )
+        source = job.read_input(options)
+        check = None if options.dry_run else partial(refuse_too_many, options.max_pairs)
         distance, (prepared,) = chosen_distance(engine, options).prepare(engine, [source], check=check)
-        which, input_counts = prepared.corpus, [prepared.row_counts]
+        which = prepared.corpus
+        input_counts = [prepared.row_counts]
         count = which.count * (which.count - 1) // 2
 
     if target is None:

@@ -45,7 +45,7 @@ _SENTENCE_CHARACTERS = 10_000
 
 
 class _Scored(NamedTuple):
-    """The part of the input that the model has labelled."""
+    """The rows of the input that the model has labelled."""
 
     result: Classified
     sample: Sample
@@ -197,7 +197,7 @@ def report(job: Job, options: ReportOptions) -> str:
         job.facts["metrics"] = _earlier_metrics(engine.locate(options.scores), options, saved)
     source = texts = job.read_input(options)
     if options.training_input:
-        texts = read_documents(engine, "training-input", options.training_input, None, options, spread=False)
+        texts = read_documents(engine, "training_input", options.training_input, None, options, spread=False)
     scored = _label_sample(engine, options, model, source)
     result = scored.result
     sample = scored.sample

@@ -67,7 +67,9 @@ class Contest:
     """One split, for methods that run one after another in this process and may share work."""
 
     def __init__(self, material: Material, split: Split) -> None:
-        self.material, self.train, self.seed = material, material.rows.take(split.train), material.settings.seed
+        self.material = material
+        self.train = material.rows.take(split.train)
+        self.seed = material.settings.seed
         self._test = replace(material.rows.take(split.test), labels=np.full(len(split.test), NO_ANSWER))
         self._shared: dict[Hashable, tuple[Any, float]] = {}
         self._spared = 0.0

@@ -40,14 +40,14 @@ from swmd_spark.training.vocabulary import count_matrix
 
 @dataclass(frozen=True)
 class Gathered:
-    """The usable rows of --train and then of --test, each in the order of its ids."""
+    """The usable rows of `train` and then of `test`, each in the order of its ids."""
 
     material: Material
     input_counts: list[RowCounts]
     ids: pa.Array
-    classes: pa.Array  # those of --train, and then any that only --test has
+    classes: pa.Array  # those of `train`, and then any that only `test` has
     text_hashes: I64
-    rejected_labels: Targets  # of the rows of --test that count as errors for every method
+    rejected_labels: Targets  # of the rows of `test` that count as errors for every method
     seconds: dict[str, float]  # that it took to meet each need
     kept: dict[str, pa.Array]  # the user's own columns
 
@@ -84,8 +84,10 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
     with clock.timed("encoder"):
         baseline = _baseline_embedder(engine, options, contents) if "encoder" in needs else None
         reused = baseline and context and baseline.provenance.fingerprint == context.embedder.provenance.fingerprint
-        encodings = embeddings if reused else _embeddings(engine, baseline, sides) if baseline else None
-        encodings = None if encodings is None else normalize(encodings.astype(np.float32))
+        encodings = None
+        if baseline:
+            unscaled = embeddings if reused and embeddings is not None else _embeddings(engine, baseline, sides)
+            encodings = normalize(unscaled.astype(np.float32))
     with clock.timed("parser"):
         trees = _constituents(engine, options.parser, rules.every_word(), sides) if "parser" in needs else None
     rows = Examples(contents, labels, np.array(joined("key")), counts, encodings, trees, embeddings)
@@ -110,13 +112,15 @@ def gather(engine: Engine, options: CompareOptions, needs: Collection[str | None
 
 
 def _read(engine: Engine, source: Input, rules: TextRules) -> _Side:
-    name, bags = source.name, read_bags(engine, source, rules, f"Reading --{source.name}")
+    name = option_name(source.name)
+    where = option_name(f"{source.name}_where")
+    bags = read_bags(engine, source, rules, f"Reading {name}")
     if not bags.row_counts.used:
-        raise InputError(f"--{name} has no row with a label and a word. Check the columns and --{name}-where.")
+        raise InputError(f"{name} has no row with a label and a word. Check the columns and {where}.")
     if bags.row_counts.used > MOST_COMPARED:
         raise InputError(
-            f"--{name} has {bags.row_counts.used:,} rows, and each method holds them in one process, so it may have "
-            f'{MOST_COMPARED:,}. Compare on a sample, such as --{name}-where "pmod(hash(id), 100) = 0".'
+            f"{name} has {bags.row_counts.used:,} rows, and each method holds them in one process, so it may have "
+            f'{MOST_COMPARED:,}. Compare on a sample, such as {where} "pmod(hash(id), 100) = 0".'
         )
     return _Side(bags, in_order(bags.used.collect(), ["id"]))
 
@@ -125,7 +129,9 @@ def _number_labels(
     engine: Engine, sides: Sequence[_Side], options: CompareOptions
 ) -> tuple[Targets, Targets, list[Any]]:
     """Return the targets of the usable rows and of the rejected test rows, and the classes."""
-    training, tested, rejected = sides[0].table["label"].to_pylist(), [], []
+    training = sides[0].table["label"].to_pylist()
+    tested = []
+    rejected = []
     sizes = Counter(label for own in training for label in listed(own))
     check_classes(sizes, engine.progress, "train", total=len(training))
     if len(sides) > 1:
@@ -139,7 +145,8 @@ def _number_labels(
     unseen = sorted(set(spelt.values()).difference(known), key=str)
     if unseen and not options.random_splits:
         engine.progress.warn(
-            f"--test has labels that --train lacks, whose rows count as errors: {', '.join(map(repr, unseen[:10]))}."
+            f"{option_name('test')} has labels that {option_name('train')} lacks, whose rows count as errors: "
+            f"{', '.join(map(repr, unseen[:10]))}."
         )
     numbers = {label: number for number, label in enumerate(known + unseen)}
     numbers |= {label: numbers[own] for label, own in spelt.items()}
@@ -161,7 +168,7 @@ def _of_one_type(values: list[Any], types: Sequence[pa.DataType]) -> pa.Array:
 
 def _lexicon(engine: Engine, plain: Distance, sides: Sequence[_Side]) -> tuple[Lexicon, TextFindings | None]:
     sources = [
-        Input("train", side.bags.used.select("id", "label", "content", "reason", "detail"), True, True)
+        Input("train", side.bags.used.select("id", "label", "content", "reason", "detail"), labelled=True, unique=True)
         for side in sides
     ]
     distance, prepared = plain.prepare(engine, sources)

@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import LinearSVC
 
 from swmd_spark.arrays import F64, I64
-from swmd_spark.compare.baselines.features import Vocabulary
+from swmd_spark.compare.baselines.features import WordFilter
 from swmd_spark.compare.contest import Contest, Predictor
 from swmd_spark.compare.examples import Content, Examples, folds
 from swmd_spark.documents.decision_rules import DecisionRule
@@ -38,7 +38,7 @@ def most_frequent(contest: Contest) -> Predictor:
 def svm(contest: Contest) -> Predictor:
     def make(settings: dict[str, Any]) -> Pipeline:
         allowed = contest.material.content_words | settings["keep_stop_words"]
-        return make_pipeline(Vocabulary(allowed), *_svm_on_counts(contest, settings))
+        return make_pipeline(WordFilter(allowed), *_svm_on_counts(contest, settings))
 
     return _tuned(contest, lambda rows: rows.counts, make, {**_SVM, "keep_stop_words": [True, False]})
 
@@ -49,7 +49,7 @@ def svm_with_bigrams(contest: Contest) -> Predictor:
     allowed = np.ones(len(counter.vocabulary_), bool)
 
     def make(settings: dict[str, Any]) -> Pipeline:
-        return make_pipeline(Vocabulary(allowed, settings["min_documents"]), *_svm_on_counts(contest, settings))
+        return make_pipeline(WordFilter(allowed, settings["min_documents"]), *_svm_on_counts(contest, settings))
 
     return _tuned(contest, lambda rows: counter.transform(rows.contents), make, {**_SVM, "min_documents": [2, 1]})
 

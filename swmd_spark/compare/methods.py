@@ -18,7 +18,7 @@ class Method(NamedTuple):
     fit: Callable[[Contest], Predictor]
     family: str  # the methods of a family run in one task
     needs: str | None = None  # vectors, context (with vectors), encoder, parser or topics
-    takes_several: bool = True  # labels a row
+    multilabel: bool = True  # whether it takes several labels a row
 
 
 def _methods() -> Iterator[tuple[str, Method]]:
@@ -36,7 +36,7 @@ def _methods() -> Iterator[tuple[str, Method]]:
         yield name, Method(partial(neighbors.by_representation, name=name), name, need)
         for metric in METRIC_LEARNERS:
             fit = partial(neighbors.by_learned_metric, name=name, metric=metric)
-            yield f"{name}-{metric}", Method(fit, name, need, takes_several=False)
+            yield f"{name}-{metric}", Method(fit, name, need, multilabel=False)
     yield "svm-bigrams", Method(linear.svm_with_bigrams, "svm-bigrams")
     yield "svm", Method(linear.svm, "svm")
     yield "wcd", Method(partial(own_models.by_centroids, learned=False), "wcd", "vectors")
@@ -75,10 +75,9 @@ def run_all(
     ]
     with engine.progress.stage("Training and scoring") as update:
         shared = engine.share(material)
-        with closing(
-            engine.each([partial(_run_shared, shared, splits[number], left) for number, left in tasks])
-        ) as ending:
-            for task, result in ending:
+        calls = [partial(_run_shared, shared, splits[number], left) for number, left in tasks]
+        with closing(engine.each(calls)) as finished:
+            for task, result in finished:
                 outcomes |= {(tasks[task][0], name): outcome for name, outcome in result.items()}
                 checkpoint.put("outcomes", dict(outcomes))
                 update(len(outcomes), len(splits) * len(names))

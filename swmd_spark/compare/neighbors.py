@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, normalize
 
 from swmd_spark.arrays import F32
-from swmd_spark.compare.baselines.features import BM25, MSDA, LeadingAxes, Topics, Vocabulary
+from swmd_spark.compare.baselines.features import BM25, MSDA, LeadingAxes, Topics, WordFilter
 from swmd_spark.compare.baselines.itml import ITML
 from swmd_spark.compare.baselines.lmnn import LMNN
 from swmd_spark.compare.baselines.neighbors import Features, nearest
@@ -72,10 +72,10 @@ def _represent(contest: Contest, name: str, counts: Placed, settings: dict[str, 
     seed = contest.seed
     if name in ("bow", "tfidf"):
         weights = TfidfTransformer(norm=None, use_idf=name == "tfidf", sublinear_tf=settings["log_counts"])
-        return _through(counts, Vocabulary(allowed), weights, norm=settings["norm"])
+        return _through(counts, WordFilter(allowed), weights, norm=settings["norm"])
     if name == "bm25":
-        return _through(counts, Vocabulary(allowed), BM25(settings["k1"], settings["b"]), norm=settings["norm"])
-    shared = Vocabulary(allowed, least=2)  # a word of one document says nothing about which words go together
+        return _through(counts, WordFilter(allowed), BM25(settings["k1"], settings["b"]), norm=settings["norm"])
+    shared = WordFilter(allowed, least=2)  # a word of one document says nothing about which words go together
     if name == "lda":
         return _through(counts, shared, Topics(settings["topics"], seed))
     last = LeadingAxes(**settings, seed=seed) if name == "lsi" else MSDA(**settings, seed=seed)

@@ -83,7 +83,8 @@ def _training_input(engine: Engine, rows: Examples, *, parsed: bool = False, emb
 
 def _as_method(contest: Contest, model: Model, settings: dict[str, Any]) -> Predictor:
     def predict(rows: Examples) -> Targets:
-        table = model.classify(engine := _engine(), _input(engine, rows, embedded=True)).rows.collect()
+        engine = _engine()
+        table = model.classify(engine, _input(engine, rows, embedded=True)).rows.collect()
         labels = in_order(table, ["id"])["prediction"]
         answers = model.form.encode(labels, pa.array(np.arange(contest.material.classes))).astype(np.int64)
         answers[np.asarray(labels.is_null())] = NO_ANSWER
@@ -143,7 +144,8 @@ def by_centroids(contest: Contest, *, learned: bool) -> Predictor:
         distance = trainer.learn(engine, plain, training_set, _SharedWork(contest, "swcd", False)).final
 
     def features(rows: Examples) -> F32:
-        table = distance.prepare(engine, [of_contents(engine, rows.contents)])[1][0].corpus.table
+        _, (prepared,) = distance.prepare(engine, [of_contents(engine, rows.contents)])
+        table = prepared.corpus.table
         points = distance.metric.points
         result = np.zeros((len(rows), points.shape[1]), np.float32)
         result[np.asarray(table["id"])] = centroids(points, Documents.from_table(table).bags())

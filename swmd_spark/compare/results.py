@@ -16,6 +16,7 @@ from swmd_spark.compare.standings import SplitScore, Standing
 from swmd_spark.compare.statistics import CONFIDENCE
 from swmd_spark.documents.metadata import output_names
 from swmd_spark.documents.targets import LabelForm
+from swmd_spark.options import option_name
 from swmd_spark.storage.output import Draft
 
 CHART = "errors.png"
@@ -26,7 +27,10 @@ def write(draft: Draft, standings: list[Standing], scores: list[SplitScore], pre
     """`prepared` has the seconds that each method's vectors, encodings or trees took."""
     results = [each._asdict() | {"prepare_seconds": prepared[each.method]} for each in standings]
     for name, rows in (("results", results), ("splits", [score._asdict() for score in scores])):
-        draft.write_table(name, pa.Table.from_pylist(rows).drop_columns(["micro_f1"] * (scores[0].micro_f1 is None)))
+        written = pa.Table.from_pylist(rows)
+        if scores[0].micro_f1 is None:
+            written = written.drop_columns("micro_f1")
+        draft.write_table(name, written)
     (draft.place / CHART).write(chart(standings))
 
 
@@ -50,26 +54,36 @@ def predictions(gathered: Gathered, splits: Sequence[Split], outcomes: Mapping[s
 
 
 def table(standings: Sequence[Standing], splits: int) -> str:
-    best, shown = standings[0], Table("Method", box=None, pad_edge=False)
+    best = standings[0]
+    shown = Table("Method", box=None, pad_edge=False)
     scores = {"Macro F1": "macro_f1"} | ({} if best.micro_f1 is None else {"Micro F1": "micro_f1"})
     for name in ("Error", f"{CONFIDENCE:.0%} interval", "p", *scores, "Train s", "Score s"):
         shown.add_column(name, justify="right")
     for each in standings:
-        p_value = "best" if each is best else "<0.001" if each.p_adjusted < 0.001 else f"{each.p_adjusted:.3f}"
-        error, interval = f"{each.error:.2%}", f"{each.error_low:.1%} to {each.error_high:.1%}"
+        name = f"{each.method}*" if each.capped else each.method
+        p_value = "best" if each is best else _format_p_value(each.p_adjusted)
+        error = f"{each.error:.2%}"
+        interval = f"{each.error_low:.1%} to {each.error_high:.1%}"
         seconds = f"{each.train_seconds:,.1f}", f"{each.score_seconds:,.1f}"
-        own = (f"{getattr(each, name):.4f}" for name in scores.values())
-        shown.add_row(each.method + "*" * each.capped, error, interval, p_value, *own, *seconds)
-    Console(file=(printed := io.StringIO()), width=200, color_system=None).print(shown)
+        own = (f"{getattr(each, score):.4f}" for score in scores.values())
+        shown.add_row(name, error, interval, p_value, *own, *seconds)
+    printed = io.StringIO()
+    Console(file=printed, width=200, color_system=None).print(shown)
     text = printed.getvalue().splitlines()
     if any(each.capped for each in standings):
-        text.append("* Time ended its tuning; see --tune-seconds.")
+        text.append(f"* Time ended its tuning; see {option_name('tune_seconds')}.")
     return "\n".join([*text, _verdict(standings, splits)])
+
+
+def _format_p_value(p_value: float) -> str:
+    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
 
 
 def _verdict(standings: Sequence[Standing], splits: int) -> str:
     best, *others = standings
-    verdict = f"Lowest error: {best.method}, on {best.test_rows:,} test rows" + f" in {splits} splits" * (splits > 1)
+    verdict = f"Lowest error: {best.method}, on {best.test_rows:,} test rows"
+    if splits > 1:
+        verdict += f" in {splits} splits"
     if not others:
         return f"{verdict}."
     test = "the corrected resampled t test" if splits > 1 else "McNemar's exact test"
@@ -81,7 +95,8 @@ def _verdict(standings: Sequence[Standing], splits: int) -> str:
 def chart(standings: Sequence[Standing]) -> bytes:
     """Draw each method's error and its interval, the best at the top, as a PNG."""
     figure = Figure(figsize=(8, 1.3 + 0.27 * len(standings)), layout="constrained")
-    axes, names = figure.subplots(), [each.method for each in standings]
+    axes = figure.subplots()
+    names = [each.method for each in standings]
     kinds = (("not significantly worse than the best", "#0b5cad", "o"), ("significantly worse", "#777777", "s"))
     for worse, (label, colour, marker) in enumerate(kinds):
         if places := [at for at, each in enumerate(standings) if (each.p_adjusted < _LEVEL) == worse]:
@@ -96,5 +111,6 @@ def chart(standings: Sequence[Standing]) -> bytes:
     axes.grid(axis="x", color="#e3e3e3")
     axes.set_axisbelow(True)
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
-    figure.savefig(image := io.BytesIO(), format="png", dpi=130)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130)
     return image.getvalue()

@@ -59,11 +59,13 @@ def judge(
     `rejected` are the labels of test rows that no method was given. They count as errors.
     """
     tested = [np.append(split.test, len(labels) + np.arange(len(rejected))) for split in splits]
-    labels, test_to_train = np.concatenate([labels, rejected]), len(splits[0].test) / len(splits[0].train)
+    labels = np.concatenate([labels, rejected])
+    test_to_train = len(splits[0].test) / len(splits[0].train)
     scores: dict[str, list[SplitScore]] = {}
     mistakes: dict[str, F64] = {}
     for method, own in outcomes.items():
-        scores[method], mistakes[method] = [], np.full((len(splits), len(labels)), np.nan)
+        scores[method] = []
+        mistakes[method] = np.full((len(splits), len(labels)), np.nan)
         for number, (rows, outcome) in enumerate(zip(tested, own, strict=True)):
             predictions = np.concatenate([outcome.predictions, np.full(rejected.shape, NO_ANSWER)])
             mistakes[method][number, rows] = LabelForm.of_targets(labels).differ(predictions, labels[rows])

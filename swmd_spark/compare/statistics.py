@@ -18,9 +18,11 @@ def error_rate(mistakes: F64) -> float:
 
 def interval(mistakes: F64, test_to_train: float) -> tuple[float, float]:
     """Return Wilson's interval for the documents tested. With several splits, widen it to hold their t interval."""
-    error, documents = error_rate(mistakes), len(_by_document(mistakes))
+    error = error_rate(mistakes)
+    documents = len(_by_document(mistakes))
     z2 = stats.norm.ppf((1 + CONFIDENCE) / 2) ** 2 / documents
-    centre, radius = (error + z2 / 2) / (1 + z2), np.sqrt(z2 * error * (1 - error) + z2**2 / 4) / (1 + z2)
+    centre = (error + z2 / 2) / (1 + z2)
+    radius = np.sqrt(z2 * error * (1 - error) + z2**2 / 4) / (1 + z2)
     spread = 0.0
     if len(mistakes) > 1:
         spread = stats.t.ppf((1 + CONFIDENCE) / 2, len(mistakes) - 1) * _standard_error(mistakes, test_to_train)
@@ -37,7 +39,8 @@ def p_value(first: F64, second: F64, test_to_train: float) -> float:
     if not error_rate(differences):
         return 1.0
     if len(differences) == 1:
-        worse, better = np.count_nonzero(differences > 0), np.count_nonzero(differences < 0)
+        worse = np.count_nonzero(differences > 0)
+        better = np.count_nonzero(differences < 0)
         return float(stats.binomtest(worse, worse + better).pvalue)
     documents = _by_document(differences)
     error = max(_standard_error(differences, test_to_train), documents.std() / np.sqrt(len(documents)), 1e-12)
@@ -46,7 +49,8 @@ def p_value(first: F64, second: F64, test_to_train: float) -> float:
 
 def holm(p_values: F64) -> F64:
     """Adjust p-values so that the chance of any false finding among them is at most the level (Holm, 1979)."""
-    order, adjusted = np.argsort(p_values, kind="stable"), np.empty(len(p_values))
+    order = np.argsort(p_values, kind="stable")
+    adjusted = np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1))
     return np.minimum(adjusted, 1)
 

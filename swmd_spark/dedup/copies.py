@@ -10,7 +10,7 @@ from swmd_spark.dedup.boilerplate import Boilerplate, find_boilerplate
 from swmd_spark.dedup.candidates import candidate_pairs
 from swmd_spark.dedup.courtesy import without_courtesy
 from swmd_spark.dedup.normalize import Text, normalize
-from swmd_spark.dedup.pairs import CLOSE_TYPES, DROP_TYPES, Matches, computed, in_one_pass, of_input
+from swmd_spark.dedup.pairs import CLOSE_TYPES, DROP_TYPES, DuplicatePairs, computed, in_one_pass, of_input
 from swmd_spark.dedup.rule import Comparison, Rule, compare_words
 from swmd_spark.dedup.texts import Texts, spell_bag
 from swmd_spark.dedup.typos import count_uses
@@ -21,7 +21,7 @@ from swmd_spark.search.distance import Distance
 Compare = Callable[[Text, Text], Comparison]
 
 
-def match_copies(engine: Engine, texts: Texts, *, only_against: bool) -> Matches:
+def match_copies(engine: Engine, texts: Texts, *, only_against: bool) -> DuplicatePairs:
     with engine.stage("Reading texts"):
         whole = texts.rows.filter(lambda batch: pc.invert(batch["is_bag"]))
         normalized = _normalized(whole)
@@ -33,7 +33,7 @@ def match_copies(engine: Engine, texts: Texts, *, only_against: bool) -> Matches
     with engine.stage("Comparing texts"):
         close = computed(engine, _compared(pairs, normalized, lambda one, other: shared.get().compare(one, other)))
         drops = computed(engine, in_one_pass(close.where("match", None, equal=False)))
-    return Matches(drops, close.select(*CLOSE_TYPES))
+    return DuplicatePairs(drops, close.select(*CLOSE_TYPES))
 
 
 def close_to_bags(engine: Engine, texts: Texts, distance: Distance) -> Rows:

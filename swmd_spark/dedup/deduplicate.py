@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from swmd_spark.columns import Batch, Columns
 from swmd_spark.dedup.clusters import Names, to_review, with_differences, with_repeats, with_verdicts
 from swmd_spark.dedup.copies import close_to_bags, match_copies
-from swmd_spark.dedup.examples import Examples, choose_examples
-from swmd_spark.dedup.meaning import Threshold, match_meaning
-from swmd_spark.dedup.pairs import Matches, computed, count
+from swmd_spark.dedup.examples import PairExamples, choose_examples
+from swmd_spark.dedup.meaning import MergeThreshold, match_meaning
+from swmd_spark.dedup.pairs import DuplicatePairs, computed, count
 from swmd_spark.dedup.texts import AGAINST, OWN, Indexed, Texts, distinct_texts, number_sides
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import RowCounts, count_rows, with_unique_ids
@@ -33,8 +33,8 @@ class Duplicates:
     reasons: dict[str, int]  # the number of rows dropped for each
     dropped_for_other_set: int
     review_count: int
-    threshold: Threshold | None  # if rows were matched by meaning
-    examples: Examples
+    threshold: MergeThreshold | None  # if rows were matched by meaning
+    examples: PairExamples
 
     @property
     def dropped(self) -> int:
@@ -112,7 +112,7 @@ def find_duplicates(
     )
 
 
-def _match_copies(engine: Engine, texts: Texts, index: Indexed | None, settings: DuplicateSettings) -> Matches:
+def _match_copies(engine: Engine, texts: Texts, index: Indexed | None, settings: DuplicateSettings) -> DuplicatePairs:
     if unused := settings.distance_options_given():
         engine.progress.warn(
             f"{unused[0]} has no effect, as copies are found by their words. To match by a distance, set "

@@ -18,7 +18,7 @@ _DROP_EXAMPLES = 20
 _LEVEL_EXAMPLES = 4
 
 
-class Example(NamedTuple):
+class PairExample(NamedTuple):
     distance: float
     id: Any
     text: str
@@ -34,18 +34,18 @@ class Choice(NamedTuple):
 
     max_distance: float
     dropped: int
-    examples: list[Example]  # that a step lower would keep
+    examples: list[PairExample]  # that a step lower would keep
 
 
-class Examples(NamedTuple):
-    to_review: list[Example]  # the closest
-    dropped: list[Example]  # at random, among those that are not exact repeats
+class PairExamples(NamedTuple):
+    to_review: list[PairExample]  # the closest
+    dropped: list[PairExample]  # at random, among those that are not exact repeats
     choices: list[Choice]
 
 
 def choose_examples(
     engine: Engine, review: Rows, drops: Rows, levels: Sequence[Level], texts: Texts, names: Names
-) -> Examples:
+) -> PairExamples:
     sections = [
         review.select(*CLOSE_TYPES).first(_REVIEW_EXAMPLES, ["distance", "number", "other"]).to_pylist(),
         at_random(drops, _DROP_EXAMPLES, 0, ["number"]).to_pylist(),
@@ -58,13 +58,13 @@ def choose_examples(
     named = names.of_both(engine.table(listed))
     details = {(row["number"], row["other"]): row for row in with_texts(named, texts.rows).collect().to_pylist()}
 
-    def example(pair: dict[str, Any]) -> Example:
+    def example(pair: dict[str, Any]) -> PairExample:
         known = {"match": None} | details[pair["number"], pair["other"]] | pair
-        return Example(*(known[name] for name in Example._fields))
+        return PairExample(*(known[name] for name in PairExample._fields))
 
     to_review, dropped, *added = (list(map(example, pairs)) for pairs in sections)
     repeats = count(texts.repeats)  # which are dropped at every level
     choices = [
         Choice(level.max_distance, repeats + level.dropped, own) for level, own in zip(levels, added, strict=True)
     ]
-    return Examples(to_review, dropped, choices)
+    return PairExamples(to_review, dropped, choices)

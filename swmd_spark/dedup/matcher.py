@@ -33,7 +33,7 @@ _FIRST_ASKED = 100  # neighbours. With no limit, a search must make room for eve
 
 
 @dataclass(frozen=True, eq=False)
-class Matcher:
+class DistanceMatcher:
     """Its methods return pairs as `number`, `other` and `distance`. Documents with no context meet by words alone."""
 
     engine: Engine
@@ -50,8 +50,8 @@ class Matcher:
         if documents.portable and not self.engine.holds_all:  # the halves soon take less time than a job to start
             return self.engine.table(self._here().settle(documents.gathered()).collect())
         rows = documents.rows(self.engine)
-        head = self.part(documents, rows.filter(lambda batch: np.asarray(batch["id"]) < middle))
-        tail = self.part(documents, rows.filter(lambda batch: np.asarray(batch["id"]) >= middle))
+        head = self.subset(documents, rows.filter(lambda batch: np.asarray(batch["id"]) < middle))
+        tail = self.subset(documents, rows.filter(lambda batch: np.asarray(batch["id"]) >= middle))
         early = self.settle(head)
         crossing = self._all_earlier(tail, self.without(head, early))
         late = computed(self.engine, first_pairs(crossing, ["other"], tail.block_count()))
@@ -65,13 +65,13 @@ class Matcher:
 
     def without(self, documents: Corpus, pairs: Rows) -> Corpus:
         """Return the documents that are the `number` of no pair."""
-        return self.part(documents, without(documents.rows(self.engine), "id", pairs))
+        return self.subset(documents, without(documents.rows(self.engine), "id", pairs))
 
-    def part(self, whole: Corpus, rows: Rows) -> Corpus:
+    def subset(self, whole: Corpus, rows: Rows) -> Corpus:
         """Return some rows of a corpus as another, with the same groups."""
         return Corpus.measure(computed(self.engine, rows.select(*whole.types)), True).within(whole.groups)
 
-    def _here(self) -> "Matcher":
+    def _here(self) -> "DistanceMatcher":
         return replace(self, engine=self.engine.here(), shared_metric=Held(self.metric))
 
     def _search(self, queries: Corpus, corpus: Corpus, k: int | None, shortlist: int | None = None) -> Rows:
@@ -83,7 +83,7 @@ class Matcher:
         most = _FIRST_ASKED
         found = self._search(queries, corpus, most)
         pairs = _as_pairs(found.filter(lambda batch: lengths_of(batch["neighbors"]) < most))
-        cut_short = self.part(queries, found.filter(lambda batch: lengths_of(batch["neighbors"]) == most))
+        cut_short = self.subset(queries, found.filter(lambda batch: lengths_of(batch["neighbors"]) == most))
         if cut_short.count:
             pairs = pairs.union(_as_pairs(self._search(cut_short, corpus, None)))
         return pairs.filter(lambda batch: pc.less(batch["other"], batch["number"]))

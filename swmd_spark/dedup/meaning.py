@@ -13,8 +13,17 @@ import pyarrow.compute as pc
 from swmd_spark.columns import LONG, TEXT, Batch, Columns
 from swmd_spark.dedup import thresholds
 from swmd_spark.dedup.guards import guard_of
-from swmd_spark.dedup.matcher import Matcher
-from swmd_spark.dedup.pairs import CLOSE_TYPES, Matches, among, computed, first_pairs, no_rows, of_input, of_other_set
+from swmd_spark.dedup.matcher import DistanceMatcher
+from swmd_spark.dedup.pairs import (
+    CLOSE_TYPES,
+    DuplicatePairs,
+    among,
+    computed,
+    first_pairs,
+    no_rows,
+    of_input,
+    of_other_set,
+)
 from swmd_spark.dedup.texts import AGAINST, OWN, Sides, Texts, content_column
 from swmd_spark.documents.findings import TextFindings
 from swmd_spark.documents.inputs import Input
@@ -42,15 +51,15 @@ _REVIEWED_NEIGHBORS = 3
 _REVIEW_SHORTLIST = 12  # the search for pairs to review drops nothing, and so may be approximate
 
 
-class Threshold(NamedTuple):
+class MergeThreshold(NamedTuple):
     max_distance: float
     origin: str  # option, model, default or unmeasured
 
 
 class MeaningMatches(NamedTuple):
-    matches: Matches
+    matches: DuplicatePairs
     rejects: Rows  # `number`, `reason` and `detail` of the texts that have no word with a vector
-    threshold: Threshold
+    threshold: MergeThreshold
     levels: list[thresholds.Level]
     findings: TextFindings | None
 
@@ -64,7 +73,7 @@ def match_meaning(engine: Engine, texts: Texts, sides: Sides, settings: Duplicat
         others = [_with_guards(engine, _stored_documents(engine, texts, sides), texts, distance, settings)]
     warming.prepare(*["lists"] * (own.count >= FEWEST_DOCUMENTS))
 
-    matcher = Matcher(engine, distance.metric, engine.share(distance.metric), threshold.max_distance)
+    matcher = DistanceMatcher(engine, distance.metric, engine.share(distance.metric), threshold.max_distance)
     search = _Search(matcher, distance, own, others[0] if others else None, settings.only_against)
     with engine.stage("Finding duplicates"):
         drops = computed(engine, search.drops(other_is_encoded=sides.indexed is not None))
@@ -77,7 +86,7 @@ def match_meaning(engine: Engine, texts: Texts, sides: Sides, settings: Duplicat
     rejected = [rows.where("reason", None, equal=False).select("reason", "detail", number="id") for rows in sources]
     rejects = rejected[0].union(rejected[1]) if rejected[1:] else rejected[0]
     drops = drops.add(lambda batch: {"match": pa.repeat(MEANING, len(batch))}, match=TEXT)
-    return MeaningMatches(Matches(drops, close), rejects, threshold, levels, prepared[0].row_counts.findings)
+    return MeaningMatches(DuplicatePairs(drops, close), rejects, threshold, levels, prepared[0].row_counts.findings)
 
 
 def _prepare(
@@ -114,18 +123,18 @@ def _plain_distance(engine: Engine, settings: DuplicateSettings) -> Distance:
     return Distance.plain(engine, settings, learning=True)
 
 
-def _threshold(engine: Engine, distance: Distance, settings: DuplicateSettings) -> Threshold:
+def _threshold(engine: Engine, distance: Distance, settings: DuplicateSettings) -> MergeThreshold:
     if settings.max_distance is not None:
-        return Threshold(float(settings.max_distance), "option")
+        return MergeThreshold(float(settings.max_distance), "option")
     if settings.model and (learned := threshold_of_model(engine, settings.model)) is not None:
-        return Threshold(learned, "model")
+        return MergeThreshold(learned, "model")
     if measured := _measured_for(distance):
-        return Threshold(measured, "default")
+        return MergeThreshold(measured, "default")
     engine.progress.warn(
         "No threshold has been measured for this distance, so only texts at distance 0 are merged. Choose a "
         f"{option_name('max_distance')} from the page of thresholds."
     )
-    return Threshold(0.0, "unmeasured")
+    return MergeThreshold(0.0, "unmeasured")
 
 
 def _measured_for(distance: Distance) -> float | None:
@@ -172,7 +181,7 @@ def _with_guards(engine: Engine, rows: Rows, texts: Texts, distance: Distance, s
 class _Search:
     """The input's documents, which have no context yet, and those of the other set."""
 
-    matcher: Matcher
+    matcher: DistanceMatcher
     distance: Distance
     own: Corpus
     other: Corpus | None
@@ -232,7 +241,7 @@ class _Search:
             pairs = matcher.nearest(clear, target)
             partners = partners.union(pairs)
             clear = matcher.without(clear, pairs)
-        return matcher.part(documents, among(documents.rows(matcher.engine), "id", partners))
+        return matcher.subset(documents, among(documents.rows(matcher.engine), "id", partners))
 
     def _encoded(self, documents: Corpus) -> Corpus:
         context = self.distance.context
@@ -240,7 +249,7 @@ class _Search:
         if context is None or not documents.count:
             return documents
         embedded = context.embedder.add_to(engine, documents.rows(engine))
-        return self.matcher.part(documents, context.coded(engine, embedded))
+        return self.matcher.subset(documents, context.coded(engine, embedded))
 
 
 def _guards(documents: Rows) -> Rows:

@@ -18,7 +18,7 @@ CLOSE_TYPES = {"number": LONG, "other": LONG, "distance": DOUBLE}
 DROP_TYPES = CLOSE_TYPES | {"match": TEXT}  # `other` is kept for `number`, and `match` is the reason
 
 
-class Matches(NamedTuple):
+class DuplicatePairs(NamedTuple):
     drops: Rows
     close: Rows  # pairs that did not match, of which either row may have been dropped for another
 

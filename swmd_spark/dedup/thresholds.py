@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swmd_spark.dedup.matcher import Matcher
+from swmd_spark.dedup.matcher import DistanceMatcher
 from swmd_spark.dedup.pairs import count
 from swmd_spark.documents.sampling import at_random
 from swmd_spark.engine.rows import Rows
@@ -38,7 +38,7 @@ class Level(NamedTuple):
     added: list[Closest]  # that go here, and not at the level before
 
 
-def survey(matcher: Matcher, kept: Corpus, targets: list[Corpus], drops: Rows, seed: int) -> list[Level]:
+def survey(matcher: DistanceMatcher, kept: Corpus, targets: list[Corpus], drops: Rows, seed: int) -> list[Level]:
     """Return the levels from 0 to twice the matcher's threshold, at which the count is exact.
 
     A kept row is taken to go once an earlier row of the `targets` is near enough.

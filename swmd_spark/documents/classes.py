@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from swmd_spark.errors import InputError
-from swmd_spark.options import option_name
+from swmd_spark.options import option_name, option_names
 from swmd_spark.progress import Progress
 from swmd_spark.settings.limits import MOST_CLASSES
 
@@ -43,11 +43,9 @@ def check_classes(rows: Mapping[Any, int], progress: Progress, input_name: str =
     label_column = option_name("label_column")
     is_one_tag = len(rows) == 1 and sum(rows.values()) < total
     if len(rows) < 2 and not is_one_tag:
-        where = option_name("where" if input_name == "input" else f"{input_name}_where")
+        to_check = option_names("label_column", "where" if input_name == "input" else f"{input_name}_where")
         found = f"only the class {next(iter(rows))!r}" if rows else "no usable row with a label"
-        raise InputError(
-            f"Training needs at least two classes, and {source} has {found}. Check {label_column} and {where}."
-        )
+        raise InputError(f"Training needs at least two classes, and {source} has {found}. Check {to_check}.")
     if len(rows) > MOST_CLASSES:
         raise InputError(f"{source} has more than {MOST_CLASSES} classes. Check that {label_column} names the labels.")
     if all(map(_is_number, rows)) and (fractions := [label for label in rows if float(label) % 1 > 0]):

@@ -7,21 +7,21 @@ from functools import partial
 from swmd_spark.columns import Batch, Types
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows, Source
-from swmd_spark.io.delta import NoConnector, Selection, Snapshot
-from swmd_spark.io.discovery import PARQUET, Found
+from swmd_spark.io.delta import DeltaSelection, NoConnector, Snapshot
+from swmd_spark.io.discovery import PARQUET, InputFiles
 
 _TASKS_A_CORE = 4  # each task reads the log again
 
 
-def open_delta(engine: Engine, selection: Selection) -> Source:
+def open_delta(engine: Engine, selection: DeltaSelection) -> Source:
     try:
-        return engine.read_parquet(Found(selection.table, PARQUET, [], selection))
+        return engine.read_parquet(InputFiles(selection.table, PARQUET, [], selection))
     except NoConnector:
         snapshot = Snapshot.of(selection)
     return _DeltaSource(engine, snapshot, snapshot.types, snapshot.size)
 
 
-def has_rows(source: Source, selection: Selection) -> bool:
+def has_rows(source: Source, selection: DeltaSelection) -> bool:
     """Only the rows can tell: a deletion vector may have taken all of a file's."""
     name = selection.columns(source.types)[0][0] if selection.patterns else next(iter(source.types))
     rows = source.rows({"any": name}, spread=False)

@@ -38,6 +38,7 @@ class Input:
     labelled: bool
     unique: bool = False  # whether the ids are known to be
     casual: bool = False  # skips the checks of coverage, language and truncation, which mean little for a few queries
+    representative: bool = True  # or else its rows are the odd ones of a larger input, and are not held against it
     max_rejected: float = 1.0  # the share of the rows, past which the job is refused
     text_columns: tuple[str, ...] = ()  # that `content` was made from, if it is text and they have names
 

@@ -163,14 +163,14 @@ def _text_file(file: TextFile) -> Iterator[Columns]:
 
 def _read_fasttext(engine: Engine, files: Sequence[DataFile], _: Expected) -> Rows:
     """The labels are lists if any line has several."""
-    multilabel = any(found for _, found in _survey(engine, files, _has_several_labels, by_lines=True))
+    multilabel = any(found for _, found in _survey(engine, files, _is_multilabel, by_lines=True))
     types = _text_types(dict.fromkeys(files, ("text", "label")), ())
     types["label"] = TEXTS if multilabel else TEXT
     partitions = {file: file.partitions for file in files}
     return engine.parse(partitions, partial(_fasttext_columns, multilabel), types, by_lines=True)
 
 
-def _has_several_labels(file: TextFile) -> bool:
+def _is_multilabel(file: TextFile) -> bool:
     return fasttext.is_multilabel(file.stream)
 
 

@@ -16,7 +16,7 @@ from swmd_spark.engine.rows import Blocks, Rows, Source, by_remainder
 from swmd_spark.engine.sharding import LocalShards, Runner, Shards, in_process
 from swmd_spark.engine.threads import one_blas_thread, thread_pool
 from swmd_spark.io.decoding import TextFile, read_text
-from swmd_spark.io.discovery import DataFile, Found
+from swmd_spark.io.discovery import DataFile, InputFiles
 from swmd_spark.io.places import LocalPlace, Place
 from swmd_spark.progress import Progress
 
@@ -158,7 +158,7 @@ class Engine(ABC):
         """Read a table of Spark's catalog. `flag` names the option in messages."""
 
     @abstractmethod
-    def read_parquet(self, found: Found) -> Source:
+    def read_parquet(self, found: InputFiles) -> Source:
         """Read a user's files, with their `column=value` folders as columns. For Delta, it may raise NoConnector."""
 
     @abstractmethod
@@ -192,7 +192,7 @@ class Engine(ABC):
         return TaskFiles()
 
     @abstractmethod
-    def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
+    def cogroup(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
         """Call `work(task's number, blocks)` for each task, which names a block of each side. An empty one is None."""
 
     @abstractmethod

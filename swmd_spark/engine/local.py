@@ -22,7 +22,7 @@ from swmd_spark.errors import InputError, NeedsSpark
 from swmd_spark.io import parquet
 from swmd_spark.io.decoding import parse_file
 from swmd_spark.io.delta import NoConnector
-from swmd_spark.io.discovery import DataFile, Found
+from swmd_spark.io.discovery import DataFile, InputFiles
 from swmd_spark.io.parquet_input import ParquetInput
 from swmd_spark.io.places import LocalPlace, Place, scheme_of
 from swmd_spark.options import option_name
@@ -85,7 +85,7 @@ class LocalEngine(Engine):
     def read_catalog(self, name: str, flag: str) -> Source:
         raise self.needs_spark(f"The catalog table {name}")
 
-    def read_parquet(self, found: Found) -> Source:
+    def read_parquet(self, found: InputFiles) -> Source:
         if found.delta:
             raise NoConnector
         self._check_files(file.place for file in found.files)
@@ -132,7 +132,7 @@ class LocalEngine(Engine):
     def share(self, value: T) -> Shared[T]:
         return Held(value)
 
-    def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
+    def cogroup(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
         def part(number: int) -> Iterator[Batch]:
             blocks = [side.get(block) for side, block in zip(sides, tasks[number], strict=True)]
             return conformed(work(number, blocks), types)

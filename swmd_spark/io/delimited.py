@@ -92,13 +92,13 @@ def _quote_marks(stream: IO[str]) -> set[str]:
     return {mark for piece in pieces for mark in ('"', '\\"') if mark in piece}
 
 
-class _Trial(NamedTuple):
+class _DialectTrial(NamedTuple):
     dialect: Dialect  # with names for the unnamed columns that have values
     faults: int
     warning: str | None  # the first
 
 
-def _trial(stream: IO[str], name: str, dialect: Dialect) -> _Trial:
+def _trial(stream: IO[str], name: str, dialect: Dialect) -> _DialectTrial:
     """Read a file through in one dialect."""
     stream.seek(0)
     unnamed = [at for at, column in enumerate(dialect.columns) if not column]
@@ -119,7 +119,7 @@ def _trial(stream: IO[str], name: str, dialect: Dialect) -> _Trial:
         dialect = dialect._replace(columns=columns[: dialect.least_fields], optional=0)
     else:
         dialect = dialect._replace(columns=columns)
-    return _Trial(dialect, faults, first_warning)
+    return _DialectTrial(dialect, faults, first_warning)
 
 
 class _Lines:

@@ -25,7 +25,7 @@ class NoConnector(Exception):
     """The engine cannot read a Delta table itself."""
 
 
-class Selection(NamedTuple):
+class DeltaSelection(NamedTuple):
     """A table, or the partitions of it that a path names. They need not have folders."""
 
     table: Place
@@ -98,7 +98,7 @@ class Snapshot(NamedTuple):
     scans: list[str | None]  # conditions that between them cover the rows, each once
 
     @classmethod
-    def of(cls, selection: Selection) -> "Snapshot":
+    def of(cls, selection: DeltaSelection) -> "Snapshot":
         if not isinstance(selection.table, LocalPlace):  # the package would not use Hadoop's settings and credentials
             raise InputError(
                 f"{selection.table} is a Delta table that is not on a local disk, and this Spark lacks Delta's "

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from swmd_spark.errors import InputError
 from swmd_spark.io import fasttext, headers, logs
 from swmd_spark.io.decoding import GZIP_MAGIC, READ_ERRORS, decode, unpack_head
-from swmd_spark.io.delta import NULL_PARTITION, Selection
+from swmd_spark.io.delta import NULL_PARTITION, DeltaSelection
 from swmd_spark.io.places import Entry, Place
 from swmd_spark.progress import Progress
 from swmd_spark.settings import limits
@@ -85,13 +85,13 @@ class DataFile(NamedTuple):
             raise InputError(f"{self.place} cannot be read: {error}.") from None
 
 
-class Found(NamedTuple):
+class InputFiles(NamedTuple):
     """The data that an input's path names."""
 
     root: Place  # as it was named
     format: str
     files: list[DataFile]
-    delta: Selection | None = None  # in place of files
+    delta: DeltaSelection | None = None  # in place of files
 
 
 class _Listing(NamedTuple):
@@ -206,10 +206,10 @@ def _uncommitted_by_stream(files: list[DataFile], sink: Place) -> set[DataFile]:
     return {file for file in parts if file.place.name not in committed}
 
 
-def delta_selection(place: Place) -> Selection | None:
+def delta_selection(place: Place) -> DeltaSelection | None:
     """Return what a path names, if that is a Delta table or partitions of one."""
     log = logs.log_around(place.resolved())
-    return Selection.of(log.folder, place.resolved()) if log and log.kind == logs.DELTA else None
+    return DeltaSelection.of(log.folder, place.resolved()) if log and log.kind == logs.DELTA else None
 
 
 def has_no_files(place: Place, flag: str) -> bool:
@@ -250,10 +250,10 @@ def _by_format(files: list[DataFile], place: Place, expected: headers.Expected) 
     return grouped
 
 
-def discover(place: Place, flag: str, expected: headers.Expected, progress: Progress) -> Found:
+def discover(place: Place, flag: str, expected: headers.Expected, progress: Progress) -> InputFiles:
     """List the data files of a file, folder or glob. They must share one format."""
     if selection := delta_selection(place):
-        return Found(place, PARQUET, [], selection)
+        return InputFiles(place, PARQUET, [], selection)
     listing = _list(place)
     if listing is None:
         raise InputError(f"{flag} {place} does not exist. Check the path.")
@@ -271,4 +271,4 @@ def discover(place: Place, flag: str, expected: headers.Expected, progress: Prog
         chosen += [file for file in listing.hidden if file.folder in folders and file.place.name.startswith("_")]
     if others := sorted(file.relative for file in {*files, *listing.hidden} - set(chosen) if file.size):
         progress.warn(f"{len(others)} other files in {place} were not read, such as {others[0]}.")
-    return Found(place, file_format, chosen)
+    return InputFiles(place, file_format, chosen)

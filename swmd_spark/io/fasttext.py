@@ -7,7 +7,7 @@ from typing import NamedTuple
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 
 
-class Example(NamedTuple):
+class LabelledLine(NamedTuple):
     text: str
     labels: list[str]
 
@@ -21,7 +21,7 @@ def is_multilabel(lines: Iterable[str]) -> bool:
     return any(len(set(_LABEL.findall(line))) > 1 for line in lines if line.count("__label__") > 1)
 
 
-def examples(lines: Iterable[str]) -> Iterator[Example]:
+def examples(lines: Iterable[str]) -> Iterator[LabelledLine]:
     for line in lines:
         if line.strip():
-            yield Example(_LABEL.sub("", line).strip(), list(dict.fromkeys(_LABEL.findall(line))))
+            yield LabelledLine(_LABEL.sub("", line).strip(), list(dict.fromkeys(_LABEL.findall(line))))

@@ -36,14 +36,14 @@ from swmd_spark.wording import in_callers_terms
 S = TypeVar("S", bound=Settings)
 
 _NAMES = {
-    "--input": "X",
-    "--label-column": "y",
-    "--output": "path",
-    "--overwrite": "overwrite=True",
-    "--moved-vectors": "moved_vectors to load()",
-    "--max-error": "max_error",
-    "--tree-column": "trees",
-    "--groups-table": "word_groups",
+    "input": "X",
+    "label_column": "y",
+    "output": "path",
+    "overwrite": "overwrite=True",
+    "moved_vectors": "moved_vectors to load()",
+    "max_error": "max_error",
+    "tree_column": "trees",
+    "groups_table": "word_groups",
 }
 
 
@@ -176,7 +176,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     @contextmanager
     def _engine(self) -> Iterator[Engine]:
-        names = _NAMES | {f"--{each.name.replace('_', '-')}": each.name for each in dataclasses.fields(self)}
+        names = _NAMES | {each.name: each.name for each in dataclasses.fields(self)}
         with (
             in_callers_terms(names, verbose=bool(self.verbose)) as progress,
             LocalEngine(progress, effective_n_jobs(getattr(self, "n_jobs", -1))) as engine,

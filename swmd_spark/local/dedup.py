@@ -20,7 +20,7 @@ from swmd_spark.report.thresholds import duplicates_page
 from swmd_spark.settings.dedup import DuplicateSettings
 from swmd_spark.wording import in_callers_terms
 
-_NAMES = {f"--{each.key}": each.name for each in options_of(DuplicateSettings)}
+_NAMES = {each.name: each.name for each in options_of(DuplicateSettings)}
 
 
 @dataclass(frozen=True, eq=False)

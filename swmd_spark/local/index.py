@@ -41,16 +41,16 @@ from swmd_spark.settings.inputs import DEFAULT_MAX_REJECTED
 from swmd_spark.storage.output import Draft, Target
 from swmd_spark.wording import in_callers_terms
 
-_NAMES = {f"--{each.key}": each.name for each in (*options_of(DistanceOptions), *options_of(SearchSettings))} | {
-    "--input": "texts",
-    "--output": "path",
-    "--overwrite": "overwrite=True",
-    "--upsert": "upsert()",
-    "--within": "within",
-    "--keep-columns": "columns",
-    "--id-column": "ids",
-    "--max-rejected": "max_rejected",
-    "--compact": "compact()",
+_NAMES = {each.name: each.name for each in (*options_of(DistanceOptions), *options_of(SearchSettings))} | {
+    "input": "texts",
+    "output": "path",
+    "overwrite": "overwrite=True",
+    "upsert": "upsert()",
+    "within": "within",
+    "keep_columns": "columns",
+    "id_column": "ids",
+    "max_rejected": "max_rejected",
+    "compact": "compact()",
 }
 
 
@@ -111,7 +111,7 @@ class Index:
             inputs = [each for each in inputs if each.exists()]
             target = Target(LocalPlace(on_disk(path)), overwrite=overwrite, inputs=inputs)
             source = _documents(engine, texts, ids, labels, columns, max_rejected)
-            writer = _Writer(engine, max_rejected, dataclasses.asdict(options))
+            writer = _CallWriter(engine, max_rejected, dataclasses.asdict(options))
             change = changes.build(writer, target, options, source, batch)
             assert change is not None
             _warn_of_rejects(engine, change)
@@ -172,7 +172,7 @@ class Index:
         with _engine(self._n_jobs) as engine:
             source = _documents(engine, texts, ids, labels, columns, max_rejected)
             attempt = functools.partial(changes.add, source=source, batch=batch, replacing=False)
-            return self._change(_Writer(engine, max_rejected), attempt)
+            return self._change(_CallWriter(engine, max_rejected), attempt)
 
     def upsert(
         self,
@@ -188,7 +188,7 @@ class Index:
         with _engine(self._n_jobs) as engine:
             source = _documents(engine, texts, ids, labels, columns, max_rejected)
             attempt = functools.partial(changes.add, source=source, batch=batch, replacing=True)
-            return self._change(_Writer(engine, max_rejected), attempt)
+            return self._change(_CallWriter(engine, max_rejected), attempt)
 
     def delete(self, ids: Sequence[Any]) -> dict[str, int]:
         """Take documents out of every later search. They stay on disk until `compact`."""
@@ -196,19 +196,21 @@ class Index:
         nulls = pa.nulls(len(values), TEXT)
         with _engine(self._n_jobs) as engine:
             rows = engine.table(pa.table({"id": values, "reason": nulls, "detail": nulls}))
-            return self._change(_Writer(engine), functools.partial(changes.delete, ids=rows))
+            return self._change(_CallWriter(engine), functools.partial(changes.delete, ids=rows))
 
     def compact(self) -> dict[str, int]:
         """Rewrite the index as one part, without what was deleted or replaced."""
         with _engine(self._n_jobs) as engine:
-            return self._change(_Writer(engine), changes.compact)
+            return self._change(_CallWriter(engine), changes.compact)
 
     def refresh(self) -> None:
         """Take in what other programs have done to the index."""
         with _engine(self._n_jobs) as engine:
             self._refreshed(engine)
 
-    def _change(self, writer: "_Writer", attempt: Callable[["_Writer", StoredIndex], Change | None]) -> dict[str, int]:
+    def _change(
+        self, writer: "_CallWriter", attempt: Callable[["_CallWriter", StoredIndex], Change | None]
+    ) -> dict[str, int]:
         change = changes.until_done(self._place, lambda: attempt(writer, self._refreshed(writer.engine)))
         self._refreshed(writer.engine)
         _warn_of_rejects(writer.engine, change)
@@ -242,7 +244,7 @@ def _corpus(index: StoredIndex, where: str | None, before_batch: str | None) -> 
 
 
 @dataclasses.dataclass
-class _Writer:
+class _CallWriter:
     engine: Engine
     max_rejected: float = 1.0
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)

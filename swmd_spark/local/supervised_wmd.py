@@ -75,7 +75,8 @@ class SupervisedWMD(_Parameters, TextClassifier):
     def distances(self, X: Texts, Y: Texts | None = None) -> F64:
         """Return the exact distance from each text of X to each of Y, or to each of X."""
         with self._engine() as engine:
-            distance, (left, *right) = self._prepare(engine, X=X, **{} if Y is None else {"Y": Y})
+            sides = {"X": X} if Y is None else {"X": X, "Y": Y}
+            distance, (left, *right) = self._prepare(engine, **sides)
             matrix = np.zeros((left.count, right[0].count if right else left.count))
 
             def fill(batch: Batch) -> list[Batch]:

@@ -37,14 +37,14 @@ def fits_in_tasks(engine: Engine, model: Model) -> bool:
 
 
 @dataclass(frozen=True)
-class _Sent:
+class _Shipped:
     """A model or a distance, with the files of its sources if those are as they were."""
 
     value: Shared[Any]
     files: tuple[tuple[Path, Shared[Path]], ...]
 
     @classmethod
-    def of(cls, engine: Engine, value: Model | Distance) -> "_Sent":
+    def of(cls, engine: Engine, value: Model | Distance) -> "_Shipped":
         distance = value if isinstance(value, Distance) else value.vote and value.vote.distance
         source = distance and distance.source
         changed = source.files if distance and source and not source.still_has(distance.lexicon.fingerprint) else ()
@@ -61,12 +61,12 @@ class _Sent:
 
 def answer_function(engine: SparkEngine, model: Model, k: int | None, settings: ScoringSettings) -> Any:
     """Return a function from a column to a struct with the columns of `Classified.answers`, less the id."""
-    sent = _Sent.of(engine, model)
+    shipped = _Shipped.of(engine, model)
     types = model.answer_types
 
     def answer(contents: pa.Array) -> pa.Array:
         with LocalEngine(Progress(), threads=1) as here:
-            answers = sent.get().with_k(k).classify(here, of_contents(here, contents), settings).answers(here)
+            answers = shipped.get().with_k(k).classify(here, of_contents(here, contents), settings).answers(here)
             return as_batch(in_order(answers.collect(), ["id"]), types).to_struct_array()
 
     return text_function(engine.spark, answer, pa.struct(types))
@@ -74,14 +74,14 @@ def answer_function(engine: SparkEngine, model: Model, k: int | None, settings: 
 
 def distance_function(engine: SparkEngine, distance: Distance) -> Any:
     """Return the exact distance between two columns, which is NULL where a text has no known word."""
-    sent = _Sent.of(engine, distance)
+    shipped = _Shipped.of(engine, distance)
 
     def solve(left: pa.Array, right: pa.Array) -> pa.Array:
         for values in (left, right):
             if spark_type(values.type) not in (TEXT, TEXTS, pa.null(), pa.list_(pa.null())):
                 raise InputError(f"The distance takes two texts or arrays of tokens, not {values.type}.")
         with LocalEngine(Progress(), threads=1) as here:
-            distances = sent.get().between(here, left, right)
+            distances = shipped.get().between(here, left, right)
         return pa.array(distances, mask=np.isnan(distances))
 
     return text_function(engine.spark, solve, DOUBLE)

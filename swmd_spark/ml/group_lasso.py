@@ -16,11 +16,13 @@ from swmd_spark.settings.sparse import SparseTraining
 
 
 @with_params([*options_of(SparseTraining), *(each for each in options_of(JobOptions) if each.name == "seed")])
-class _Params(Stage):
+class _SparseParams(Stage):
     pass
 
 
-class GroupLassoClassifier(_Params, Estimator["GroupLassoModel"], DefaultParamsWritable, DefaultParamsReadable[Any]):
+class GroupLassoClassifier(
+    _SparseParams, Estimator["GroupLassoModel"], DefaultParamsWritable, DefaultParamsReadable[Any]
+):
     """Logistic regression on words with a group lasso. Its Params are the options of `swmd train-sparse`.
 
     model = GroupLassoClassifier(textCol="review", keepWords=0.05).fit(reviews)
@@ -32,11 +34,11 @@ class GroupLassoClassifier(_Params, Estimator["GroupLassoModel"], DefaultParamsW
         with self._engine(dataset) as engine:
             options = self._settings(SparseTraining)
             source = self._training_documents(engine, dataset, options.trees)
-            recipe = LinearTrainer.of(engine, options, self.getOrDefault("seed"))
-            return GroupLassoModel._fitted_by(self, Recorded.fit(engine, source, recipe, self._values()))
+            trainer = LinearTrainer.of(engine, options, self.getOrDefault("seed"))
+            return GroupLassoModel._fitted_by(self, Recorded.fit(engine, source, trainer, self._values()))
 
 
-class GroupLassoModel(_Params, ClassifierModel):
+class GroupLassoModel(_SparseParams, ClassifierModel):
     """A weight for each word and class. `transform` is lazy, and also takes a streaming DataFrame."""
 
     __module__ = "swmd_spark"

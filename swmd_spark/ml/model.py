@@ -46,11 +46,11 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         return self._recorded.summary
 
     def write(self) -> MLWriter:
-        return _Writer(self)
+        return _ModelWriter(self)
 
     @classmethod
-    def read(cls) -> "_Reader":
-        return _Reader(cls)
+    def read(cls) -> "_ModelReader":
+        return _ModelReader(cls)
 
     @classmethod
     def _fitted_by(cls, estimator: Stage, recorded: Recorded) -> Self:
@@ -66,7 +66,7 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         return self.getOrDefault("k") if self._has_distance else None
 
     @property
-    def _in_force(self) -> Model:
+    def _configured(self) -> Model:
         """The model under the Params that act on a fitted one."""
         return self._recorded.model.with_k(self._k).configured(self._settings(ScoringSettings))
 
@@ -80,7 +80,7 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
             model = self._recorded.model
             settings = self._settings(ScoringSettings)
             if functions.fits_in_tasks(engine, model):
-                self._in_force.warn_about(engine, settings)  # nobody would see a task's warning
+                self._configured.warn_about(engine, settings)  # nobody would see a task's warning
                 rows = dataset
                 answer = functions.answer_function(engine, model, self._k, settings)(content)
             else:
@@ -102,7 +102,7 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         return names
 
     def _added(self, role: str, answer: Column) -> Column:
-        model = self._in_force
+        model = self._configured
         if role == "probability":
             return array_to_vector(answer["probabilities"])
         if role == "prediction" and pa.types.is_integer(model.classes.type):  # Spark's evaluators take only doubles
@@ -120,7 +120,7 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         texts = keyed.select(sf.col(_KEY).alias("id"), content.alias("text")).dropDuplicates(["id"])
         columns = ColumnSettings(tokens_column=self._settings(ColumnSettings).tokens_column and "text")
         source = replace(as_documents(engine, engine.source(texts), "input", columns), unique=True, casual=True)
-        model = self._in_force
+        model = self._configured
         answers = engine.frozen(model.classify(engine, source, self._settings(ScoringSettings)).answers(engine))
         answers = answers.select(sf.col("id").alias(_KEY), sf.struct(*model.answer_types).alias(_ANSWER))
         changed = sf.raise_error("The DataFrame has a text that it lacked when transform() read it. Cache it first.")
@@ -140,7 +140,7 @@ def _metadata(model: ClassifierModel, spark: SparkSession) -> dict[str, Any]:
     }
 
 
-class _Writer(MLWriter):
+class _ModelWriter(MLWriter):
     def __init__(self, model: ClassifierModel) -> None:
         super().__init__()
         self._model = model
@@ -149,15 +149,15 @@ class _Writer(MLWriter):
         """Unlike Spark's own writers, this keeps an old folder until the new one is complete."""
         model = self._model
         spark = self.sparkSession
-        in_force = {"k": model._k, "exact": model._settings(ScoringSettings).exact}
-        changed = {name: value for name, value in in_force.items() if value}
-        recorded = replace(model._recorded, model=model._in_force).with_settings(**changed)
+        params = {"k": model._k, "exact": model._settings(ScoringSettings).exact}
+        changed = {name: value for name, value in params.items() if value}
+        recorded = replace(model._recorded, model=model._configured).with_settings(**changed)
         with model._engine_on(spark) as engine:
             metadata = {_METADATA: json.dumps(_metadata(model, spark)).encode()}
             recorded.save(engine, os.fspath(path), overwrite=self.shouldOverwrite, more=metadata)
 
 
-class _Reader(MLReader[Any]):
+class _ModelReader(MLReader[Any]):
     def __init__(self, kind: type[ClassifierModel]) -> None:
         super().__init__()
         self._kind = kind

@@ -33,16 +33,19 @@ _CONVERTERS: dict[type, Callable[[Any], Any]] = {
     str: lambda value: TypeConverters.toString(os.fspath(value) if isinstance(value, os.PathLike) else value),
 }
 _NAMES = {
-    "--input": "the DataFrame",
-    "--queries": "queries",
-    "--corpus": "corpus",
-    "--pairs": "pairs",
-    "--model": "load()",
-    "--output": "path",
-    "--overwrite": "write().overwrite()",
-    "--moved-vectors": "movedVectors to load()",
-    "--max-distance": "maxDistance",
-    "--max-pairs": "maxPairs",
+    "input": "the DataFrame",
+    "queries": "queries",
+    "corpus": "corpus",
+    "pairs": "pairs",
+    "model": "load()",
+    "output": "path",
+    "overwrite": "write().overwrite()",
+    "moved_vectors": "movedVectors to load()",
+    "max_distance": "maxDistance",
+    "max_pairs": "maxPairs",
+    "k": "k",
+    "solver": "solver",
+    "epsilon": "epsilon",
 }
 
 
@@ -53,7 +56,10 @@ def param_name(declared: Option) -> str:
 
 
 def _add_param(cls: type, declared: Option) -> None:
-    name, convert = param_name(declared), _CONVERTERS[declared.kind]
+    name = param_name(declared)
+
+    def convert(value: Any) -> Any:
+        return None if value is None else _CONVERTERS[declared.kind](value)
 
     def getter(self: "Stage") -> Any:
         return self.getOrDefault(name)
@@ -61,11 +67,10 @@ def _add_param(cls: type, declared: Option) -> None:
     def setter(self: "Stage", value: Any) -> "Stage":
         return self.setParams(**{name: value})
 
-    setattr(
-        cls, name, Param(Params._dummy(), name, declared.help, lambda value: None if value is None else convert(value))
-    )
+    setattr(cls, name, Param(Params._dummy(), name, declared.help, convert))
     for verb, method in (("get", getter), ("set", setter)):
-        method.__name__, method.__doc__ = f"{verb}{name[0].upper()}{name[1:]}", declared.help
+        method.__name__ = f"{verb}{name[0].upper()}{name[1:]}"
+        method.__doc__ = declared.help
         setattr(cls, method.__name__, method)
 
 
@@ -103,7 +108,7 @@ class Stage(Params):
         return self._set(**params)
 
     def _names(self) -> dict[str, str]:
-        return _NAMES | {each.flag: param_name(each) for each in self._options}
+        return _NAMES | {each.name: param_name(each) for each in self._options}
 
     def _values(self) -> dict[str, Any]:
         """Return the Params under their options' names."""

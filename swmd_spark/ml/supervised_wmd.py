@@ -17,7 +17,7 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.ml.functions import distance_function
 from swmd_spark.ml.model import ClassifierModel
 from swmd_spark.ml.params import Stage, with_params
-from swmd_spark.options import options_of
+from swmd_spark.options import option_name, options_of
 from swmd_spark.search.neighbors import as_neighbors
 from swmd_spark.search.pairs import SINKHORN_COLUMNS, refuse_too_many, resolve_pairs
 from swmd_spark.settings.commands import DistanceTraining
@@ -26,11 +26,13 @@ from swmd_spark.settings.limits import MOST_PAIRS
 
 
 @with_params(options_of(DistanceTraining))
-class _Params(Stage):
+class _DistanceParams(Stage):
     pass
 
 
-class SupervisedWMD(_Params, Estimator["SupervisedWMDModel"], DefaultParamsWritable, DefaultParamsReadable[Any]):
+class SupervisedWMD(
+    _DistanceParams, Estimator["SupervisedWMDModel"], DefaultParamsWritable, DefaultParamsReadable[Any]
+):
     """Learns a Word Mover's Distance from labelled texts. Its Params are the options of `swmd train`, in camel case.
 
     model = SupervisedWMD(textCol="body", labelCol="queue").fit(tickets)
@@ -41,11 +43,11 @@ class SupervisedWMD(_Params, Estimator["SupervisedWMDModel"], DefaultParamsWrita
     def _fit(self, dataset: DataFrame) -> "SupervisedWMDModel":
         with self._engine(dataset) as engine:
             source = self._training_documents(engine, dataset)
-            recipe = KNNTrainer.of(engine, self._settings(DistanceTraining))
-            return SupervisedWMDModel._fitted_by(self, Recorded.fit(engine, source, recipe, self._values()))
+            trainer = KNNTrainer.of(engine, self._settings(DistanceTraining))
+            return SupervisedWMDModel._fitted_by(self, Recorded.fit(engine, source, trainer, self._values()))
 
 
-class SupervisedWMDModel(_Params, ClassifierModel):
+class SupervisedWMDModel(_DistanceParams, ClassifierModel):
     """A learned distance, and the training documents that vote. Of its training Params, `k` and `exact` still act.
 
     `transform` is lazy, and also takes a streaming DataFrame, if the model is small enough to send to each task.
@@ -69,7 +71,9 @@ class SupervisedWMDModel(_Params, ClassifierModel):
         excludeSelf: bool = False,
     ) -> DataFrame:
         """Return the rows of `neighbors/`: each query's nearest in `corpus`, or among the training documents."""
-        given = {"queries": queries} | ({} if corpus is None or corpus is queries else {"corpus": corpus})
+        given = {"queries": queries}
+        if corpus is not None and corpus is not queries:
+            given["corpus"] = corpus
         with self._engine(*given.values()) as engine:
             wanted = SearchSettings(k=k, max_distance=maxDistance, exclude_self=excludeSelf)
             sources = [self._documents(engine, name, rows) for name, rows in given.items()]
@@ -89,14 +93,14 @@ class SupervisedWMDModel(_Params, ClassifierModel):
         maxPairs: int = MOST_PAIRS,
     ) -> DataFrame:
         """Return the rows of `distances/`, for the `left_id` and `right_id` of `pairs`, or for each unordered pair."""
-        with self._engine(documents, *[] if pairs is None else [pairs]) as engine:
-            solving, source = (
-                SolverSettings(solver=solver, epsilon=epsilon),
-                self._documents(engine, "input", documents),
-            )
+        frames = [documents] if pairs is None else [documents, pairs]
+        with self._engine(*frames) as engine:
+            solving = SolverSettings(solver=solver, epsilon=epsilon)
+            source = self._documents(engine, "input", documents)
             check = partial(refuse_too_many, maxPairs) if pairs is None else None
             distance, (prepared,) = self._vote.distance.prepare(engine, [source], check=check)
-            listed, row_counts = None, prepared.row_counts
+            listed = None
+            row_counts = prepared.row_counts
             if pairs is not None:
                 listed, row_counts = resolve_pairs(engine, as_pairs(engine.source(pairs)), prepared.source)
             _warn_of_rejects(engine, [row_counts])
@@ -121,7 +125,6 @@ def _warn_of_rejects(engine: Engine, input_counts: Iterable[RowCounts]) -> None:
         if row_counts.rejected:
             (first,) = row_counts.rejected_rows.first(1, ["id"]).to_pylist()
             engine.progress.warn(
-                f"{row_counts.rejected:,} rows of --{row_counts.source} are not in the result, "
-                f"such as the id {first['id']!r} "
-                f"({first['reason']})."
+                f"{row_counts.rejected:,} rows of {option_name(row_counts.source)} are not in the result, "
+                f"such as the id {first['id']!r} ({first['reason']})."
             )

@@ -40,7 +40,7 @@ class PairExplanation:
         return str(render("notebook.html", pair=self, document=None, diagrams=diagrams))
 
 
-class Neighbor(NamedTuple):
+class ExplainedNeighbor(NamedTuple):
     """A training document near the one explained. A model stores its `words`, the heaviest first, and not its text."""
 
     id: Any
@@ -63,7 +63,7 @@ class DocumentExplanation:
     text: str = field(repr=False)
     prediction: Any
     confidence: float
-    neighbors: Sequence[Neighbor] = field(default=(), repr=False)
+    neighbors: Sequence[ExplainedNeighbor] = field(default=(), repr=False)
     sentences: pd.DataFrame | None = field(default=None, repr=False)
     contributions: pd.DataFrame | None = field(default=None, repr=False)
     likeliest: Any = field(default=None, repr=False)
@@ -105,7 +105,7 @@ def training_documents(engine: Engine, vote: KNNClassifier, ids: Sequence[Any]) 
     return table.take(positions(wanted, table["id"].combine_chunks()))
 
 
-def _explain_neighbors(vote: KNNClassifier, query: Documents, stored: pa.Table) -> list[Neighbor]:
+def _explain_neighbors(vote: KNNClassifier, query: Documents, stored: pa.Table) -> list[ExplainedNeighbor]:
     """Explain one query's nearest training documents, given in order as rows of `documents/`, with any `text`."""
     documents = Documents.from_table(stored)
     pairs = explain_pairs(vote.distance, query.take(np.zeros(len(stored), np.int64)), documents)
@@ -113,7 +113,9 @@ def _explain_neighbors(vote: KNNClassifier, query: Documents, stored: pa.Table) 
     labels = vote.calibrator.form.encode(stored["label"], vote.classes)
     shares = vote.calibrated_vote.neighbor_shares(distances, labels[None])[0].tolist()
     found = zip(stored.to_pylist(), shares, pairs, heaviest_words(vote.distance, documents), strict=True)
-    return [Neighbor(row["id"], row["label"], share, pair, own, row.get("text")) for row, share, pair, own in found]
+    return [
+        ExplainedNeighbor(row["id"], row["label"], share, pair, own, row.get("text")) for row, share, pair, own in found
+    ]
 
 
 def explain_rows(

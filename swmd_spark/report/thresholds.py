@@ -6,7 +6,7 @@ import regex
 
 from swmd_spark.dedup.deduplicate import Duplicates
 from swmd_spark.dedup.differences import changed_spans
-from swmd_spark.dedup.examples import Example
+from swmd_spark.dedup.examples import PairExample
 from swmd_spark.dedup.normalize import UNSPACED_LETTER, Text, normalize
 from swmd_spark.report.markup import render
 
@@ -46,7 +46,7 @@ def _excerpt(texts: list[str], differs: list[bool]) -> list[Piece]:
     return [Piece("… ", False)] * (start > 0) + pieces[start:stop] + [Piece("…", False)] * (stop < len(pieces))
 
 
-def _marked_example(example: Example) -> tuple[list[Piece], list[Piece]]:
+def _marked_example(example: PairExample) -> tuple[list[Piece], list[Piece]]:
     return marked(example.text, example.other_text, in_order=not example.is_bag)
 
 

@@ -138,7 +138,7 @@ class ShuffledBlocks:
             sides = [*sides, self._limits(found).blocks("block", self.query_block_count)]
             tasks = [(one, other, one) for one, other in tasks]
         types = _round_types(self._searcher, self._queries) | {"block": LONG}
-        return self._engine.meet(sides, tasks, _ShuffledTask(self._searcher, shares), types)
+        return self._engine.cogroup(sides, tasks, _ShuffledTask(self._searcher, shares), types)
 
     def _limits(self, found: Rows) -> Rows:
         """Return a row for each block of queries, with a list of their distances to beat."""

@@ -22,7 +22,9 @@ from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.search import nearest, ranks
 from swmd_spark.transport.searchable import Searchable
 
-_QUERIES, _PARTNERS, _PAIRS = 128, 512, 5000
+_QUERIES = 128
+_PARTNERS = 512
+_PAIRS = 5000
 
 
 def _sample(rows: Rows, size: int, seed: int, *keys: str) -> pa.Table:
@@ -52,14 +54,12 @@ def _estimate(pairs: int, sampled: int, rows: float, seconds: float, result: pa.
 
 
 def of_all_pairs(engine: Engine, metric: Metric, corpus: Corpus, settings: SolverSettings, seed: int) -> dict[str, Any]:
-    left, right = (
-        _sample(corpus.rows(engine), _QUERIES, seed, "id"),
-        _sample(corpus.rows(engine), _PARTNERS, seed + 1, "id"),
-    )
+    left = _sample(corpus.rows(engine), _QUERIES, seed, "id")
+    right = _sample(corpus.rows(engine), _PARTNERS, seed + 1, "id")
 
     def solve(size: int) -> pa.Table:
-        parts = solving.all_pairs(metric, Documents.from_table(left[:size]), Documents.from_table(right), settings)
-        one, other, distance, _ = map(np.concatenate, zip(*parts, strict=True))
+        results = solving.all_pairs(metric, Documents.from_table(left[:size]), Documents.from_table(right), settings)
+        one, other, distance, _ = map(np.concatenate, zip(*results, strict=True))
         return pa.table({"left_id": left["id"].take(one), "right_id": right["id"].take(other), "distance": distance})
 
     pairs = corpus.count * (corpus.count - 1) // 2
@@ -96,7 +96,8 @@ def of_search(
         ids = {"query_id": left["id"].take(found.query), "neighbor_id": right["id"].take(found.neighbor)}
         return pa.table(ids | {"rank": ranks(found.query), "distance": found.distance})
 
-    pairs, sampled = queries.count * corpus.count, len(left) * len(right)
+    pairs = queries.count * corpus.count
+    sampled = len(left) * len(right)
     seconds, result = _timed(solve, len(left))
     rows = min(len(result) * pairs / max(1, sampled), queries.count * (settings.count or corpus.count))
     return _estimate(pairs, sampled, rows, seconds, result, engine.cores)

@@ -1,4 +1,4 @@
-"""Read --pairs: ids into --input, or two columns of texts."""
+"""Read a list of pairs: ids of documents, or two columns of texts."""
 
 from dataclasses import dataclass
 
@@ -15,13 +15,13 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import PROBLEM, Rows
 from swmd_spark.errors import InputError
 from swmd_spark.io import discovery
+from swmd_spark.options import option_name
 from swmd_spark.search.corpus import BAG_COLUMNS
 from swmd_spark.search.pairs import SIDES, Pairs
 from swmd_spark.settings.commands import PairsInput
 from swmd_spark.settings.inputs import ColumnSettings
 
 TEXT_COLUMNS = ("left_text", "right_text")
-_NEEDED = "A list of pairs needs the columns left_id and right_id, with --input; or else left_text and right_text."
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,20 @@ class PairTable:
 
 
 def read_pair_table(engine: Engine, options: PairsInput, *, targets: bool = False) -> PairTable:
-    """Ids are taken if there is an --input for them. Without one, --where and --id-column are about the pairs."""
-    location, label = str(options.pairs), options.label_column or "label"
-    where, id_column = (None, None) if options.input else (options.where, options.id_column)
-    expected = [*PAIR_COLUMNS * bool(options.input), *TEXT_COLUMNS, *[label.lower(), "score"] * targets]
+    """Ids are taken if there is an `input` for them. Without one, `where` and `id_column` are about the pairs."""
+    location = str(options.pairs)
+    label = options.label_column or "label"
+    where = None if options.input else options.where
+    id_column = None if options.input else options.id_column
+    expected = [*PAIR_COLUMNS, *TEXT_COLUMNS] if options.input else [*TEXT_COLUMNS]
+    if targets:
+        expected += [label.lower(), "score"]
     finder = ColumnFinder(open_table(engine, "pairs", location, expected), "pairs")
     has_texts = any(map(finder.has, TEXT_COLUMNS))
     if not options.input and not has_texts and any(map(finder.has, PAIR_COLUMNS)):
         raise InputError(
-            "--pairs has ids and no texts. Name the documents with --input, or add left_text and right_text."
+            f"{option_name('pairs')} has ids and no texts. Name the documents with {option_name('input')}, or add "
+            "left_text and right_text."
         )
     by_ids = bool(options.input) and (all(map(finder.has, PAIR_COLUMNS)) or not has_texts)
     names = {name: name for name in (PAIR_COLUMNS if by_ids else TEXT_COLUMNS)}
@@ -69,8 +74,7 @@ def read_pair_table(engine: Engine, options: PairsInput, *, targets: bool = Fals
         names["target"] = "score" if scored else label
 
     def read(own: ColumnFinder, *, spread: bool) -> Rows:
-        remedies = {"id": "Check --id-column.", "target": "Check --label-column."}
-        columns = {name: own.single(given, remedies.get(name, _NEEDED)) for name, given in names.items()}
+        columns = {name: own.single(given, _remedy_for(name)) for name, given in names.items()}
         return own.rows(columns, where, spread=spread)
 
     if by_ids or "id" in names:
@@ -83,18 +87,29 @@ def read_pair_table(engine: Engine, options: PairsInput, *, targets: bool = Fals
     return PairTable(with_targets(rows, scored=scored) if "target" in names else rows, scored)
 
 
+def _remedy_for(column: str) -> str:
+    if column == "id":
+        return f"Check {option_name('id_column')}."
+    if column == "target":
+        return f"Check {option_name('label_column')}."
+    return (
+        f"A list of pairs needs the columns left_id and right_id, with {option_name('input')}; "
+        "or else left_text and right_text."
+    )
+
+
 def _files(engine: Engine, location: str) -> list[str]:
     """Return the files of a table that has several, by name. Engines read those in orders of their own."""
     if location.startswith("table:"):
         return []
-    found = discovery.discover(engine.locate(location), "--pairs", TEXT_COLUMNS, engine.progress)
+    found = discovery.discover(engine.locate(location), option_name("pairs"), TEXT_COLUMNS, engine.progress)
     return sorted(str(file.place) for file in found.files) if found.files[1:] and not found.delta else []
 
 
-def _numbered(engine: Engine, parts: list[Rows]) -> Rows:
+def _numbered(engine: Engine, files: list[Rows]) -> Rows:
     """Give rows their places as ids, which takes them through this process."""
-    tables = [rows.collect() for rows in parts]
-    if "target" in parts[0].types:  # whose type may differ between files
+    tables = [rows.collect() for rows in files]
+    if "target" in files[0].types:  # whose type may differ between files
         tables = [pa.table(columns_of(table) | {"target": spelled(table["target"])}) for table in tables]
     table = pa.concat_tables(tables, promote_options="permissive")
     return engine.table(table.append_column("id", [np.arange(len(table))]))
@@ -102,9 +117,14 @@ def _numbered(engine: Engine, parts: list[Rows]) -> Rows:
 
 def join_texts(engine: Engine, table: PairTable, left: Input, right: Input, *more: str) -> tuple[Pairs, RowCounts]:
     """Do as `resolve_pairs` does, for the prepared `sides` of a table."""
-    kept = ("id", *BAG_COLUMNS, *more)
-    own = ({f"{side}_{name}": name for name in (*kept, "reason", "detail")} for side in SIDES)
-    rows = left.rows.select("id", "label", **next(own)).lookup(with_ids(right.rows).select("id", **next(own)), "id")
+    carried = ("id", *BAG_COLUMNS, *more)
+    targets = {"target": DOUBLE} if table.has_targets else {}
+
+    def renamed(side: str) -> dict[str, str]:
+        return {f"{side}_{name}": name for name in (*carried, "reason", "detail")}
+
+    rows = left.rows.select("id", "label", **renamed("left"))
+    rows = rows.lookup(with_ids(right.rows).select("id", **renamed("right")), "id")
 
     def judge(batch: Batch) -> Columns:
         reason = pc.coalesce(batch["left_reason"], batch["right_reason"])
@@ -114,8 +134,7 @@ def join_texts(engine: Engine, table: PairTable, left: Input, right: Input, *mor
         return {"reason": reason, "detail": detail} | ({"target": batch["label"]} if targets else {})
 
     with engine.stage("Matching pairs"):
-        targets = {"target": DOUBLE} if table.has_targets else {}
         rows = rows.add(judge, reason=TEXT, detail=TEXT, **targets).keep()
         row_counts, _ = count_rows("pairs", rows)
-    solvable = rows.where("reason", None).select(*(f"{side}_{name}" for side in SIDES for name in kept), *targets)
+    solvable = rows.where("reason", None).select(*(f"{side}_{name}" for side in SIDES for name in carried), *targets)
     return Pairs(solvable, row_counts.used), row_counts

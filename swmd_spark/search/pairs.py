@@ -14,6 +14,7 @@ from swmd_spark.documents.row_counts import RowCounts, count_rows, with_ids
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
 from swmd_spark.search.corpus import BAG_COLUMNS, DOCUMENT_OVERHEAD, Corpus
 from swmd_spark.settings.distance import SolverSettings
 from swmd_spark.transport import solving
@@ -66,8 +67,9 @@ def refuse_too_many(limit: int, documents: Rows) -> None:
     if (pairs := rows * (rows - 1) // 2) > limit:
         raise InputError(
             f"All pairs of {rows:,} documents are {pairs:,} rows, which is past the limit of {limit:,}. To find close "
-            "pairs, use `swmd neighbors`, or a model's neighbors(), with --k or --max-distance. To get them all, give "
-            f"--max-pairs {pairs}; `swmd distances --dry-run` estimates the cost."
+            f"pairs, use `swmd neighbors`, or a model's neighbors(), with {option_name('k')} or "
+            f"{option_name('max_distance')}. To get them all, give {option_name('max_pairs')} {pairs}; "
+            f"`swmd distances {option_name('dry_run')}` estimates the cost."
         )
 
 
@@ -79,28 +81,33 @@ def all_pairs(
     Few documents have very many pairs, so every task has all the documents, and a range of left ids with equal work.
     The result is therefore sorted without a shuffle.
     """
-    corpus, triangle = corpus.gathered(), others is None
+    corpus = corpus.gathered()
+    triangle = others is None
     others = corpus if others is None else others.gathered()
     weights = np.asarray(pc.list_value_length(corpus.table["word_ids"])) + float(DOCUMENT_OVERHEAD)
     cells = weights * (np.cumsum(weights[::-1])[::-1] - weights if triangle else others.weight)
     tasks = engine.tasks_for(cells.sum() * _SECONDS_A_CELL[settings.solver], corpus.count)
     edges = np.searchsorted(np.cumsum(cells) - cells / 2, np.arange(tasks) * cells.sum() / tasks).tolist()
     edges.append(corpus.count - triangle if others.count else 0)
-    shared = engine.share(corpus), engine.share(others)
+    shared_left = engine.share(corpus)
+    shared_right = engine.share(others)
 
     def work(batch: Batch) -> Iterator[Columns]:
-        (number,), (left, right) = batch["number"].to_pylist(), (each.get().table for each in shared)
+        number = batch["number"][0].as_py()
+        left = shared_left.get().table
+        right = shared_right.get().table
         size = max(1, _PAIRS_SORTED // max(1, len(right)))
         for first in range(edges[number], edges[number + 1], size):
-            own, partners = left[first : min(first + size, edges[number + 1])], right[(first + 1) * triangle :]
+            own = left[first : min(first + size, edges[number + 1])]
+            partners = right[first + 1 :] if triangle else right
             sides = Documents.from_table(own), Documents.from_table(partners)
-            parts = solving.all_pairs(metric.get(), *sides, settings, np.arange(len(own)) if triangle else None)
-            result = Distances(*map(np.concatenate, zip(*parts, strict=True)))
+            results = solving.all_pairs(metric.get(), *sides, settings, np.arange(len(own)) if triangle else None)
+            result = Distances(*map(np.concatenate, zip(*results, strict=True)))
             order = np.argsort(result.left * len(partners) + result.right, kind="stable")
             for some in np.split(order, range(_ROWS_A_BATCH, len(order), _ROWS_A_BATCH)):
-                part = Distances._make(column[some] for column in result)
-                ids = {"left_id": own["id"].take(part.left), "right_id": partners["id"].take(part.right)}
-                yield {**ids, **_result_columns(part)}
+                chunk = Distances._make(column[some] for column in result)
+                ids = {"left_id": own["id"].take(chunk.left), "right_id": partners["id"].take(chunk.right)}
+                yield {**ids, **_result_columns(chunk)}
 
     return engine.numbers(tasks).map(work, _result_types(corpus.table["id"].type, others.table["id"].type, settings))
 
@@ -128,7 +135,9 @@ def resolve_pairs(engine: Engine, pairs: Rows, documents: Input, *more: str) -> 
 
     Each side also gets the `more` columns of its document.
     """
-    kind, known, target = documents.rows.types["id"], with_ids(documents.rows), _target_of(pairs)
+    kind = documents.rows.types["id"]
+    known = with_ids(documents.rows)
+    target = _target_of(pairs)
     given = kind if {pairs.types[name] for name in PAIR_COLUMNS} == {kind} else TEXT
     whole = pa.types.is_integer(kind) or (kind == TEXT and not _has_points(known))
     rows = pairs.select("problem", *target, left_given="left_id", right_given="right_id").add(
@@ -144,7 +153,8 @@ def resolve_pairs(engine: Engine, pairs: Rows, documents: Input, *more: str) -> 
         left_reason = pc.if_else(batch["problem"].is_valid(), "malformed", why[0])
         if target:
             left_reason = pc.coalesce(left_reason, pc.if_else(batch["target"].is_null(), "no_label", None))
-        ids, names = ([spell(batch[f"{side}_given"]) for side in SIDES] for spell in (lambda same: same, spelled))
+        ids = [batch[f"{side}_given"] for side in SIDES]
+        names = [spelled(each) for each in ids]
         reason = pc.coalesce(left_reason, why[1])
         place = pc.binary_join_element_wise(
             "in the pair (", names[0].fill_null("NULL"), ", ", names[1].fill_null("NULL"), ")", ""
@@ -171,14 +181,21 @@ def _in_tasks(engine: Engine, pairs: Pairs) -> Rows:
 
 def listed_pairs(engine: Engine, metric: Shared[Metric], pairs: Pairs, settings: SolverSettings) -> Rows:
     """Return the same columns as `all_pairs`, sorted by the ids."""
+    target = _target_of(pairs.rows)
 
     def work(batch: Batch) -> Iterator[Columns]:
         left, right = sides_of(batch)
         result = solving.listed_pairs(metric.get(), left, right, settings)
         yield {**{name: batch[name] for name in (*PAIR_COLUMNS, *target)}, **_result_columns(result)}
 
-    (left, right), target = (pairs.rows.types[name] for name in PAIR_COLUMNS), _target_of(pairs.rows)
-    return _in_tasks(engine, pairs).map(work, _result_types(left, right, settings) | target)
+    types = _result_types(pairs.rows.types["left_id"], pairs.rows.types["right_id"], settings)
+    return _in_tasks(engine, pairs).map(work, types | target)
+
+
+def _in_slices(batches: Iterator[Batch]) -> Iterator[Batch]:
+    for batch in batches:
+        for first in range(0, len(batch), _FLOWS_A_BATCH):
+            yield batch.slice(first, _FLOWS_A_BATCH)
 
 
 def flows(engine: Engine, metric: Shared[Metric], words: Sequence[str], pairs: Pairs) -> Rows:
@@ -187,11 +204,10 @@ def flows(engine: Engine, metric: Shared[Metric], words: Sequence[str], pairs: P
 
     def work(batches: Iterator[Batch]) -> Iterator[Columns]:
         last = None
-        for batch in (
-            whole[at : at + _FLOWS_A_BATCH] for whole in batches for at in range(0, len(whole), _FLOWS_A_BATCH)
-        ):
+        for batch in _in_slices(batches):
             ids = [last, *zip(*(batch[name].to_pylist() for name in PAIR_COLUMNS), strict=True)]
-            batch, last = batch.filter([now != before for before, now in pairwise(ids)]), ids[-1]
+            batch = batch.filter([now != before for before, now in pairwise(ids)])
+            last = ids[-1]
             found = optimal_flows(metric.get(), *sides_of(batch))
             yield {
                 **{name: batch[name].take(found.pair) for name in PAIR_COLUMNS},

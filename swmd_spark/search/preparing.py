@@ -73,7 +73,7 @@ class Preparer:
             numbers = self._numbers(words, added)
             numbering = self.engine.share(Numbering.make(numbers, fall_backs))
             numbered = [self._number_words(source, numbering) for source in encoded]
-            if is_checked:
+            if is_checked and all(source.representative for source in sources):
                 self._check_language(counted)
         unreadable = sum(each.unreadable for each in numbered)
         findings = None
@@ -188,7 +188,8 @@ class Preparer:
         lexicon = self.lexicon
         context = self.context
         remedy = _use_another_encoder() if any(each.unreadable for each in inputs) else None
-        coverage.check(lexicon.spec, progress, proven=bool(lexicon.words), remedy=remedy)
+        if all(each.source.representative for each in inputs):
+            coverage.check(lexicon.spec, progress, proven=bool(lexicon.words), remedy=remedy)
         truncated = sum(each.truncated for each in inputs)
         warn_of_truncation(progress, truncated, lexicon.rules)
         vectors = VectorFindings(

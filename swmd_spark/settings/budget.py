@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from swmd_spark.errors import InputError
-from swmd_spark.options import Settings, option
+from swmd_spark.options import Settings, option, option_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,10 @@ class TuneOptions(Budget):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.tune and (self.tune_trials, self.tune_seconds) != (Budget.tune_trials, Budget.tune_seconds):
-            raise InputError("--tune-trials and --tune-seconds are the budget of --tune. Add that flag.")
+            raise InputError(
+                f"{option_name('tune_trials')} and {option_name('tune_seconds')} are the budget of "
+                f"{option_name('tune')}. Add that flag."
+            )
 
     @property
     def budget(self) -> Budget | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from swmd_spark.errors import InputError, suggest
-from swmd_spark.options import option
+from swmd_spark.options import option, option_name
 from swmd_spark.settings.budget import Budget
 from swmd_spark.settings.commands import JobOptions, ResumeOptions
 from swmd_spark.settings.distance import DEFAULT_VECTORS, TextSettings
@@ -44,7 +44,7 @@ class ContestSettings(Budget, FeatureSettings):
 class CompareOptions(JobOptions, ContestSettings, TextSettings, ReadSettings, ResumeOptions):
     train: str = option("The labelled documents to train and tune on.", metavar="DOCS")
     test: str | None = option(
-        "The labelled documents to score on. Default: a random part of --train.", default=None, metavar="DOCS"
+        "The labelled documents to score on. Default: a random sample of --train.", default=None, metavar="DOCS"
     )
     train_where: str | None = option("A row filter on --train.", default=None, metavar="SQL")
     test_where: str | None = option("A row filter on --test.", default=None, metavar="SQL")
@@ -65,12 +65,15 @@ class CompareOptions(JobOptions, ContestSettings, TextSettings, ReadSettings, Re
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.test_where and not self.test:
-            raise InputError("--test-where filters --test. Give --test too, which may be the same file as --train.")
+            raise InputError(
+                f"{option_name('test_where')} filters {option_name('test')}. Give {option_name('test')} too, "
+                f"which may be the same file as {option_name('train')}."
+            )
         known = (*METHOD_NAMES, *METHOD_SETS)
         if unknown := [name for name in self.named_methods if name not in known]:
             raise InputError(
-                f"--methods has no {unknown[0]!r}.{suggest(unknown[0], known)} It takes these, joined by commas: "
-                f"{', '.join(known)}."
+                f"{option_name('methods')} has no {unknown[0]!r}.{suggest(unknown[0], known)} "
+                f"It takes these, joined by commas: {', '.join(known)}."
             )
 
     @property

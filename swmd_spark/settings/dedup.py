@@ -102,9 +102,15 @@ class DedupOptions(InputOptions, JobOptions, DuplicateSettings, SkipOption):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.against and self.index:
-            raise InputError("Give --against or --index, not both.")
+            raise InputError(f"Give {option_name('against')} or {option_name('index')}, not both.")
         if (self.only_against or self.against_where) and not (self.against or self.index):
-            flag = "--only-against" if self.only_against else "--against-where"
-            raise InputError(f"{flag} needs another set of documents. Name it with --against or --index.")
+            given = option_name("only_against" if self.only_against else "against_where")
+            raise InputError(
+                f"{given} needs another set of documents. "
+                f"Name it with {option_name('against')} or {option_name('index')}."
+            )
         if self.before_batch and not self.index:
-            raise InputError("--before-batch filters an index. Filter --against with --against-where.")
+            raise InputError(
+                f"{option_name('before_batch')} filters an index. "
+                f"Filter {option_name('against')} with {option_name('against_where')}."
+            )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from swmd_spark.errors import InputError
-from swmd_spark.options import option
+from swmd_spark.options import option, option_name
 from swmd_spark.settings.commands import ModelOptions
 
 MOST_SHOWN = 50
@@ -32,4 +32,6 @@ class ReportOptions(ModelOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if len(self.show) > MOST_SHOWN:
-            raise InputError(f"--show takes at most {MOST_SHOWN} documents. `swmd explain` explains any number.")
+            raise InputError(
+                f"{option_name('show')} takes at most {MOST_SHOWN} documents. `swmd explain` explains any number."
+            )

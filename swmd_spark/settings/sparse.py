@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from swmd_spark.errors import InputError, suggest
-from swmd_spark.options import Settings, option
+from swmd_spark.options import Settings, option, option_name
 from swmd_spark.settings.budget import TuneOptions
 from swmd_spark.settings.commands import InputOptions, JobOptions, ResumeOptions
 from swmd_spark.settings.distance import STOP_WORDS_HELP, WordSettings
@@ -63,16 +63,18 @@ class SparseSettings(FeatureSettings):
         super().__post_init__()
         _ = self.group_kinds, self.pool_kinds
         if self.keep_words is not None and self.l1 is not None:
-            raise InputError("--keep-words works by tuning the L1 strength. Give either it or --l1.")
+            raise InputError(
+                f"{option_name('keep_words')} works by tuning the L1 strength. Give either it or {option_name('l1')}."
+            )
 
     @property
     def group_kinds(self) -> frozenset[str]:
-        return _kinds("--groups", self.groups or "sentence", GROUP_KINDS)
+        return _kinds("groups", self.groups or "sentence", GROUP_KINDS)
 
     @property
     def pool_kinds(self) -> frozenset[str]:
         """The kinds of group that are added as features."""
-        return _kinds("--add-features", self.add_features, POOL_KINDS)
+        return _kinds("add_features", self.add_features, POOL_KINDS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,12 +116,12 @@ class TrainSparseOptions(InputOptions, JobOptions, SparseTraining, TuneOptions, 
     pass
 
 
-def _kinds(flag: str, listed: str, known: tuple[str, ...]) -> frozenset[str]:
+def _kinds(name: str, listed: str, known: tuple[str, ...]) -> frozenset[str]:
     kinds = [kind.strip() for kind in listed.split(",")]
     if kinds == ["none"]:
         return frozenset()
     for kind in kinds:
         if kind not in known:
             wanted = f"none alone, or any of {', '.join(known)} joined by commas"
-            raise InputError(f"{flag} must be {wanted}, not {listed!r}.{suggest(kind, known)}")
+            raise InputError(f"{option_name(name)} must be {wanted}, not {listed!r}.{suggest(kind, known)}")
     return frozenset(kinds)

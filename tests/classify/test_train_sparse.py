@@ -75,7 +75,7 @@ def test_supplied_trees_and_clusters_choose_the_groups_and_text_rules_are_stored
     predicted = swmd(
         "predict", model=model.folder, input=written(tmp_path, [("the", True), ("good good bad film", None)])
     )
-    assert predicted.rows("rejects", "id", "reason") == [(0, "empty")]
+    assert predicted.rows("rejects", "id", "reason") == [(0, "no_known_words")]
     assert predicted.rows("predictions", "id", "prediction") == [(1, True)]
     assert predicted.summary["truncated_documents"] == 1
 

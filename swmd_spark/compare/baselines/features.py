@@ -17,14 +17,15 @@ def _documents_with_word(counts: csr_array) -> np.ndarray:
     return np.bincount(counts.indices, minlength=counts.shape[1])
 
 
-class Vocabulary(TransformerMixin, BaseEstimator):
+class WordFilter(TransformerMixin, BaseEstimator):
     """Keeps the `allowed` words that are in `least` of the fitting documents, so that other rows teach nothing.
 
     If no word qualifies, every word of the fitting documents stays.
     """
 
     def __init__(self, allowed: Mask, least: int = 1) -> None:
-        self.allowed, self.least = allowed, least
+        self.allowed = allowed
+        self.least = least
 
     def fit(self, counts: csr_array, labels: Any = None) -> Self:
         documents = _documents_with_word(counts)
@@ -45,7 +46,8 @@ class BM25(TransformerMixin, BaseEstimator):
     """
 
     def __init__(self, k1: float = 1.5, b: float = 0.75) -> None:
-        self.k1, self.b = k1, b
+        self.k1 = k1
+        self.b = b
 
     def fit(self, counts: csr_array, labels: Any = None) -> Self:
         self.idf_ = np.log((counts.shape[0] + 1) / (_documents_with_word(counts) + 0.5))
@@ -65,7 +67,8 @@ class LeadingAxes(TransformerMixin, BaseEstimator):
     """
 
     def __init__(self, dimensions: int, seed: int = 0) -> None:
-        self.dimensions, self.seed = dimensions, seed
+        self.dimensions = dimensions
+        self.seed = seed
 
     def fit(self, features: csr_array | F32, labels: Any = None) -> Self:
         dimensions = min(self.dimensions, *features.shape)
@@ -79,17 +82,20 @@ class LeadingAxes(TransformerMixin, BaseEstimator):
 class Topics(TransformerMixin, BaseEstimator):
     """The square roots of LDA topic shares (Blei, Ng and Jordan, 2003), so that the distance is Hellinger's."""
 
-    SWEEPS, INFERENCE_SWEEPS = 200, 30
+    SWEEPS = 200
+    INFERENCE_SWEEPS = 30
 
     def __init__(self, topics: int, seed: int = 0) -> None:
-        self.topics, self.seed = topics, seed
+        self.topics = topics
+        self.seed = seed
 
     def fit(self, counts: csr_array, labels: Any = None) -> Self:
         self.fit_transform(counts)
         return self
 
     def fit_transform(self, counts: csr_array, labels: Any = None) -> F32:
-        self.model_, texts = load_sampler().LDAModel(k=self.topics, seed=self.seed), self._texts(counts)
+        self.model_ = load_sampler().LDAModel(k=self.topics, seed=self.seed)
+        texts = self._texts(counts)
         for words in texts.values():
             self.model_.add_doc(words)
         self.model_.train(self.SWEEPS, workers=1)  # more workers would make the result differ from run to run
@@ -109,7 +115,8 @@ class Topics(TransformerMixin, BaseEstimator):
 
     @staticmethod
     def _texts(counts: csr_array) -> dict[int, list[str]]:
-        names, repeats = np.arange(counts.shape[1]).astype(str), counts.data.astype(np.int64)
+        names = np.arange(counts.shape[1]).astype(str)
+        repeats = counts.data.astype(np.int64)
         spans = itertools.starmap(slice, itertools.pairwise(counts.indptr))
         texts = (names[counts.indices[span].repeat(repeats[span])].tolist() for span in spans)
         return {row: words for row, words in enumerate(texts) if words}
@@ -124,7 +131,8 @@ def denoiser(inputs: csr_array | F32, targets: csr_array | F32, noise: float, ri
     def dense(product: Any) -> F64:
         return np.asarray(product.toarray() if hasattr(product, "toarray") else product, np.float64)
 
-    sums, kept = inputs.sum(axis=0), np.append(np.full(inputs.shape[1], 1 - noise), 1.0)
+    sums = inputs.sum(axis=0)
+    kept = np.append(np.full(inputs.shape[1], 1 - noise), 1.0)
     scatter = np.block([[dense(inputs.T @ inputs), sums[:, None]], [sums, inputs.shape[0]]])
     expected = scatter * np.outer(kept, kept)
     np.fill_diagonal(expected, scatter.diagonal() * kept + ridge)
@@ -137,11 +145,15 @@ class MSDA(TransformerMixin, BaseEstimator):
     """A marginalised stacked denoising autoencoder (Chen, Xu, Weinberger and Sha, 2012). Gives all hidden layers.
 
     As in the paper's extension to many words, the first layer recovers the `width` most frequent words from each
-    random part of the vocabulary, and takes the mean. Every layer ends in tanh, and is centred and of unit mean length.
+    random subset of the vocabulary, and takes the mean. Every layer ends in tanh, and is centred and of unit mean
+    length.
     """
 
     def __init__(self, noise: float = 0.7, layers: int = 2, width: int = 1000, seed: int = 0) -> None:
-        self.noise, self.layers, self.width, self.seed = noise, layers, width, seed
+        self.noise = noise
+        self.layers = layers
+        self.width = width
+        self.seed = seed
 
     def fit(self, features: csr_array, labels: Any = None) -> Self:
         self.fit_transform(features)
@@ -164,14 +176,15 @@ class MSDA(TransformerMixin, BaseEstimator):
         return self._joined(list(layers)[1:])
 
     def _first_map(self, features: csr_array) -> F64:
-        words, columns = features.shape[1], csc_array(features)
+        words = features.shape[1]
+        columns = csc_array(features)
         targets = columns[:, np.sort(np.argsort(-_documents_with_word(features), kind="stable")[: self.width])]
-        parts = np.array_split(np.random.default_rng(self.seed).permutation(words), -(-words // self.width))
+        subsets = np.array_split(np.random.default_rng(self.seed).permutation(words), -(-words // self.width))
         mapping = np.zeros((words + 1, targets.shape[1]), np.float32)
-        for part in parts:
-            mapping[np.append(part, words)] += denoiser(columns[:, part], targets, self.noise) / len(parts)
+        for subset in subsets:
+            mapping[np.append(subset, words)] += denoiser(columns[:, subset], targets, self.noise) / len(subsets)
         return mapping
 
     def _joined(self, hidden: list[F32]) -> F32:
-        parts = zip(hidden, self.means_, self.lengths_, strict=True)
-        return np.hstack([(layer - mean) / length for layer, mean, length in parts])
+        layers = zip(hidden, self.means_, self.lengths_, strict=True)
+        return np.hstack([(layer - mean) / length for layer, mean, length in layers])

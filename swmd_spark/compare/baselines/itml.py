@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from swmd_spark.arrays import F32, F64, I64, Mask
 
-_PAIRS_A_ROW, _MOST_PAIRS = 8, 4000
+_PAIRS_A_ROW = 8
+_MOST_PAIRS = 4000
 _BOUND_PERCENTILES = (5, 95)
 
 
@@ -18,7 +19,9 @@ def solve(gaps: F64, similar: Mask, bounds: F64, gamma: float, sweeps: int, tole
     D is the LogDet divergence. For each row v of `gaps`, vᵀMv ≤ ξ if the pair is `similar`, and ≥ ξ if it is not.
     """
     metric = np.eye(gaps.shape[1], order="F")  # only the upper triangle is kept up to date
-    signs, inverse_slacks, duals = np.where(similar, 1, -1).tolist(), (1 / bounds).tolist(), [0.0] * len(gaps)
+    signs = np.where(similar, 1, -1).tolist()
+    inverse_slacks = (1 / bounds).tolist()
+    duals = [0.0] * len(gaps)
     for _ in range(sweeps):
         moved = 0.0
         for pair, (gap, sign) in enumerate(zip(gaps, signs, strict=True)):
@@ -37,7 +40,8 @@ def solve(gaps: F64, similar: Mask, bounds: F64, gamma: float, sweeps: int, tole
 
 def _pairs(labels: I64, random: np.random.Generator) -> tuple[I64, I64]:
     """Return random pairs of rows. The even ones are any two rows, and the odd ones are of one class."""
-    order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+    order = np.argsort(labels, kind="stable")
+    sizes = np.bincount(labels)
     left, right = random.integers(len(labels), size=(2, min(_PAIRS_A_ROW * len(labels), _MOST_PAIRS)))
     own = labels[left[1::2]]
     right[1::2] = order[(np.cumsum(sizes) - sizes)[own] + random.integers(sizes[own])]
@@ -48,11 +52,14 @@ class ITML(TransformerMixin, BaseEstimator):
     """Asks that pairs of one class be among the nearest 5% of all pairs, and the others among the farthest 5%."""
 
     def __init__(self, gamma: float = 1.0, sweeps: int = 20, seed: int = 0) -> None:
-        self.gamma, self.sweeps, self.seed = gamma, sweeps, seed
+        self.gamma = gamma
+        self.sweeps = sweeps
+        self.seed = seed
 
     def fit(self, points: F32, labels: I64) -> Self:
         left, right = _pairs(labels, np.random.default_rng(self.seed))
-        gaps, similar = (points[left] - points[right]).astype(np.float64), labels[left] == labels[right]
+        gaps = (points[left] - points[right]).astype(np.float64)
+        similar = labels[left] == labels[right]
         distances = np.square(gaps).sum(axis=1)
         apart = distances > 1e-9  # no metric moves equal points
         metric = np.eye(points.shape[1])

@@ -31,15 +31,20 @@ def loss_and_gradient(projection: F64, points: F32, labels: I64, targets: I64, p
     (1 − push) Σᵢⱼ d(i, j) + push Σᵢⱼₗ max(0, 1 + d(i, j) − d(i, l))
     """
     order = np.argsort(labels, kind="stable")
-    points, labels, targets = points[order], labels[order], np.argsort(order)[targets[order]]
+    points = points[order]
+    labels = labels[order]
+    targets = np.argsort(order)[targets[order]]
     mapped = points @ projection.T.astype(points.dtype)
-    rows, lengths = np.arange(len(points)), np.square(mapped).sum(axis=1)
+    rows = np.arange(len(points))
+    lengths = np.square(mapped).sum(axis=1)
     real = (targets != rows[:, None]).T
     margins = np.where(real, [1 + np.square(mapped - mapped[each]).sum(axis=1) for each in targets.T], -np.inf)
-    hinges, by_mapped = np.zeros(margins.shape, np.int64), np.zeros_like(mapped)
+    hinges = np.zeros(margins.shape, np.int64)
+    by_mapped = np.zeros_like(mapped)
     for first in range(0, np.searchsorted(labels, labels[-1]), _BLOCK):
         # Each pair of unlike rows is met once, from the earlier class, and tried against the margins of both.
-        block, later = slice(first, first + _BLOCK), slice(np.searchsorted(labels, labels[first], "right"), None)
+        block = slice(first, first + _BLOCK)
+        later = slice(np.searchsorted(labels, labels[first], "right"), None)
         distances = (-2 * mapped[block]) @ mapped[later].T + lengths[block, None] + lengths[later]
         distances[labels[block, None] >= labels[later]] = np.inf
         violations = np.zeros(distances.shape, np.uint8)
@@ -50,7 +55,8 @@ def loss_and_gradient(projection: F64, points: F32, labels: I64, targets: I64, p
                 count[side] += inside.sum(axis=axis, dtype=np.int32)
         _add_pulls(by_mapped, mapped, block, later, violations * mapped.dtype.type(-push))
     # The loss is linear in the distances while the same hinges are active. These are its slopes by them.
-    slopes, starts = (1 - push) * real + push * hinges, np.arange(len(points) + 1) * targets.shape[1]
+    slopes = (1 - push) * real + push * hinges
+    starts = np.arange(len(points) + 1) * targets.shape[1]
     pulls = csr_array((slopes.T.ravel(), targets.ravel(), starts), (len(rows),) * 2)
     _add_pulls(by_mapped, mapped, slice(None), slice(None), pulls)
     # A sum of weighted squared distances is half the product of the points with its gradient.
@@ -68,10 +74,14 @@ class LMNN(TransformerMixin, BaseEstimator):
     """Learns a square L by L-BFGS, from `scale` times the identity. Few iterations are the regulariser."""
 
     def __init__(self, targets: int = 3, push: float = 0.5, scale: float = 1.0, iterations: int = 30) -> None:
-        self.targets, self.push, self.scale, self.iterations = targets, push, scale, iterations
+        self.targets = targets
+        self.push = push
+        self.scale = scale
+        self.iterations = iterations
 
     def fit(self, points: F32, labels: I64) -> Self:
-        targets, start = target_neighbors(points, labels, self.targets), self.scale * np.eye(points.shape[1])
+        targets = target_neighbors(points, labels, self.targets)
+        start = self.scale * np.eye(points.shape[1])
 
         def objective(flat: F64) -> tuple[float, F64]:
             loss, gradient = loss_and_gradient(flat.reshape(start.shape), points, labels, targets, self.push)

@@ -27,14 +27,17 @@ def nearest(queries: Features, references: Features, k: int, norm: str | None) -
     if norm:
         if len(filled := np.flatnonzero(row_norms(references))):
             usable = filled
-        queries, references = normalize(queries, norm), normalize(references[usable], norm)
-    k, found = min(k, references.shape[0]), []
+        queries = normalize(queries, norm)
+        references = normalize(references[usable], norm)
+    k = min(k, references.shape[0])
+    found = []
     for distances in (_manhattan if norm == "l1" else _euclidean)(queries, references):
         rows, columns = np.nonzero(distances <= np.partition(distances, k - 1, axis=1)[:, k - 1, None])
         order = np.lexsort((distances[rows, columns], rows))
         chosen = columns[order][np.searchsorted(rows, np.arange(len(distances)))[:, None] + np.arange(k)]
         found.append((np.take_along_axis(distances, chosen, axis=1), usable[chosen]))
-    return np.vstack([part for part, _ in found], dtype=np.float64), np.vstack([part for _, part in found])
+    least, places = zip(*found, strict=True)
+    return np.vstack(least, dtype=np.float64), np.vstack(places)
 
 
 def _euclidean(queries: Features, references: Features) -> Iterator[np.ndarray]:
@@ -45,9 +48,11 @@ def _euclidean(queries: Features, references: Features) -> Iterator[np.ndarray]:
 
 def _manhattan(queries: csr_array, references: csr_array) -> Iterator[np.ndarray]:
     """‖a − b‖₁ = ‖a‖₁ + ‖b‖₁ − 2 Σ min(aᵢ, bᵢ), whose last sum needs only the references that share a word."""
-    by_word, lengths = csc_array(references), csr_array(references).sum(axis=1, dtype=np.float64)
+    by_word = csc_array(references)
+    lengths = csr_array(references).sum(axis=1, dtype=np.float64)
     for first, last in itertools.pairwise(queries.indptr):
-        values, shared = queries.data[first:last], by_word[:, queries.indices[first:last]]
+        values = queries.data[first:last]
+        shared = by_word[:, queries.indices[first:last]]
         overlaps = np.minimum(shared.data, values.repeat(np.diff(shared.indptr)))
         overlap = np.bincount(shared.indices, overlaps, len(lengths))
         yield np.maximum(values.sum(dtype=np.float64) + lengths - 2 * overlap, 0)[None]

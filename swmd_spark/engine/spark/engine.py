@@ -31,7 +31,7 @@ from swmd_spark.engine.spark.versions import as_frame, require_supported
 from swmd_spark.engine.spark.whole_files import SparkTaskFiles
 from swmd_spark.engine.threads import one_blas_thread, thread_pool
 from swmd_spark.errors import InputError
-from swmd_spark.io.discovery import DataFile, Found
+from swmd_spark.io.discovery import DataFile, InputFiles
 from swmd_spark.io.places import LocalPlace, Place, scheme_of
 from swmd_spark.progress import Progress, Update
 from swmd_spark.storage.output import Draft
@@ -158,7 +158,7 @@ class SparkEngine(Engine):
         except (AnalysisException, ParseException) as error:
             raise InputError(f"{flag} table:{name} cannot be read: {spark_message(error)}") from None
 
-    def read_parquet(self, found: Found) -> Source:
+    def read_parquet(self, found: InputFiles) -> Source:
         if is_remote(self.spark):
             connect.refuse_large(found.files)
             here = LocalEngine(self.progress).read_parquet(found)
@@ -205,7 +205,7 @@ class SparkEngine(Engine):
     def files(self) -> TaskFiles:
         return SparkTaskFiles(self.spark, self._persist, self._cleanup)
 
-    def meet(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
+    def cogroup(self, sides: Sequence[Blocks], tasks: Sequence[Sequence[int]], work: MeetingWork, types: Types) -> Rows:
         """One shuffle of whole blocks, with a partition for each task."""
         entries = [(number, side, block) for number, task in enumerate(tasks) for side, block in enumerate(task)]
         plan = pa.table([pa.array(each, INT) for each in zip(*entries, strict=True)], ["task", "side", "block"])

@@ -18,12 +18,12 @@ from swmd_spark.columns import INT, LONG, TEXT
 from swmd_spark.engine.spark.rows import arrow_types, column
 from swmd_spark.engine.spark.tables import as_frame
 from swmd_spark.errors import InputError
-from swmd_spark.io.delta import NULL_PARTITION, NoConnector, Selection
-from swmd_spark.io.discovery import DataFile, Found
+from swmd_spark.io.delta import NULL_PARTITION, DeltaSelection, NoConnector
+from swmd_spark.io.discovery import DataFile, InputFiles
 from swmd_spark.io.parquet_input import ParquetInput
 
 
-class _Layout(NamedTuple):
+class _FileLayout(NamedTuple):
     """What the files of one scan have in common. Spark finds, and prunes by, only the innermost run of partitions."""
 
     base: str
@@ -33,7 +33,7 @@ class _Layout(NamedTuple):
     nanoseconds: frozenset[str]
 
 
-def read_parquet(spark: SparkSession, found: Found) -> DataFrame:
+def read_parquet(spark: SparkSession, found: InputFiles) -> DataFrame:
     if found.delta:
         return _read_delta(spark, found.delta)
     table = ParquetInput(found.files)
@@ -63,13 +63,13 @@ def _refused(why: str) -> Column:
     return sf.udf(refuse, useArrow=False)()
 
 
-def _layout(table: ParquetInput, file: DataFile) -> _Layout:
+def _layout(table: ParquetInput, file: DataFile) -> _FileLayout:
     folders = file.relative.split("/")[:-1]
     innermost_first = list(itertools.takewhile(lambda name: re.match(r"[^=]+=.", name), reversed(folders)))
     inner = tuple(unquote(name.partition("=")[0]) for name in reversed(innermost_first))
     outer = tuple((name, value) for name, value in file.partitions.items() if name not in inner)
     base = file.place.uri.rsplit("/", 1 + len(inner))[0] if inner else ""
-    return _Layout(base, inner, outer, tuple(table.file_types[file].items()), table.nanoseconds[file])
+    return _FileLayout(base, inner, outer, tuple(table.file_types[file].items()), table.nanoseconds[file])
 
 
 def _spark_type(kind: pa.DataType) -> DataType:
@@ -85,7 +85,7 @@ def _without_nulls(kind: pa.DataType) -> pa.DataType:
     return INT if kinds.is_null(kind) else kind
 
 
-def _scan(spark: SparkSession, table: ParquetInput, layout: _Layout, files: list[DataFile]) -> DataFrame:
+def _scan(spark: SparkSession, table: ParquetInput, layout: _FileLayout, files: list[DataFile]) -> DataFrame:
     """Partitions are read as text, and then cast, so that Spark infers nothing."""
     file_types = dict(layout.file_types)
     outer_partitions = dict(layout.outer_partitions)
@@ -119,7 +119,7 @@ def _from_nanoseconds(count: Column, kind: pa.TimestampType) -> Column:
     return sf.expr("TIMESTAMP_NTZ '1970-01-01 00:00:00'") + sf.expr("INTERVAL '0.000001' SECOND") * micros
 
 
-def _read_delta(spark: SparkSession, selection: Selection) -> DataFrame:
+def _read_delta(spark: SparkSession, selection: DeltaSelection) -> DataFrame:
     try:
         frame = spark.read.format("delta").load(selection.table.uri)
         types = arrow_types(frame)

@@ -69,7 +69,7 @@ def constituents(tree: str, row: object, rules: TextRules = EVERY_WORD, *, are_t
     except ValueError as error:
         raise InputError(
             f"The tree of row {row!r} is malformed: {error}. {option_name('tree_column')} takes bracketed trees "
-            f"such as (S (NP the dog) (VP barks)). Mend the row, or leave it out with {option_name('where')}."
+            "such as (S (NP the dog) (VP barks)). Mend the row, or leave it out."
         ) from None
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from swmd_spark.compare.baselines.features import BM25, MSDA, LeadingAxes, Topics, Vocabulary, denoiser
+from swmd_spark.compare.baselines.features import BM25, MSDA, LeadingAxes, Topics, WordFilter, denoiser
 from swmd_spark.compare.baselines.neighbors import nearest
 
 
@@ -33,9 +33,9 @@ def test_bm25_equals_gensims(k1, b):
 def test_the_vocabulary_comes_from_the_fitting_rows_alone():
     fitting, other = csr_array([[1, 2, 0, 4], [1, 0, 0, 3]]), csr_array([[5, 6, 7, 8]])
     allowed = np.array([True, True, True, False])
-    assert Vocabulary(allowed).fit(fitting).transform(other).toarray().tolist() == [[5, 6]]
-    assert Vocabulary(allowed, least=2).fit(fitting).transform(other).toarray().tolist() == [[5]]
-    assert Vocabulary(allowed, least=3).fit(fitting).transform(other).toarray().tolist() == [[5, 6, 8]]
+    assert WordFilter(allowed).fit(fitting).transform(other).toarray().tolist() == [[5, 6]]
+    assert WordFilter(allowed, least=2).fit(fitting).transform(other).toarray().tolist() == [[5]]
+    assert WordFilter(allowed, least=3).fit(fitting).transform(other).toarray().tolist() == [[5, 6, 8]]
 
 
 @pytest.mark.parametrize("dimensions", [3, 50])
