@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 # Called with the work done so far and the whole of it.
 Update = Callable[[int, int], None]
@@ -18,7 +17,6 @@ class Progress:
         self.started = time.perf_counter()
         self.seconds: dict[str, float] = {}
         self.warnings: list[str] = []
-        self.in_force: dict[str, Any] = {}  # settings that the job took from a default, a model or an index
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:

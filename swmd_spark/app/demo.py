@@ -22,7 +22,8 @@ from swmd_spark.settings.distance import TextSettings
 from swmd_spark.settings.explaining import ReportOptions
 from swmd_spark.storage.output import SUMMARY, Draft
 
-_TRAIN, _TEST = "split = 'train'", "split = 'test'"
+_TRAIN = "split = 'train'"
+_TEST = "split = 'test'"
 _EXAMPLES = ("linalg", "signal", "optimize", "stats")
 
 
@@ -44,7 +45,8 @@ def _run_steps(job: Job, folder: Place, options: DemoOptions) -> None:
     def at(name: str) -> str:
         return str(folder / name)
 
-    documents, text = at("documents"), asdict(options.only(TextSettings))
+    documents = at("documents")
+    text = asdict(options.only(TextSettings))
     plain = text | {"context": "none", "context_weight": None}
     for method, model, title, own in (
         ("wmd", "plain", "plain WMD", plain),
@@ -89,7 +91,8 @@ def _examples(folder: Place) -> list[str]:
 
 
 def demo(job: Job, options: DemoOptions) -> str:
-    target, documents = job.target(), scipy_docstrings()
+    target = job.target()
+    documents = scipy_docstrings()
     with Draft(target.place) as draft:
         draft.write_table("documents", documents)
         job.engine.about()  # starts Spark, if that is the engine

@@ -1,6 +1,5 @@
 """`swmd train --method idf` and `swmd train --pairs`"""
 
-from dataclasses import replace
 from typing import Any
 
 from swmd_spark.app.job import Job
@@ -21,14 +20,13 @@ def train_idf(job: Job, options: TrainOptions) -> str:
     target = job.target()
     source = job.read_input(options)
     plain = Distance.plain(engine, options, learning=True)
-    words, (prepared,) = replace(plain, context=None).prepare(engine, [source])  # no text needs to be encoded
+    plain, (prepared,) = plain.prepare(engine, [source], encode=False)
     if not prepared.corpus.count:
         raise InputError(
             f"No document is left to learn from. {account([prepared.row_counts])} Check --input and --where."
         )
-    plain = replace(words.whole(), context=plain.context)
     distance = learn_idf(engine, plain, prepared.corpus, context_weight=options.context_weight)
-    engine.progress.in_force["context"] = plain.context.embedder.provenance.spec if plain.context else "none"
+    job.facts["context_weight"] = distance.context.weight if distance.context else 0.0
     with job.writing(target, [prepared.row_counts]) as draft, engine.stage("Writing the model"):
         write_matching_model(draft, distance)
     return f"Wrote a model (idf, {len(distance.words):,} words) to {target.place}.\n{account([prepared.row_counts])}"
@@ -44,7 +42,7 @@ def train_on_pairs(job: Job, options: TrainOptions) -> str:
     run = Run(lambda key: SavedCheckpoint(engine, target.place, options, key))
     fit = fit_to_pairs(engine, table, documents, options, run)
     threshold = fit.threshold.value
-    engine.progress.in_force["method"] = "swmd"
+    job.settings["method"] = "swmd"
     job.facts |= {
         "threshold": threshold,
         "drawn_pairs": fit.drawn_pairs,

@@ -168,7 +168,7 @@ def summary_of(
         **(findings.summary() if findings else {}),
         **results,
         "warnings": progress.warnings,
-        "settings": {**settings, **(findings.settings if findings else {}), **progress.in_force, "master": master},
+        "settings": {**settings, **(findings.settings if findings else {}), "master": master},
         "versions": versions | {"numpy": np.__version__, "numba": metadata.version("numba"), "pyarrow": pa.__version__},
         "timings": {"total_seconds": round(time.perf_counter() - progress.started, 3), "stages": progress.seconds},
     }

@@ -32,7 +32,7 @@ class DeltaSelection(NamedTuple):
     patterns: tuple[tuple[str, str], ...]  # a column, and a regular expression that Python and Java read alike
 
     @classmethod
-    def of(cls, table: Place, place: Place) -> "Selection | None":
+    def of(cls, table: Place, place: Place) -> "DeltaSelection | None":
         """Return None for a path into the table that names anything else, such as some of its files."""
         parts = [part.partition("=") for part in place.uri.removeprefix(table.uri).split("/") if part]
         if not all(equals or _EVERY_FILE.fullmatch(name) for name, equals, _ in parts):

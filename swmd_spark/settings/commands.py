@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from swmd_spark.errors import InputError
-from swmd_spark.options import Settings, option
+from swmd_spark.options import Settings, option, option_name
 from swmd_spark.settings.budget import TuneOptions
 from swmd_spark.settings.distance import SearchSettings, SolverSettings, TextSettings
 from swmd_spark.settings.inputs import ReadSettings, RejectsOption, WithinOption
@@ -45,7 +45,7 @@ class JobOptions(RejectsOption):
 
     def spark_properties(self) -> dict[str, str]:
         if wrong := [entry for entry in self.conf if not isinstance(entry, str) or "=" not in entry]:
-            raise InputError(f"--conf takes KEY=VALUE, not {wrong[0]!r}.")
+            raise InputError(f"{option_name('conf')} takes KEY=VALUE, not {wrong[0]!r}.")
         return dict(entry.split("=", 1) for entry in self.conf)
 
 
@@ -66,7 +66,7 @@ class PairsInput(InputOptions):
 
     def require_texts(self, command: str) -> None:
         if not self.input and not self.pairs:
-            raise InputError(f"`swmd {command}` needs --input. See `swmd {command} --help`.")
+            raise InputError(f"`swmd {command}` needs {option_name('input')}. See `swmd {command} --help`.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +90,8 @@ class DistanceOptions(TextSettings, StoredVectorsOption):
         super().__post_init__()
         if self.model and self.vectors:
             raise InputError(
-                "Give --model or --vectors, not both. If the model's vectors have moved, use --moved-vectors."
+                f"Give {option_name('model')} or {option_name('vectors')}, not both. If the model's vectors have "
+                f"moved, use {option_name('moved_vectors')}."
             )
 
 
@@ -155,11 +156,13 @@ class TrainOptions(PairsInput, JobOptions, DistanceTraining, TuneOptions, Resume
         super().__post_init__()
         self.require_texts("train")
         takes_steps = self.method in ("blend", "swmd")  # which are one method where there are no classes
-        unfit = {"--method": not takes_steps, "--optimizer": self.optimizer != "adam", "--tune": self.tune}
-        if self.pairs and (flags := [flag for flag, given in unfit.items() if given]):
-            raise InputError(f"{flags[0]} does not apply to learning from --pairs. Leave it out.")
+        unfit = {"method": not takes_steps, "optimizer": self.optimizer != "adam", "tune": self.tune}
+        if self.pairs and (names := [option_name(name) for name, given in unfit.items() if given]):
+            raise InputError(f"{names[0]} does not apply to learning from {option_name('pairs')}. Leave it out.")
         if self.method == "idf" and self.tune:
-            raise InputError("--tune has no setting left to choose under --method idf. Leave it out.")
+            raise InputError(
+                f"{option_name('tune')} has no setting left to choose under {option_name('method')} idf. Leave it out."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,7 +187,7 @@ class PredictOptions(ScoringOptions, ScoringSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.model is None) == (self.index is None):
-            raise InputError("Give either --model or --index, to label the rows with.")
+            raise InputError(f"Give either {option_name('model')} or {option_name('index')}, to label the rows with.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -197,7 +200,10 @@ class EvaluateOptions(PairsInput, PredictOptions):
         super().__post_init__()
         self.require_texts("evaluate")
         if self.pairs and (self.index or self.max_error is not None):
-            raise InputError("--pairs judges the distance of a --model. Leave out --index and --max-error.")
+            raise InputError(
+                f"{option_name('pairs')} judges the distance of a {option_name('model')}. Leave out "
+                f"{option_name('index')} and {option_name('max_error')}."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -241,9 +247,14 @@ class NeighborsOptions(
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.corpus is None) == (self.index is None):
-            raise InputError("Give either --corpus or --index, as the documents to search.")
+            raise InputError(
+                f"Give either {option_name('corpus')} or {option_name('index')}, as the documents to search."
+            )
         if self.corpus and self.before_batch:
-            raise InputError("--before-batch filters an index. Filter --corpus with --corpus-where.")
+            raise InputError(
+                f"{option_name('before_batch')} filters an index. Filter {option_name('corpus')} with "
+                f"{option_name('corpus_where')}."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -266,13 +277,18 @@ class IndexOptions(InputOptions, JobOptions, DistanceOptions, SkipOption):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = [f"--{name}" for name in ("append", "upsert", "delete", "compact", "overwrite") if getattr(self, name)]
+        given = [
+            option_name(name) for name in ("append", "upsert", "delete", "compact", "overwrite") if getattr(self, name)
+        ]
         if given[1:]:
             raise InputError(f"Give {given[0]} or {given[1]}, not both.")
         if self.compact and self.input:
-            raise InputError("--compact reads no --input. Leave it out, or add the documents first with --append.")
+            raise InputError(
+                f"{option_name('compact')} reads no {option_name('input')}. Leave it out, or add the documents first "
+                f"with {option_name('append')}."
+            )
         if not self.compact and not self.input:
-            raise InputError("`swmd index` needs --input. See `swmd index --help`.")
+            raise InputError(f"`swmd index` needs {option_name('input')}. See `swmd index --help`.")
 
 
 @dataclass(frozen=True, kw_only=True)
