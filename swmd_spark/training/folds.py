@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from swmd_spark.arrays import I64
+from swmd_spark.arrays import I64, Mask
 from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.training.near_copies import NearCopies
 
@@ -69,6 +69,18 @@ class Folds:
         factor, offset = np.random.default_rng(self.seed).integers(1, _BUCKETS, 2).tolist()
         folds = (keys % _BUCKETS * factor + offset) % _BUCKETS // self.buckets
         return np.where(folds < self.number, folds, NO_FOLD)
+
+
+def design_effect(wrong: Mask, groups: I64) -> float:
+    """Return how many held-out rows are worth one independent row (Kish, 1965), which is at least 1.
+
+    It is the variance of the error rate when whole groups are drawn, over its variance when single rows are.
+    """
+    if wrong.all() or not wrong.any():
+        return 1.0
+    residuals = wrong - wrong.mean()
+    by_group = np.bincount(np.unique(groups, return_inverse=True)[1], residuals)
+    return max(1.0, round(float(np.square(by_group).sum() / np.square(residuals).sum()), 3))
 
 
 def leaves_enough(held_out_rows: int, rows: int) -> bool:

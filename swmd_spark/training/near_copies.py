@@ -37,6 +37,13 @@ class NearCopies(NamedTuple):
     keys: I64
     groups: I64
 
+    def groups_of(self, keys: I64) -> I64:
+        """Return the lowest key of each document's group. That of one with no near copy is its own."""
+        groups = keys.copy()
+        linked = np.isin(keys, self.keys)
+        groups[linked] = self.groups[np.searchsorted(self.keys, keys[linked])]
+        return groups
+
 
 NO_COPIES = NearCopies(np.empty(0, np.int64), np.empty(0, np.int64))
 

@@ -53,6 +53,7 @@ class HeldOut(NamedTuple):
     folds: I64
     remoteness: F64
     novelty: F64 | None = None  # a classifier that is to be calibrated gives it
+    groups: I64 | None = None  # equal for near copies, whose errors go together
 
     @property
     def scores(self) -> ScoredRule:

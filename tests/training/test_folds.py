@@ -7,7 +7,7 @@ from swmd_spark.engine.local import LocalEngine
 from swmd_spark.progress import Progress
 from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.training import near_copies
-from swmd_spark.training.folds import Folds
+from swmd_spark.training.folds import Folds, design_effect
 from tests.commands import write_parquet
 from tests.toy import topic_documents
 
@@ -63,6 +63,15 @@ def test_neither_the_order_nor_the_number_of_tasks_matters(monkeypatch):
     folds = folds_of(texts)
     monkeypatch.setattr(near_copies, "_DOCUMENTS_A_TASK", 20)
     np.testing.assert_array_equal(folds_of(texts[::-1])[::-1], folds)
+
+
+@pytest.mark.parametrize("copies", [1, 7])
+def test_copies_of_a_row_are_worth_one_row(copies):
+    keys = np.arange(50 * copies)
+    linked = keys[keys >= 50]
+    groups = near_copies.NearCopies(linked, linked % 50).groups_of(keys)
+    assert design_effect(keys % 10 == 0, groups) == copies
+    assert design_effect(keys < 0, groups) == 1
 
 
 def test_near_copies_do_not_flatter_the_held_out_error(swmd, tmp_path, vectors):

@@ -20,7 +20,7 @@ from swmd_spark.training.distance.fold import LearningTask
 from swmd_spark.training.distance.shard import LabelledShard
 from swmd_spark.training.distance.trainer import LearnedDistance, learn
 from swmd_spark.training.folds import NO_FOLD, Folds, leaves_enough
-from swmd_spark.training.near_copies import find_near_copies
+from swmd_spark.training.near_copies import NO_COPIES, NearCopies, find_near_copies
 
 
 @dataclass(frozen=True)
@@ -31,18 +31,19 @@ class TrainingSet:
     classes: pa.Array
     folds: Folds
     judged: pa.Table  # the rows of the folds, which are few
+    copies: NearCopies = NO_COPIES
 
     @classmethod
     def of(cls, prepared: Prepared, classes: pa.Array, settings: TrainingSettings) -> "TrainingSet":
         count = prepared.corpus.count
         folds = Folds.of(count, settings)
-        if folds.number:
-            folds = folds.grouped(find_near_copies(prepared.source.rows.where("reason", None), count))
+        copies = find_near_copies(prepared.source.rows.where("reason", None), count) if folds.number else NO_COPIES
+        folds = folds.grouped(copies)
         table = _documents(prepared).filter(lambda batch: folds.of_keys(np.asarray(batch["key"])) != NO_FOLD).collect()
         sizes = np.bincount(folds.of_keys(np.asarray(table["key"])), minlength=1)
         if not len(table) or not leaves_enough(sizes.max(), count):
             return cls(prepared, classes, Folds(), table[:0])
-        return cls(prepared, classes, replace(folds, number=len(sizes)), table)
+        return cls(prepared, classes, replace(folds, number=len(sizes)), table, copies)
 
     @property
     def documents(self) -> Rows:

@@ -75,6 +75,7 @@ class AnalysedShard:
     labels: list[Hashable]
     keys: I64  # hashes of the bags, which choose samples whatever the sharding
     folds: I64
+    copy_groups: I64  # equal for near copies
     phrases: Runs
     texts: Runs  # each document's words in order, if Brown clusters need them
 
@@ -98,7 +99,7 @@ class AnalysedShard:
         labels = [document.label for document in documents]
         keys = np.array([content_key(document.words, document.counts) for document in documents], np.int64)
         folds = Folds.k_fold(FOLDS, seed).grouped(copies).of_keys(keys)
-        return cls(list(numbers), counts, labels, keys, folds, phrases, texts)
+        return cls(list(numbers), counts, labels, keys, folds, copies.groups_of(keys), phrases, texts)
 
     def count(self) -> CorpusCounts:
         frequencies = np.bincount(self.counts.indices, minlength=len(self.words)).tolist()

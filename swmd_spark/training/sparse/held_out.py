@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swmd_spark.arrays import F64
+from swmd_spark.arrays import F64, I64
 from swmd_spark.documents.targets import Targets
 from swmd_spark.training.sparse.corpus import KEY_LIMIT
 from swmd_spark.training.sparse.model import SparseModel
@@ -19,6 +19,7 @@ class HeldOutFold(NamedTuple):
     model: SparseModel  # fitted without the fold. Words that only the fold has have an idf of 0.
     bags: list[tuple[list[str], list[int]]]  # all the words of each row, in the vocabulary or not, and their counts
     truth: Targets
+    groups: I64  # equal for near copies
 
 
 class _HeldOutRow(NamedTuple):
@@ -27,6 +28,7 @@ class _HeldOutRow(NamedTuple):
     words: list[str]
     counts: list[int]
     target: Targets
+    group: int
 
 
 def held_out_folds(problem: Problem, fold_weights: Mapping[int, F64]) -> list[HeldOutFold]:
@@ -41,7 +43,9 @@ def held_out_folds(problem: Problem, fold_weights: Mapping[int, F64]) -> list[He
     for fold, weights in fold_weights.items():
         if own := [row for row in rows if row.fold == fold]:
             bags = [(row.words, row.counts) for row in own]
-            held_out.append(HeldOutFold(problem.model(weights, fold), bags, np.array([row.target for row in own])))
+            truth = np.array([row.target for row in own])
+            groups = np.array([row.group for row in own])
+            held_out.append(HeldOutFold(problem.model(weights, fold), bags, truth, groups))
     return held_out
 
 
@@ -52,5 +56,7 @@ def _sample(folds: list[int], highest_key: int, shard: NumberedShard) -> list[_H
         entries = slice(corpus.counts.indptr[row], corpus.counts.indptr[row + 1])
         words = [corpus.words[number] for number in corpus.counts.indices[entries].tolist()]
         counts = corpus.counts.data[entries].astype(np.int64).tolist()
-        sample.append(_HeldOutRow(int(corpus.keys[row]), int(corpus.folds[row]), words, counts, shard.classes[row]))
+        key = int(corpus.keys[row])
+        group = int(corpus.copy_groups[row])
+        sample.append(_HeldOutRow(key, int(corpus.folds[row]), words, counts, shard.classes[row], group))
     return sample
