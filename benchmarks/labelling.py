@@ -161,7 +161,7 @@ def run(task: str, seed: int, train: pd.DataFrame, test: pd.DataFrame, vectors: 
     known.update(zip([*train.text, *missing], [*embeddings, *embed(files, missing, engine.cores)], strict=True))
 
     def fit() -> Fitted:
-        trainer = KNNTrainer.of(engine, DistanceTraining(vectors=vectors, method="blend", seed=seed))
+        trainer = KNNTrainer.of(engine, DistanceTraining(vectors=vectors, method="blend", no_cascade=True, seed=seed))
         return fit_model(engine, of_contents(engine, list(train.text), label=pa.array(train.label)), trainer)
 
     with mock.patch("swmd_spark.encoders.embedding.embed", lambda _, texts, *__: np.array([known[t] for t in texts])):

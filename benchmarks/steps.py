@@ -66,7 +66,7 @@ def main() -> None:
     print_header("Variant", *options.corpora)
     with threadpool_limits(1), ThreadPoolExecutor() as pool:
         for name in options.variants:
-            settings = dataclasses.replace(TrainingSettings(patience=0), **VARIANTS[name])
+            settings = dataclasses.replace(TrainingSettings(method="swmd", patience=0), **VARIANTS[name])
             print_row(name, *(score(corpus, settings, pool) for corpus in corpora))
 
 

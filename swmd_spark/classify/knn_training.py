@@ -38,10 +38,12 @@ from swmd_spark.training.voting import MOST_VOTERS, HeldOut, Vote, choose_vote
 CONTEXT_WEIGHTS = (0.0, 0.06, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 SHORTLISTS = (100, 200, 400, 800)
 SLOW_SEARCH = 5e6  # a query's words × the corpus's, from which a shortlist is tried
+_CANDIDATES_A_VOTER = 4  # at least, in a shortlist
+BLEND_TOKENS = 128  # that a blend's encoder reads of a text; its other classifiers read the rest
 _ALLOWED = 0.003  # that a shortlist may add to the error, and to the Brier score
 
 
-class Distances(NamedTuple):
+class LearnedDistances(NamedTuple):
     """What was learned."""
 
     final: Distance
@@ -105,6 +107,9 @@ class KNNTrainer:
         kernels = ("search",) if options.method == "wmd" else ("training", "search")
         warming.prepare(*kernels)
         plain = Distance.plain(engine, options, stop_words, learning=True)
+        if plain.context and options.method == "blend" and options.context == "auto":
+            embedder = replace(plain.context.embedder, max_tokens=BLEND_TOKENS)
+            plain = replace(plain, context=replace(plain.context, embedder=embedder))
         context_weights = (options.context_weight,) if options.context_weight else CONTEXT_WEIGHTS
         return cls(plain, options.only(TrainingSettings), options.gradients, context_weights)
 
@@ -148,9 +153,9 @@ class KNNTrainer:
         classes, _ = count_classes(prepared.corpus.rows(engine), engine.progress)
         return plain.whole(), TrainingSet.of(prepared, classes, self.settings)
 
-    def learn(self, engine: Engine, plain: Distance, rows: TrainingSet, checkpoint: Checkpoint) -> Distances:
+    def learn(self, engine: Engine, plain: Distance, rows: TrainingSet, checkpoint: Checkpoint) -> LearnedDistances:
         if self.settings.method == "wmd":
-            return Distances(plain, [plain] * rows.folds.number, {})
+            return LearnedDistances(plain, [plain] * rows.folds.number, {})
         here = self.gradients == "driver" or (self.gradients == "auto" and engine.in_process)
         weights = self.context_weights if plain.context else (0.0,)
         learned = rows.learn(engine, plain.lexicon.vectors, weights, self.settings, checkpoint, here=here)
@@ -160,7 +165,7 @@ class KNNTrainer:
             context = context and replace(context, weight=learned.context_weight, projection=fit.context_projection)
             return Distance(plain.lexicon, fit.parameters, plain.source, context=context)
 
-        return Distances(distance(learned.fit), list(map(distance, learned.folds)), learned.convergence)
+        return LearnedDistances(distance(learned.fit), list(map(distance, learned.folds)), learned.convergence)
 
     def _train(
         self, engine: Engine, plain: Distance, rows: TrainingSet, checkpoint: Checkpoint
@@ -178,10 +183,16 @@ class KNNTrainer:
         return _Attempt(classifier, convergence | {"held_out_error": held_out.error}), held_out
 
     def _choose(self, engine: Engine, corpus: Corpus, distances: Sequence[Distance], rows: TrainingSet) -> _Choice:
-        """Choose the vote, and the shortest shortlist under which it is as good."""
+        """Choose the vote, and the shortest shortlist under which it is as good.
+
+        A blend takes the shortest unseen, since its other classifiers make up for what a longer list would add.
+        """
         slow = not self.settings.exact and corpus.words**2 / corpus.count >= SLOW_SEARCH
         sizes = [size for size in SHORTLISTS if slow and size <= corpus.count / 4]
         search = functools.cache(functools.partial(_search_folds, engine, distances, rows))
+        long_enough = [size for size in sizes if size >= _CANDIDATES_A_VOTER * (self.settings.k or MOST_VOTERS)]
+        if self.blends and long_enough:
+            return self._against(search, long_enough[0], [], rows.classes)
         longest = SHORTLISTS[-1]
         if longest in sizes:
             # If a much shorter list is as good as the longest, more candidates have nothing to add.
@@ -205,7 +216,7 @@ class KNNTrainer:
 
         allowed = losses(best) + _ALLOWED
         for size in sizes:
-            if size < 4 * vote.k:
+            if size < _CANDIDATES_A_VOTER * vote.k:
                 continue
             found = search(max(vote.k, NEAREST), size)
             if (losses(found) <= allowed).all():
@@ -216,15 +227,17 @@ class KNNTrainer:
 def _calibrated(classifier: KNNClassifier, choice: _Choice, rows: TrainingSet) -> tuple[KNNClassifier, HeldOut]:
     """Give a classifier the vote that was chosen, and all that its held-out rows show."""
     found = choice.found
+    keys = np.asarray(found.rows["key"])
     outlier_scores = found.distances[:, 0] * np.asarray(found.rows["length"])
     novelty_scorer = NoveltyScorer.fit(outlier_scores)
     uncalibrated = HeldOut(
         ids=as_array(found.rows["id"], found.rows["id"].type),
         shares=choice.vote.probabilities(found.distances, found.labels, len(rows.classes)),
         truth=choice.truth,
-        folds=rows.folds.of_keys(np.asarray(found.rows["key"])),
+        folds=rows.folds.of_keys(keys),
         remoteness=remoteness(found.distances),
         novelty=novelty_scorer.novelty(outlier_scores),
+        groups=rows.copies.groups_of(keys),
     )
     calibrator, acceptance, held_out = calibrate(uncalibrated)
     classifier = replace(

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from swmd_spark.columns import BYTES, LONG, Batch, Columns, as_mask, columns_of, lengths_of, matrix_to_bytes
 from swmd_spark.encoders.encoder import embed
 from swmd_spark.encoders.encoding import shared_files
+from swmd_spark.encoders.pieces import Pieces
 from swmd_spark.encoders.pipeline import Role
 from swmd_spark.encoders.protocol import EncoderFiles
 from swmd_spark.encoders.vector_cache import VectorCache, capacity_bytes
@@ -25,10 +26,13 @@ _CACHED_BYTES = 1024
 _FEWEST_CACHED = 8  # a single request does not wait for the disk
 
 
-def with_embeddings(engine: Engine, rows: Rows, files: EncoderFiles, role: Role = None) -> Rows:
+def with_embeddings(
+    engine: Engine, rows: Rows, files: EncoderFiles, role: Role = None, max_tokens: int | None = None
+) -> Rows:
     """Add `embedding` to rows whose words have been counted. Each distinct text is encoded once, unless it is cached.
 
     A job that would overflow the cache adds nothing to it, since it would only evict other jobs' texts and its own.
+    With `max_tokens`, a transformer reads only that much of a text.
     """
 
     def sizes(batch: Batch) -> list[Columns]:
@@ -42,7 +46,7 @@ def with_embeddings(engine: Engine, rows: Rows, files: EncoderFiles, role: Role 
         numbers = {text: number for number, text in enumerate(dict.fromkeys(compress(texts, wanted)))}
         found = pa.nulls(0, BYTES)
         if numbers:
-            found = matrix_to_bytes(_embeddings(shared(), list(numbers), role, store=store))
+            found = matrix_to_bytes(_embeddings(shared(), list(numbers), role, max_tokens, store=store))
         places = pa.array([numbers.get(text) for text in texts], LONG, mask=~wanted)
         for first in range(0, len(whole), _BATCH_ROWS):
             span = slice(first, first + _BATCH_ROWS)
@@ -59,10 +63,16 @@ def with_embeddings(engine: Engine, rows: Rows, files: EncoderFiles, role: Role 
     return rows
 
 
-def _embeddings(files: EncoderFiles, texts: list[str], role: Role, *, store: bool) -> np.ndarray:
+def _embeddings(
+    files: EncoderFiles, texts: list[str], role: Role, max_tokens: int | None, *, store: bool
+) -> np.ndarray:
     if files.backend.is_static or files.distilled:
         return embed(files, texts, 1, role).astype(EMBEDDING)
-    cache = VectorCache("texts", files.digest() + files.pipeline.prompt(role), EMBEDDING)
+    prompt = files.pipeline.prompt(role)
+    if max_tokens:
+        pieces = Pieces(files, prompt)
+        texts = [pieces.opening(text, max_tokens) if len(text) > max_tokens else text for text in texts]
+    cache = VectorCache("texts", files.digest() + prompt, EMBEDDING)
     vectors = cache.read(texts)
     if missing := [text for text in texts if text not in vectors]:
         encoded = embed(files, missing, 1, role).astype(EMBEDDING)

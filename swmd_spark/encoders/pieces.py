@@ -11,6 +11,7 @@ from swmd_spark.encoders.weights import reading
 _WORD_TOKENS = 24  # the most that are read of one word, with the special tokens
 # Only the start of a long text is tokenised: so many characters for each token wanted, and more if they give too few.
 _CHARACTERS_A_TOKEN = (6, 16, 128)
+_OPENING_CHARACTERS = 8  # that are tokenised for each token of an `opening`
 _NEAR_THE_CUT = 128  # characters, whose tokens might be others if the text went on
 
 
@@ -64,6 +65,13 @@ class Pieces:
         wanted = max(len(self._before) + 1, self._pipeline.max_tokens - len(self._after))
         row = self._start(text.strip() if self._pipeline.legacy else text, wanted)
         return row if len(row) <= wanted + len(self._after) else row[:wanted] + self._after
+
+    def opening(self, text: str, max_tokens: int) -> str:
+        """Return the start of a text whose row has about so many tokens. A text of very long tokens may stay whole."""
+        wanted = max(1, max_tokens - len(self._before) - len(self._after))
+        start = text[: wanted * _OPENING_CHARACTERS]
+        offsets = self._tokenizer.encode(start, add_special_tokens=False).offsets
+        return text[: offsets[wanted - 1][1]] if len(offsets) > wanted else text
 
     def of_words(self, words: Sequence[str]) -> list[Tokens]:
         """Return each word's own tokens, as they are within a sentence; or none, if all of them are unknown."""

@@ -38,6 +38,7 @@ class Embedder:
 
     provenance: Provenance
     encoder: EncoderVectors | None = None
+    max_tokens: int | None = None  # that are read of a text, if that is fewer than the encoder could
 
     @classmethod
     def of(cls, encoder: EncoderVectors) -> "Embedder":
@@ -45,10 +46,11 @@ class Embedder:
 
     @classmethod
     def read(cls, details: dict[str, Any]) -> "Embedder":
-        return cls(Provenance(details["spec"], details["origin"], details["fingerprint"]))
+        provenance = Provenance(details["spec"], details["origin"], details["fingerprint"])
+        return cls(provenance, max_tokens=details.get("max_tokens"))
 
     def stored(self) -> dict[str, Any]:
-        return asdict(self.provenance)
+        return asdict(self.provenance) | ({"max_tokens": self.max_tokens} if self.max_tokens else {})
 
     def is_at(self, spec: str) -> EncoderVectors | None:
         """Return the encoder that a spec names, if it is this one."""
@@ -77,7 +79,7 @@ class Embedder:
             encoder = next(filter(None, map(self.is_at, places)), None)
         if encoder and moved:
             own = replace(own, spec=encoder.spec, origin=encoder.origin)
-        return Embedder(own, encoder)
+        return replace(self, provenance=own, encoder=encoder)
 
     def placed(self, place: Placing) -> "Embedder":
         return replace(self, encoder=self.encoder and place(self.encoder))
@@ -91,7 +93,7 @@ class Embedder:
                 f"The encoder {self.provenance.spec} is gone, has changed or cannot be reached, and texts cannot be "
                 f"read in context without it. Restore it, or say where it is now with {option_name('moved_vectors')}."
             )
-        return with_embeddings(engine, rows, self.encoder.encoder_files, role)
+        return with_embeddings(engine, rows, self.encoder.encoder_files, role, self.max_tokens)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +145,8 @@ class Context:
     def identity(self) -> bytes:
         own = self.embedder.provenance
         learned = b"" if self.projection is None else self.projection.tobytes()
-        return repr((own.fingerprint, self.weight)).encode() + learned
+        limit = str(self.embedder.max_tokens or "").encode()
+        return repr((own.fingerprint, self.weight)).encode() + learned + limit
 
     def coded(self, engine: Engine, rows: Rows) -> Rows:
         """Set the `context` of rows that have an `embedding`."""

@@ -123,3 +123,4 @@ def test_a_shortlist_is_kept_only_where_it_is_as_good(swmd, monkeypatch, vectors
 
     monkeypatch.setattr(vote_training, "_ALLOWED", -1)
     assert swmd("train", **options).summary["shortlist"] is None
+    assert swmd("train", **options | {"method": "blend", "steps": 0}).summary["shortlist"] == 20

@@ -76,6 +76,24 @@ def test_plain_wmd_stays_plain_and_training_takes_the_encoder_of_the_vectors(loc
     assert "hf:" in locally.refusal("train", input=training_set, vectors=vectors, context="minilm")
 
 
+@pytest.mark.parametrize(
+    ("options", "reads_all"), [({}, False), ({"method": "swmd"}, True), ({"context": "named"}, True)], ids=str
+)
+def test_a_blend_encodes_the_opening_of_a_text_and_keeps_that_limit(encoder, tmp_path, options, reads_all):
+    rows = topic_documents(30, 0).to_pydict()
+    options = options | {"context": encoder} if "context" in options else options
+    SupervisedWMD(vectors=encoder, context_weight=1, steps=0, **options).fit(rows["text"], rows["label"]).save(
+        tmp_path / "model"
+    )
+    model = SupervisedWMD.load(tmp_path / "model")
+
+    def context_cost(words):
+        return model.explain_pair("art1 " * words + "art2", "art1 " * words + "filler1").context_cost
+
+    assert context_cost(120) > 0
+    assert (context_cost(128) > 0) == reads_all
+
+
 @pytest.mark.slow_on_spark
 def test_the_weight_is_learned_and_is_0_for_a_context_of_noise(swmd, vectors, encoder, training_set, tmp_path):
     states = np.random.default_rng(1).normal(size=STATES.shape).astype(np.float32)

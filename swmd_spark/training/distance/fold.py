@@ -96,10 +96,11 @@ class ShardedFold:
         scatters = self._on_start_shards(methodcaller("scatter", self._task.classes, whole=whole))
         return add_reports(scatters).projection()
 
-    def losses(self, parameters: Parameters) -> F64:
+    def losses(self, parameters: Parameters, most_words: int | None = None) -> F64:
         """Return the summed held-out loss, for each context weight and temperature."""
+        weight = self._task.middle_context_weight
         tasks = []
         for shard, queries in self.validation_queries:
-            batch = QueryBatch(parameters, self._settings, queries, context_weight=self._task.middle_context_weight)
+            batch = QueryBatch(parameters, self._settings, queries, context_weight=weight, most_words=most_words)
             tasks.append(Task(shard, partial(batch.held_out_losses, self._task.context_weights)))
         return add_reports(self.run(tasks))

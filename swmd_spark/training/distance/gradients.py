@@ -27,6 +27,7 @@ from swmd_spark.transport.metric import Parameters
 from swmd_spark.transport.solving import Solver, longest
 from swmd_spark.transport.tables import Buffer, Table, Tables, document
 
+_BLEND_SAVING = 3  # a blend is as accurate with a third of the candidates
 _NEGLIGIBLE = 1e-4  # a change in probability too small to be worth its pair's plan
 
 
@@ -52,8 +53,10 @@ class QueryBatch:
     queries: I64
     tolerance: float = 1e-2
     context_weight: float = 0.0
+    most_words: int | None = None  # that are compared of a document
 
     def gradient(self, shard: LabelledShard) -> Gradient:
+        shard = shard.shortened(self.most_words)
         queries = shard.fitting[self.queries]
         comparer = _Comparer(self, shard, queries)
         by_point = np.zeros_like(comparer.view.metric.points)
@@ -79,6 +82,7 @@ class QueryBatch:
 
     def held_out_losses(self, context_weights: Sequence[float], shard: LabelledShard) -> F64:
         """Return the summed loss for each of some weights (rows), at several temperatures (columns)."""
+        shard = shard.shortened(self.most_words)
         queries = shard.held_out[self.queries]
         comparer = _Comparer(self, shard, queries)
         losses = []
@@ -111,6 +115,8 @@ class _Comparer:
         fitting = self._shard.fitting
         contents = self._shard.contents
         count = self._settings.candidates
+        if self._settings.method == "blend":
+            count = max(2, count // _BLEND_SAVING)
         others = fitting[contents[fitting] != contents[query]]
         if len(others) <= count:
             return others

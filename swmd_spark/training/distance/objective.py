@@ -13,6 +13,8 @@ from swmd_spark.training.distance.gradients import QueryBatch
 from swmd_spark.training.distance.steps import Gradient, Point
 
 QUERIES_A_TASK = 16
+# A blend's steps compare only so many words of a document. Its classifier on words makes up for what that loses.
+BLEND_WORDS = 64
 
 
 class ClassObjective:
@@ -22,6 +24,7 @@ class ClassObjective:
         self._fold = fold
         self._context_weight = context_weight
         self._settings = settings
+        self._most_words = BLEND_WORDS if settings.method == "blend" else None
         self._batches = enumerate(_batches(fold, settings), start=1)
         self.has_held_out_rows = bool(fold.validation_queries)
         self.steps_a_pass = sum(sizes.fitting for sizes in fold.sizes.values()) / settings.batch_size
@@ -29,15 +32,17 @@ class ClassObjective:
     def gradients(self, point: Point, step: int) -> list[Gradient]:
         batch = next(batch for number, batch in self._batches if number == step)  # a resumed run passes over some
         parameters = point.parameters
-        tasks = [
-            Task(shard, QueryBatch(parameters, self._settings, queries, context_weight=self._context_weight).gradient)
-            for shard, queries in batch
-        ]
+        tasks = []
+        for shard, queries in batch:
+            own = QueryBatch(
+                parameters, self._settings, queries, context_weight=self._context_weight, most_words=self._most_words
+            )
+            tasks.append(Task(shard, own.gradient))
         return self._fold.run(tasks)
 
     def held_out_loss(self, point: Point) -> float:
         queries = sum(len(queries) for _, queries in self._fold.validation_queries)
-        return float(self._fold.losses(point.parameters).min()) / queries
+        return float(self._fold.losses(point.parameters, self._most_words).min()) / queries
 
 
 def _batches(fold: ShardedFold, settings: TrainingSettings) -> Iterator[list[tuple[int, I64]]]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from swmd_spark.arrays import F32, I64
+from swmd_spark.arrays import F32, I32, I64
 from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.engine.sharding import add_reports
 from swmd_spark.kernels.costs import centroids
@@ -28,6 +28,22 @@ class ProjectedShard(NamedTuple):
     centroids: F32
 
 
+def _renumbered(documents: Documents) -> tuple[I32, Documents]:
+    """Return the documents' distinct words, and the documents with those numbered from 0."""
+    vocabulary, words = np.unique(documents.words, return_inverse=True)
+    return vocabulary, Documents(documents.starts, words.astype(np.int32), documents.counts)
+
+
+def _most_frequent_words(documents: Documents, most: int) -> Documents:
+    """Cut each document to `most` words. Ties fall at random, so that a word cut from one document stays in others."""
+    owners = np.repeat(np.arange(len(documents)), documents.lengths)
+    ranked = np.lexsort((np.random.default_rng(0).random(len(owners)) - documents.counts, owners))
+    ranks = np.arange(len(owners)) - documents.starts[owners]
+    kept = np.sort(ranked[ranks < most])
+    starts = np.append(0, np.cumsum(documents.lengths.clip(max=most)))
+    return Documents(starts, documents.words[kept], documents.counts[kept])
+
+
 class LabelledShard:
     """Labelled documents that are compared only with one another. Words are renumbered from 0.
 
@@ -37,8 +53,7 @@ class LabelledShard:
     def __init__(
         self, documents: Documents, labels: Targets, folds: I64, vectors: F32, embeddings: F32 | None = None
     ) -> None:
-        self.vocabulary, words = np.unique(documents.words, return_inverse=True)
-        self.documents = Documents(documents.starts, words.astype(np.int32), documents.counts)
+        self.vocabulary, self.documents = _renumbered(documents)
         self.vectors = vectors[self.vocabulary]
         self.labels = labels
         self._folds = folds
@@ -54,6 +69,7 @@ class LabelledShard:
         self._latest: tuple[Parameters, ProjectedShard] | None = None
         self._directions: F32 | None = None
         self._other_fold: LabelledShard | None = None  # the last that was asked for
+        self._shortened: dict[int, LabelledShard] = {}
 
     def in_fold(self, fold: int, work: Callable[["LabelledShard"], Any]) -> Any:
         """Do some work with another fold held out."""
@@ -65,6 +81,20 @@ class LabelledShard:
                 self._other_fold._hold_out(fold)
             shard = self._other_fold
         return work(shard)
+
+    def shortened(self, most_words: int | None) -> "LabelledShard":
+        """Return the same rows, with only the most frequent words of each. Documents that were equal count as equal."""
+        if most_words is None or self.documents.lengths.max(initial=0) <= most_words:
+            return self
+        with self._lock:
+            if most_words not in self._shortened:
+                shard = copy.copy(self)
+                shard._hold_out(self._fold)
+                words, shard.documents = _renumbered(_most_frequent_words(self.documents, most_words))
+                shard.vocabulary = self.vocabulary[words]
+                shard.vectors = self.vectors[words]
+                self._shortened[most_words] = shard
+            return self._shortened[most_words]
 
     def similarity(self, queries: I64 | list[int], references: I64) -> np.ndarray:
         """Return the share of their labels that each query has in common with each reference."""

@@ -7,6 +7,7 @@ from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.training.distance.gradients import QueryBatch
 from swmd_spark.training.distance.loss import loss_and_slopes
 from swmd_spark.training.distance.shard import LabelledShard
+from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric, Parameters
 from tests.references import problem, random_documents
 
@@ -68,6 +69,26 @@ def test_a_query_with_no_neighbour_of_its_label_is_skipped_and_counted():
     parameters = Parameters(np.eye(4, dtype=np.float32), np.ones(WORDS, np.float32))
     gradient = QueryBatch(parameters, TrainingSettings(), np.array([0])).gradient(shard)
     assert (gradient.skipped, gradient.loss, gradient.slopes.projection.any()) == (1, 0, False)
+
+
+def test_long_documents_give_the_gradient_of_their_most_frequent_words():
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(WORDS, 4)).astype(np.float32)
+    words = [random.permutation(WORDS)[: 3 + row] for row in range(6)]
+    counts = [1 + random.permutation(len(own)) for own in words]
+    kept = [own > len(own) - 4 for own in counts]
+    whole = Documents.from_lists(words, counts)
+    cut = Documents.from_lists(*([own[at] for own, at in zip(side, kept, strict=True)] for side in (words, counts)))
+    parameters = Parameters(0.3 * np.eye(4, dtype=np.float32), np.ones(WORDS, np.float32))
+
+    def gradient(documents, most_words):
+        shard = LabelledShard(documents, np.arange(6) % 2, np.full(6, -1), vectors)
+        return QueryBatch(parameters, TrainingSettings(), QUERIES, most_words=most_words).gradient(shard)
+
+    found = gradient(whole, 4)
+    expected = gradient(cut, None)
+    np.testing.assert_equal(tuple(found), tuple(expected))
+    assert found.loss != gradient(whole, None).loss
 
 
 def test_the_loss_stays_finite_when_the_right_label_is_very_far():

@@ -40,7 +40,7 @@ def fit(shards=1, threads=2, scale=1.0, checkpoint=NO_CHECKPOINT, **settings):
             in_process(parts, pool),
             list(parts),
             LearningTask(len(VECTORS), 3),
-            TrainingSettings(**{"steps": 25} | settings),
+            TrainingSettings(**{"method": "swmd", "steps": 25} | settings),
             Progress(),
             checkpoint,
         )
