@@ -65,13 +65,13 @@ def _label_sample(engine: Engine, options: ReportOptions, model: Model, source: 
         rows = source.rows.add(drawn, draw=LONG).keep() if size else source.rows
         firsts = rows.select("draw").first(size + len(shown) + 1, ["draw"])["draw"].to_pylist() if size else []
     if not size or len(firsts) <= size + len(shown):
-        result = model.classify(engine, replace(source, rows=rows.drop("draw")))
+        result = model.classify(engine, replace(source, rows=rows.drop("draw")), explained=True)
         return _Scored(result, Sample(*[result.row_counts.used + result.row_counts.rejected] * 2), result.row_counts)
 
     last = [draw for draw in firsts if draw >= 0][size - 1]
     taken = rows.filter(lambda batch: np.asarray(batch["draw"]) <= last).drop("draw")
     rest = rows.filter(lambda batch: np.asarray(batch["draw"]) > last).drop("draw")
-    result = model.classify(engine, source.subset(taken))
+    result = model.classify(engine, source.subset(taken), explained=True)
     rules = (model.linear or model.first).rules
     row_counts = result.row_counts + read_bags(engine, source.subset(rest), rules, "Checking the other rows").row_counts
     return _Scored(result, Sample(size, row_counts.used + row_counts.rejected), row_counts)

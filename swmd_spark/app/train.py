@@ -59,6 +59,11 @@ def _train_classifier(job: Job, options: TrainOptions) -> str:
     assert isinstance(report, KNNReport)
     kind = f"{options.method}, {len(fitted.model.classes)} classes, k = {report.vote.k}"
     lines = [f"Wrote a model ({kind}) to {target.place}. {_describe_held_out(fitted)}"]
+    if cascade := fitted.cascade_report:
+        lines.append(
+            f"Its quick stage answers {cascade.held_out_quick_share:.0%} of those rows, and the error is then "
+            f"{cascade.held_out_error:.2%}."
+        )
     if report.tuning:
         chosen = " ".join(f"{option_name(name)} {value}" for name, value in report.settings.items())
         lines.append(f"The best of {len(report.tuning['trials'])} trials had {chosen}.")

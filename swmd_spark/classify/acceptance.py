@@ -5,6 +5,7 @@ The rule is selective risk control (Geifman and El-Yaniv, 2017), on the rows tha
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -85,7 +86,7 @@ class AcceptancePolicy:
         """Return the least confidence to accept. With no held-out rows, each row must meet the rate by itself."""
         if not self.curve:
             return 1 - max_error
-        within = np.flatnonzero(self._bounds() <= max_error)
+        within = np.flatnonzero(self._bounds <= max_error)
         return self.curve[within[-1]].confidence if len(within) else np.inf
 
     def warning(self, max_error: float) -> str | None:
@@ -97,13 +98,14 @@ class AcceptancePolicy:
                 f"may be well above {name}. Train it again, with rows held out."
             )
         if np.isinf(self.threshold(max_error)):
-            least = np.ceil(1000 * self._bounds().min()) / 1000
+            least = np.ceil(1000 * self._bounds.min()) / 1000
             return (
                 f"No row is accepted: the model's {self.held_out_rows:,} held-out rows cannot vouch for an error "
                 f"below {least:g}. Raise {name}, or train on more rows."
             )
         return None
 
+    @cached_property
     def _bounds(self) -> F64:
         _, shares, error_rates = np.transpose(self.curve)
         rows = shares * self.held_out_rows

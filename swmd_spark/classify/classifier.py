@@ -13,18 +13,20 @@ from swmd_spark.columns import Batch
 from swmd_spark.documents.findings import TextFindings
 from swmd_spark.documents.inputs import Input
 from swmd_spark.engine.base import Engine
-from swmd_spark.engine.rows import Rows
 from swmd_spark.storage.output import Draft
 from swmd_spark.text.lexicon import TextRules
 from swmd_spark.text.vector_source import Placing
 from swmd_spark.training.calibration import Calibrator
 
+QUICK = "quick"  # these two are the values of the column `stage`
+FULL = "full"
 _CELLS_AT_ONCE = 500_000  # rows × classes
+_ROWS_AT_ONCE = 2000  # whose words the quick stage holds
 
 
 def slices(batch: Batch, classes: int) -> Iterator[Batch]:
     """Cut a batch so that a matrix of its rows and the classes stays small."""
-    size = max(1, _CELLS_AT_ONCE // classes)
+    size = min(max(1, _CELLS_AT_ONCE // classes), _ROWS_AT_ONCE)
     return (batch.slice(first, size) for first in range(0, len(batch), size))
 
 
@@ -72,10 +74,6 @@ class Classifier(ABC):
     @abstractmethod
     def score_function(self, engine: Engine) -> ScoreFunction:
         """Return a function on featurized rows, which can go into a task."""
-
-    def explain(self, engine: Engine, rows: Rows, count: int) -> Iterator[tuple[str, Rows]]:
-        """Yield named tables, in the order to write them in, on `count` rows that have a `prediction`."""
-        return iter(())
 
     def reopened(self, engine: Engine, moved_vectors: str | None = None) -> Self:
         """Open its vectors and encoders after reading or unpickling, where they were or have moved to."""

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from swmd_spark.arrays import F64, Mask
+from swmd_spark.arrays import F64
 from swmd_spark.classify.classifier import Classifier
 from swmd_spark.classify.dense import EmbeddingClassifier
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.trainer import Trained
-from swmd_spark.columns import TEXT, Batch, as_array, as_mask, in_order, positions
+from swmd_spark.columns import TEXT, Batch, as_array, in_order, positions
 from swmd_spark.documents.bags import count_classes, read_bags
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import RowCounts
@@ -24,9 +24,10 @@ from swmd_spark.documents.targets import LabelForm
 from swmd_spark.engine.base import Engine, one_blas_thread
 from swmd_spark.engine.rows import Rows
 from swmd_spark.engine.sharding import Shards
-from swmd_spark.options import option_name
 from swmd_spark.search.context import Embedder
+from swmd_spark.settings.limits import MOST_WEIGHTS
 from swmd_spark.text.lexicon import TextRules
+from swmd_spark.text.terms import are_pairs
 from swmd_spark.training import logistic
 from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.distance.training_set import embeddings_of
@@ -36,7 +37,7 @@ from swmd_spark.training.logistic import FeatureShard
 from swmd_spark.training.scores import among
 from swmd_spark.training.sparse import features
 from swmd_spark.training.sparse.model import SparseModel
-from swmd_spark.training.vocabulary import check_weight_count, count_matrix, document_frequencies, in_vocabulary
+from swmd_spark.training.vocabulary import count_matrix, document_frequencies, in_vocabulary
 from swmd_spark.training.voting import HeldOut
 
 SHARD_ENTRIES = 8_000_000  # of features that are not 0
@@ -64,15 +65,8 @@ class EnsembleReport:
         return summary
 
 
-class TrainedEnsemble(NamedTuple):
-    classifiers: list[Classifier]  # after the vote
-    report: EnsembleReport
-    held_out: HeldOut | None  # with the pooled probabilities
-    row_counts: RowCounts
-
-
-class _Targets(NamedTuple):
-    """What both linear classifiers are fitted to."""
+class LinearTargets(NamedTuple):
+    """What the linear classifiers are fitted to. It can go into a task."""
 
     classes: pa.Array
     form: LabelForm
@@ -91,6 +85,15 @@ class _Targets(NamedTuple):
         return Calibrator.identity(self.form, rule)
 
 
+class TrainedEnsemble(NamedTuple):
+    classifiers: list[Classifier]  # after the vote
+    report: EnsembleReport
+    held_out: HeldOut | None  # with the pooled probabilities
+    row_counts: RowCounts
+    rows: Rows  # the used ones, as `targets.examples` takes them, with their `content`
+    targets: LinearTargets
+
+
 def fit_ensemble(engine: Engine, source: Input, vote: Trained) -> TrainedEnsemble:
     """The classifier on words also learns from rows that have no word with a vector, so it may have more classes."""
     assert vote.training_set is not None
@@ -98,12 +101,12 @@ def fit_ensemble(engine: Engine, source: Input, vote: Trained) -> TrainedEnsembl
     bags = read_bags(engine, replace(source, unique=True), rules)
     vote_rows = vote.training_set.prepared.source.rows.where("id", None, equal=False)
     vote_columns = ["id", "embedding"] if vote.embedder else ["id"]
-    rows = bags.used.select("id", "label", "key", "words", "counts")
+    rows = bags.used.select("id", "label", "key", "content", "words", "counts")
     rows = rows.lookup(vote_rows.select(*vote_columns, vote_key="key"), "id").keep()
     classes, shares = count_classes(bags.used)
     form = vote.classifier.calibrator.form
     held_out = _among_classes(vote, classes)
-    targets = _Targets(classes, form, vote.training_set.folds, held_out)
+    targets = LinearTargets(classes, form, vote.training_set.folds, held_out)
     count = bags.row_counts.used
 
     with one_blas_thread():
@@ -121,7 +124,7 @@ def fit_ensemble(engine: Engine, source: Input, vote: Trained) -> TrainedEnsembl
     report = EnsembleReport(default, sparse.l2, rules.pairs, halves["dense"].l2 if vote.embedder else None)
     if held_out:
         report, held_out = _weigh_classifiers(report, held_out, halves)
-    return TrainedEnsemble(classifiers, report, held_out, bags.row_counts)
+    return TrainedEnsemble(classifiers, report, held_out, bags.row_counts, rows, targets)
 
 
 def _among_classes(vote: Trained, classes: pa.Array) -> HeldOut | None:
@@ -147,28 +150,28 @@ def _weigh_classifiers(
     return report, vote._replace(shares=pooled)
 
 
-def _vocabulary(rows: Rows, documents: int, classes: int) -> tuple[pa.Array, F64, Mask]:
-    """Return all the words and the commonest pairs in order, the documents that have each, and which are pairs."""
-    least = max(2, documents // _DOCUMENTS_A_PAIR)
+def least_pair_documents(documents: int) -> int:
+    return max(2, documents // _DOCUMENTS_A_PAIR)
+
+
+def choose_terms(bags: Rows, documents: int, classes: int) -> tuple[pa.Array, F64]:
+    """Return the commonest words and pairs of the column `words` in order, and the documents that have each."""
+    least = least_pair_documents(documents)
     tasks = 1 + documents // _DOCUMENTS_A_PAIR
-    table = document_frequencies(rows, tasks, lambda words, frequencies: ~_are_pairs(words) | (frequencies >= least))
-    words = table.filter(~_are_pairs(table["word"]))
-    pairs = table.filter(_are_pairs(table["word"]))
-    check_weight_count(len(words), classes, f"Merge classes, or use {option_name('method')} swmd.")
-    pairs = pairs.sort_by([("documents", "descending"), ("word", "ascending")])[: _PAIR_WEIGHTS // classes]
+    table = document_frequencies(bags, tasks, lambda terms, frequencies: ~are_pairs(terms) | (frequencies >= least))
+    table = table.sort_by([("documents", "descending"), ("word", "ascending")])
+    words = table.filter(~are_pairs(table["word"]))[: MOST_WEIGHTS // classes]
+    pairs = table.filter(are_pairs(table["word"]))[: _PAIR_WEIGHTS // classes]
     table = pa.concat_tables([words, pairs]).sort_by("word")
-    return as_array(table["word"], TEXT), np.asarray(table["documents"], float), _are_pairs(table["word"])
-
-
-def _are_pairs(words: pa.Array | pa.ChunkedArray) -> Mask:
-    return as_mask(pc.match_substring(words, " "))
+    return as_array(table["word"], TEXT), np.asarray(table["documents"], float)
 
 
 def _fit_words(
-    engine: Engine, rows: Rows, documents: int, entries: int, rules: TextRules, targets: _Targets
+    engine: Engine, rows: Rows, documents: int, entries: int, rules: TextRules, targets: LinearTargets
 ) -> tuple[SparseModel, TextRules, Half]:
-    words, frequencies, are_pairs = _vocabulary(rows, documents, len(targets.classes))
-    idfs = [features.inverse_frequencies(frequencies, documents) * np.where(are_pairs, s, 1) for s in _PAIR_SCALES]
+    words, frequencies = choose_terms(rows, documents, len(targets.classes))
+    is_pair = are_pairs(words)
+    idfs = [features.inverse_frequencies(frequencies, documents) * np.where(is_pair, s, 1) for s in _PAIR_SCALES]
     shared = engine.share(words)
 
     def counts_of(batch: Batch) -> csr_array:
@@ -177,7 +180,7 @@ def _fit_words(
 
     rows = rows.select("id", "label", "key", "vote_key", "words", "counts")
     counts = engine.shards(rows, math.ceil(entries / SHARD_ENTRIES), partial(targets.examples, counts_of))
-    choices = [counts.map(partial(_weighed, idf))[0] for idf in idfs[: 1 + bool(are_pairs.any())]]
+    choices = [counts.map(partial(_weighed, idf))[0] for idf in idfs[: 1 + bool(is_pair.any())]]
     half = fit_half(choices, (len(words), len(targets.classes)), targets.vote)
     weights, intercepts = logistic.split(half.weights)
     idf = idfs[half.choice]
@@ -194,7 +197,7 @@ def _fit_words(
         intercepts,
         targets.form.multilabel,
     )
-    return model, replace(rules, pairs=bool(are_pairs[kept].any())), half
+    return model, replace(rules, pairs=bool(is_pair[kept].any())), half
 
 
 def _weighed(idf: F64, shard: FeatureShard) -> tuple[FeatureShard, int]:
@@ -204,7 +207,7 @@ def _weighed(idf: F64, shard: FeatureShard) -> tuple[FeatureShard, int]:
 
 
 def _fit_embeddings(
-    engine: Engine, rows: Rows, documents: int, embedder: Embedder, targets: _Targets
+    engine: Engine, rows: Rows, documents: int, embedder: Embedder, targets: LinearTargets
 ) -> tuple[Classifier, Half]:
     """Embeddings are centred and scaled for the fit, and the weights are then stated for them as they are."""
     rows = rows.select("id", "label", "key", "vote_key", "embedding").where("embedding", None, equal=False)

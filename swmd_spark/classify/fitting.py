@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from swmd_spark.classify.acceptance import AcceptancePolicy
+from swmd_spark.classify.cascade_training import CascadeReport, fit_cascade
 from swmd_spark.classify.ensemble_training import EnsembleReport, fit_ensemble
 from swmd_spark.classify.leakage import hashes_of
 from swmd_spark.classify.model import CalibratedEnsemble, Model
@@ -28,12 +29,14 @@ class Fitted:
     report: TrainingReport  # of its first classifier
     held_out_scores: ScoredRule | None
     ensemble_report: EnsembleReport | None = None
+    cascade_report: CascadeReport | None = None
 
     def summary(self) -> dict[str, Any]:
         """Return the entries for summary.json."""
         summary = self.report.summary()
         if self.ensemble_report:
             summary["blend"] = self.ensemble_report.summary()
+            summary["cascade"] = self.cascade_report and self.cascade_report.summary()
         summary["classes"] = self.model.classes.to_pylist()
         if self.model.form.multilabel:
             summary["cutoff"] = self.model.calibrator.rule.cutoff
@@ -44,7 +47,7 @@ class Fitted:
 def fit_model(engine: Engine, source: Input, trainer: Trainer, run: Run | None = None) -> Fitted:
     trained = trainer.fit(engine, source, run or Run())
     if trainer.blends:
-        fitted = blend(engine, source, trained)
+        fitted = blend(engine, source, trained, cascades=trainer.cascades)
     else:
         model = _with_held_out(Model((trained.classifier,)), trained.held_out)
         fitted = Fitted(model, trained.row_counts, trained.report, _scores(trained.held_out))
@@ -54,8 +57,8 @@ def fit_model(engine: Engine, source: Input, trainer: Trainer, run: Run | None =
     return replace(fitted, model=model)
 
 
-def blend(engine: Engine, source: Input, vote: Trained) -> Fitted:
-    """Add linear classifiers to a vote that was trained on the same input."""
+def blend(engine: Engine, source: Input, vote: Trained, *, cascades: bool = False) -> Fitted:
+    """Add linear classifiers to a vote that was trained on the same input, and perhaps a quick stage before them."""
     trained = fit_ensemble(engine, source, vote)
     held_out = trained.held_out
     if held_out:
@@ -66,7 +69,11 @@ def blend(engine: Engine, source: Input, vote: Trained) -> Fitted:
     ensemble = CalibratedEnsemble(trained.report.weights, calibrator, acceptance)
     model = _with_held_out(Model((vote.classifier, *trained.classifiers), ensemble), held_out)
     row_counts = trained.row_counts.with_findings(vote.row_counts.findings)
-    return Fitted(model, row_counts, vote.report, _scores(held_out), trained.report)
+    fitted = Fitted(model, row_counts, vote.report, _scores(held_out), trained.report)
+    assert model.vote is not None
+    if cascades and (found := fit_cascade(engine, trained, model.vote.distance.whole().lexicon, calibrator)):
+        return replace(fitted, model=replace(model, cascade=found.cascade), cascade_report=found.report)
+    return fitted
 
 
 def _scores(held_out: HeldOut | None) -> ScoredRule | None:

@@ -1,6 +1,6 @@
 """The classifier that has a weight for each word and class."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -14,36 +14,26 @@ from swmd_spark.classify.acceptance import AcceptancePolicy
 from swmd_spark.classify.classifier import Featurized, ScoreFunction, Scores, StandaloneClassifier
 from swmd_spark.classify.novelty import NoveltyScorer
 from swmd_spark.columns import (
-    DOUBLE,
     INT,
     INTS,
     TEXT,
     Batch,
     Columns,
-    Types,
     as_lists,
     lengths_of,
-    positions,
 )
 from swmd_spark.documents.bags import bags_of, reject_unknown
 from swmd_spark.documents.inputs import Input
-from swmd_spark.documents.targets import exploded
 from swmd_spark.engine.base import Engine
-from swmd_spark.engine.rows import Rows
 from swmd_spark.settings.sparse import SparseSettings
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft
-from swmd_spark.text.contents import Content, contents_of
+from swmd_spark.text.contents import Content
 from swmd_spark.text.lexicon import TextRules
 from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.sparse.attribution import sentence_ratios, word_contributions
 from swmd_spark.training.sparse.features import weigh
 from swmd_spark.training.sparse.model import SparseModel
-
-_DOCUMENTS_A_BATCH = 500  # of explanations, which have a row for each word
-_SECONDS_A_DOCUMENT = 2e-3  # rough, for sizing their tasks
-_DOCUMENTS_A_TASK = 50_000
-_SENTENCE_TYPES = {"position": INT, "sentence": TEXT, "ratio": DOUBLE}
 
 
 class FlatBags(NamedTuple):
@@ -90,14 +80,17 @@ def linear_probabilities(model: SparseModel, bags: FlatBags) -> F64:
 
 
 def linear_outlier_scores(model: SparseModel, bags: FlatBags) -> F64:
+    margins = weigh(bags.known_counts(model), "log-tfidf", model.idf) @ model.weights
+    return outlier_scores_of(margins, bags.known_shares(model))
+
+
+def outlier_scores_of(margins: F64, known_shares: F64) -> F64:
     """Return minus the evidence for any one class: the top margin's lead over the mean, times the known share.
 
     A text is strange if its words are new, or speak for no class. One with no known word is infinitely so.
     """
-    margins = weigh(bags.known_counts(model), "log-tfidf", model.idf) @ model.weights
     lead = np.abs(margins[:, 0]) if margins.shape[1] == 1 else margins.max(axis=1) - margins.mean(axis=1)
-    shares = bags.known_shares(model)
-    return np.where(shares > 0, -lead * shares, np.inf)
+    return np.where(known_shares > 0, -lead * known_shares, np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,34 +166,6 @@ class LinearClassifier(StandaloneClassifier):
         against = None if found.against is None else self.weights.classes[found.against]
         return {**columns, "against": [against] * len(found.words)}
 
-    def explain(self, engine: Engine, rows: Rows, count: int) -> Iterator[tuple[str, Rows]]:
-        """Yield `sentences` and `contributions`, for each class that is predicted for a row."""
-        shared = engine.share(self)
-        tasks = engine.tasks_for(count * _SECONDS_A_DOCUMENT, count, count // _DOCUMENTS_A_TASK)
-        keys = {"id": rows.types["id"]}
-        if self.calibrator.form.multilabel:
-            keys["label"] = self.classes.type
-        types = {"id": rows.types["id"], "content": rows.types["content"], "label": self.classes.type}
-        rows = rows.map(_by_predicted_label, types).where("label", None, equal=False).sorted(list(keys), tasks).keep()
-
-        def table(explain: Callable[[LinearClassifier, Content, int], dict[str, Sequence]], types: Types) -> Rows:
-            def work(whole: Batch) -> Iterator[Columns]:
-                classifier = shared.get()
-                for first in range(0, len(whole), _DOCUMENTS_A_BATCH):
-                    batch = whole.slice(first, _DOCUMENTS_A_BATCH)
-                    chosen = positions(batch["label"], classifier.classes)
-                    cases = zip(contents_of(batch["content"]), chosen, strict=True)
-                    found = [explain(classifier, content, number) for content, number in cases]
-                    owners = np.repeat(np.arange(len(found)), [len(next(iter(each.values()))) for each in found])
-                    columns = {name: list(chain.from_iterable(each[name] for each in found)) for name in types}
-                    yield {name: batch[name].take(owners) for name in keys} | columns
-
-            return rows.map(work, keys | types)
-
-        yield "sentences", table(LinearClassifier.sentences, _SENTENCE_TYPES)
-        word_types = {"word": TEXT, "count": INT, "contribution": DOUBLE, "against": self.classes.type}
-        yield "contributions", table(LinearClassifier.contributions, word_types)
-
     def write(self, draft: Draft) -> dict[str, Any]:
         model = self.weights
         words = pa.array(model.words, TEXT)
@@ -247,8 +212,3 @@ class LinearClassifier(StandaloneClassifier):
             AcceptancePolicy.read(calibration),
             details["language"],
         )
-
-
-def _by_predicted_label(batch: Batch) -> Iterator[Columns]:
-    owners, labels, _ = exploded(batch["prediction"])
-    yield {"id": batch["id"].take(owners), "content": batch["content"].take(owners), "label": labels}

@@ -61,6 +61,7 @@ class LinearTrainer:
     supplied: Supplied = Supplied()  # noqa: RUF009 (it is frozen)
     shards: int | None = None
     blends = False
+    cascades = False
 
     @classmethod
     def of(

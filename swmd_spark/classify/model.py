@@ -1,25 +1,30 @@
 """A model: one classifier, or an ensemble of them. Every interface labels through it."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import I64
 from swmd_spark.classify.acceptance import AcceptancePolicy
-from swmd_spark.classify.classifier import Classifier, SearchReport, StandaloneClassifier
+from swmd_spark.classify.cascade import Cascade, Routing
+from swmd_spark.classify.classifier import FULL, QUICK, Classifier, SearchReport, StandaloneClassifier
 from swmd_spark.classify.dense import EmbeddingClassifier
 from swmd_spark.classify.knn import KNNClassifier
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.predictions import Classified
+from swmd_spark.classify.quick import QUICK_FEATURE_COLUMNS, score_function
 from swmd_spark.classify.scoring import Member, Scorer
-from swmd_spark.columns import DOUBLE, DOUBLES, TEXT, Types, as_array, positions
+from swmd_spark.columns import DOUBLE, DOUBLES, TEXT, Batch, Types, as_array, as_batch, positions
 from swmd_spark.documents.bags import warn_of_truncation
 from swmd_spark.documents.findings import TextFindings
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import count_rows, with_unique_ids
 from swmd_spark.documents.targets import LabelForm
-from swmd_spark.engine.base import Engine
+from swmd_spark.engine.base import Engine, Held, Shared
 from swmd_spark.errors import InputError
 from swmd_spark.options import option_name
 from swmd_spark.search.matching import require_classes
@@ -50,6 +55,7 @@ class Model:
     held_out: pa.Table | None = None  # `held_out/`: its answers for training rows while it was not fitted to them
     training_hashes: I64 | None = None  # `training_rows/`: the sorted hashes of the texts that it was trained on
     text_columns: tuple[str, ...] = ()  # that those texts were read from, if they had names
+    cascade: Cascade | None = None  # an ensemble may have one
 
     @property
     def first(self) -> StandaloneClassifier:
@@ -65,11 +71,22 @@ class Model:
 
     @property
     def calibrator(self) -> Calibrator:
+        """That of the whole model, which in a cascade is the last stage."""
+        if self.cascade:
+            return self.cascade.full_calibrator
         return self.ensemble.calibrator if self.ensemble else self.first.calibrator
 
     @property
     def acceptance(self) -> AcceptancePolicy:
-        return self.ensemble.acceptance if self.ensemble else self.first.acceptance
+        return (self.cascade or self.ensemble or self.first).acceptance
+
+    @cached_property
+    def explainers(self) -> dict[str, LinearClassifier]:
+        """The linear classifier of each stage that has one."""
+        if self.linear is None:
+            return {}
+        quick = {QUICK: self.cascade.quick.explainer(self.linear)} if self.cascade else {}
+        return quick | {FULL: self.linear}
 
     @property
     def classes(self) -> pa.Array:
@@ -109,21 +126,28 @@ class Model:
         return replace(self, classifiers=(vote, *self.classifiers[1:]))
 
     def with_k(self, k: int | None) -> "Model":
-        """Return the model in which so many neighbours vote. The errors measured under another k no longer hold."""
+        """Return the model in which so many neighbours vote. What was measured under another k no longer holds."""
         if not k or not self.vote or k == self.vote.vote.k:
             return self
         ensemble = self.ensemble._replace(acceptance=AcceptancePolicy()) if self.ensemble else None
-        return replace(self.with_vote(self.vote.with_k(k)), ensemble=ensemble)
+        return replace(self.with_vote(self.vote.with_k(k)), ensemble=ensemble, cascade=None)
 
     def configured(self, settings: ScoringSettings) -> "Model":
         """Return the model as it labels under some settings."""
-        if settings.exact and self.vote and self.vote.shortlist:
-            return self.with_vote(replace(self.vote, shortlist=None))
-        return self
+        model = self
+        if model.cascade and (settings.no_cascade or settings.exact):
+            model = replace(model, cascade=None)
+        if settings.exact and model.vote and model.vote.shortlist:
+            model = model.with_vote(replace(model.vote, shortlist=None))
+        return model
+
+    @property
+    def is_measured(self) -> bool:
+        return self.vote is None or self.vote.novelty_scorer.fitted
 
     def measured(self, engine: Engine) -> "Model":
         """Return the model, able to give `novelty` even if its vote held no rows out. That takes a search."""
-        if self.vote and not self.vote.novelty_scorer.fitted:
+        if self.vote and not self.is_measured:
             return self.with_vote(self.vote.measured(engine))
         return self
 
@@ -135,26 +159,53 @@ class Model:
 
     # Labelling
 
-    def classify(self, engine: Engine, source: Input, settings: ScoringSettings = _DEFAULT_SCORING) -> Classified:
-        """Label an input. A row is rejected only if no classifier has an answer."""
+    def classify(
+        self, engine: Engine, source: Input, settings: ScoringSettings = _DEFAULT_SCORING, *, explained: bool = False
+    ) -> Classified:
+        """Label an input. A row is rejected only if no classifier has an answer.
+
+        Rows that are to be `explained` all get their neighbours, even if the quick stage answers.
+        """
         model = self.configured(settings)
         if settings.max_error is not None:
             model = model.measured(engine)
         model.warn_about(engine, settings)
-        model, source, search, findings = model._featurize(engine, source)
-        scorer = model._scorer(engine, settings)
+        quick_scorer = model._quick_scorer(engine.share, settings)
+        if model.cascade and quick_scorer:
+            with engine.stage("Classifying quickly"):
+                routing = model.cascade.route(source, quick_scorer, featurize_all=explained)
+        else:
+            routing = Routing.past_quick_stage(source)
+        model, featurized, search, findings = model._featurize(engine, routing.to_featurize)
+        scorer = model._scorer(engine, settings, quick_scorer)
         with engine.stage("Classifying"):
-            rows = with_unique_ids(source, scorer.predict(source.rows).keep()).rows
+            rows = with_unique_ids(featurized, routing.predict(featurized.rows, scorer).keep()).rows
             row_counts, sums = count_rows(source.name, rows, "truncated")
         if not source.casual:
             warn_of_truncation(engine.progress, sums["truncated"], self.first.rules)
             findings = replace(findings or TextFindings(0), truncated_documents=sums["truncated"])
             row_counts = row_counts.with_findings(findings)
-        return Classified(model, rows, row_counts, scorer, search)
+        return Classified(model, rows, row_counts, scorer, search, routing.quick_count)
+
+    def quick_answers(self, contents: pa.Array, settings: ScoringSettings) -> Batch | None:
+        """Return the `answer_types` of a few usable texts, if the quick stage answers them all and nothing is amiss.
+
+        They are those of `classify`, whose engine and row counts would be nearly all of the time.
+        """
+        model = self.configured(settings)
+        scorer = model._quick_scorer(Held, settings)
+        if model.cascade is None or scorer is None or model._warning(settings):
+            return None
+        batch = pa.record_batch({"content": contents, "reason": pa.nulls(len(contents), TEXT)})
+        answers = replace(scorer, caches_probabilities=True).predictions(batch)
+        return as_batch(answers, self.answer_types) if model.cascade.exit_rule.exits_of(answers).all() else None
 
     def warn_about(self, engine: Engine, settings: ScoringSettings) -> None:
-        if settings.max_error is not None and (warning := self.acceptance.warning(settings.max_error)):
+        if warning := self._warning(settings):
             engine.progress.warn(warning)
+
+    def _warning(self, settings: ScoringSettings) -> str | None:
+        return None if settings.max_error is None else self.acceptance.warning(settings.max_error)
 
     def _featurize(
         self, engine: Engine, source: Input
@@ -177,21 +228,29 @@ class Model:
         source = replace(source, rows=rows.drop("input_reason", "input_detail"))
         return replace(self, classifiers=tuple(classifiers)), source, search, findings
 
-    def _scorer(self, engine: Engine, settings: ScoringSettings) -> Scorer:
+    def _scorer(self, engine: Engine, settings: ScoringSettings, quick: Scorer | None) -> Scorer:
         members = tuple(
             Member(each.score_function(engine), positions(each.classes, self.classes), each.feature_columns)
             for each in self.classifiers
         )
         weights = self.ensemble.weights if self.ensemble else None
         return Scorer(
-            members,
-            weights,
-            self.calibrator,
-            self.acceptance,
-            self.classes,
-            settings.max_error,
-            caches_probabilities=len(self.classes) <= _MOST_CACHED_CLASSES,
+            members, weights, self.calibrator, self.acceptance, self.classes, settings.max_error, self._caches, quick
         )
+
+    def _quick_scorer(self, share: Callable[[Any], Shared[Any]], settings: ScoringSettings) -> Scorer | None:
+        if self.cascade is None:
+            return None
+        quick = self.cascade.quick
+        member = Member(score_function(share(quick)), np.arange(len(self.classes)), QUICK_FEATURE_COLUMNS)
+        return Scorer(
+            (member,), None, quick.calibrator, self.acceptance, self.classes, settings.max_error, self._caches
+        )
+
+    @property
+    def _caches(self) -> bool:
+        """Whether predicted rows hold their probabilities."""
+        return len(self.classes) <= _MOST_CACHED_CLASSES
 
     # Saving
 
@@ -227,7 +286,7 @@ class Model:
         calibration = saved.details["pooled_trust"] or {}
         weights = Ensemble.read(saved.details["blend"])
         ensemble = CalibratedEnsemble(weights, Calibrator.read(calibration), AcceptancePolicy.read(calibration))
-        return cls(tuple(classifiers), ensemble)
+        return cls(tuple(classifiers), ensemble, cascade=Cascade.read(saved))
 
     def write(self, draft: Draft) -> None:
         """Write the tables and the manifest."""
@@ -241,7 +300,8 @@ class Model:
                 details |= classifier.write(draft)
         if self.ensemble:
             details["blend"] = asdict(self.ensemble.weights)
-            details["pooled_trust"] = self.calibrator.stored() | self.acceptance.stored()
+            details["pooled_trust"] = self.ensemble.calibrator.stored() | self.ensemble.acceptance.stored()
+            details["cascade"] = self.cascade.write(draft) if self.cascade else None
         if self.held_out is not None:
             draft.write_table("held_out", self.held_out)
         if self.training_hashes is not None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from swmd_spark.classify.classifier import SearchReport, slices
+from swmd_spark.classify.linear_explanations import explain_linear
 from swmd_spark.classify.scoring import Scorer
 from swmd_spark.columns import Batch, Columns, as_batch, as_mask, columns_of, matrix_to_lists, positions
 from swmd_spark.documents.metadata import kept_column, spread_kept
@@ -27,6 +28,7 @@ class Classified(NamedTuple):
     row_counts: RowCounts
     scorer: Scorer
     search: SearchReport | None
+    quick_rows: int | None = None  # that the quick stage answered, if there is a cascade
 
     @property
     def used(self) -> Rows:
@@ -35,6 +37,11 @@ class Classified(NamedTuple):
     def summary(self) -> dict[str, Any]:
         """Return the entries for summary.json."""
         summary = self.search.summary() if self.search else {}
+        if self.quick_rows is not None:
+            summary["cascade"] = {
+                "quick_rows": self.quick_rows,
+                "share": self.quick_rows / max(1, self.row_counts.used),
+            }
         if "accepted" in self.rows.types:
             groups = self.rows.select("accepted").totals(["accepted"]).to_pylist()
             accepted = sum(group["rows"] for group in groups if group["accepted"])
@@ -48,14 +55,17 @@ class Classified(NamedTuple):
         after = ["label", "novelty"] if labelled else ["novelty"]
         if "accepted" in self.rows.types:
             after.append("accepted")
-        after += kept_column(self.rows.types)
+        after += ["stage", *kept_column(self.rows.types)]
         rows = self.used.select(*before, *self.scorer.probability_columns(self.rows), *after)
         rows = rows.in_files(self.row_counts.used, ["id"], _ROW_BYTES + _CLASS_BYTES * len(self.model.classes))
         return spread_kept(self.scorer.with_probabilities(rows).select(*before, "probabilities", *after))
 
     def explanations(self, engine: Engine) -> Iterator[tuple[str, Rows]]:
-        for classifier in self.model.classifiers:
-            yield from classifier.explain(engine, self.used, self.row_counts.used)
+        """Yield named tables, in the order to write them in. The rows must have been classified as `explained`."""
+        if self.model.vote:
+            yield from self.model.vote.explain(engine, self.used, self.row_counts.used)
+        if self.model.explainers:
+            yield from explain_linear(engine, self.model.explainers, self.used, self.row_counts.used)
 
     def answers(self, engine: Engine, *, probabilities: bool = True) -> Rows:
         """Return each `id` with the model's `answer_types`. Unless they are wanted, the `probabilities` are NULL."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.classify.acceptance import AcceptancePolicy
-from swmd_spark.classify.classifier import ScoreFunction, Scores, slices
-from swmd_spark.columns import DOUBLE, Batch, Columns, Types, columns_of
+from swmd_spark.classify.classifier import QUICK, ScoreFunction, Scores, slices
+from swmd_spark.columns import DOUBLE, DOUBLES, Batch, Columns, as_mask, columns_of, lists_to_matrix, matrix_to_lists
 from swmd_spark.engine.rows import Rows
 from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.ensemble import Ensemble
 from swmd_spark.training.scores import among
+
+_LASTING_COLUMNS = {"content", "reason", "neighbors"}  # features that later steps read too
 
 
 class Member(NamedTuple):
@@ -37,10 +39,7 @@ class Scorer:
     classes: pa.Array
     max_error: float | None
     caches_probabilities: bool  # or else rows keep their features, and probabilities are computed again when read
-
-    @property
-    def _probabilities_type(self) -> Types:
-        return {"probabilities": pa.map_(self.classes.type, DOUBLE)}
+    quick: "Scorer | None" = None  # the stage before this one, in a cascade
 
     def predict(self, rows: Rows) -> Rows:
         """Add `prediction`, `confidence`, `novelty` and, if wanted, `accepted`.
@@ -55,37 +54,43 @@ class Scorer:
         if self.max_error is not None:
             types["accepted"] = pa.bool_()
         if self.caches_probabilities:
-            spent = set(self._feature_columns(rows)) - {"neighbors"}  # explanations show those
-            types = {name: kind for name, kind in types.items() if name not in spent} | self._probabilities_type
+            spent = set(self._feature_columns(rows)) - _LASTING_COLUMNS
+            types = {name: kind for name, kind in types.items() if name not in spent} | {"probabilities": DOUBLES}
 
         def work(whole: Batch) -> Iterator[Columns]:
             for batch in slices(whole, len(self.classes)):
-                yield columns_of(batch) | self._predictions(batch)
+                yield columns_of(batch) | self.predictions(batch)
 
         return rows.map(work, types)
 
     def probability_columns(self, rows: Rows) -> list[str]:
         """Name the columns of predicted rows that `probabilities` reads."""
-        return ["probabilities"] if self.caches_probabilities else self._feature_columns(rows)
+        if self.caches_probabilities:
+            return ["probabilities"]
+        own = self._feature_columns(rows)
+        return [*own, "stage", *self.quick.probability_columns(rows)] if self.quick else own
 
     def probabilities(self, batch: Batch) -> F64:
         """Return those of a few predicted rows, of shape (rows, classes)."""
-        if not self.caches_probabilities:
+        if self.caches_probabilities:
+            return lists_to_matrix(batch["probabilities"], float)
+        if self.quick is None:
             return self._scores(batch).probabilities
-        maps = batch["probabilities"]
-        values = maps.items[maps.offsets[0].as_py() : maps.offsets[-1].as_py()]
-        return np.array(values).reshape(len(batch), len(self.classes))
+        probabilities = np.zeros((len(batch), len(self.classes)))
+        is_quick = as_mask(pc.equal(batch["stage"], QUICK))
+        for scorer, own in ((self.quick, is_quick), (self, ~is_quick)):
+            if own.any():
+                probabilities[own] = scorer._scores(batch.filter(own)).probabilities
+        return probabilities
 
     def with_probabilities(self, rows: Rows) -> Rows:
-        """Give predicted rows their `probabilities`, if they lack them. Do not keep or sort the result."""
-        if self.caches_probabilities:
-            return rows
+        """Give predicted rows their `probabilities` as maps. Those are large, so do not keep or sort the result."""
 
         def work(whole: Batch) -> Iterator[Columns]:
             for batch in slices(whole, len(self.classes)):
                 yield columns_of(batch) | {"probabilities": self._as_maps(self.probabilities(batch))}
 
-        return rows.map(work, rows.types | self._probabilities_type)
+        return rows.map(work, rows.types | {"probabilities": pa.map_(self.classes.type, DOUBLE)})
 
     def _feature_columns(self, rows: Rows) -> list[str]:
         wanted = {name for member in self.members for name in member.feature_columns}
@@ -105,7 +110,8 @@ class Scorer:
         pooled = self.ensemble.probabilities(*probabilities)
         return first._replace(probabilities=self.calibrator.calibrated(pooled, first.remoteness))
 
-    def _predictions(self, batch: Batch) -> dict[str, object]:
+    def predictions(self, batch: Batch) -> dict[str, Any]:
+        """Return the columns that `predict` sets, for a few rows."""
         probabilities, remoteness, novelty = self._scores(batch)
         assert remoteness is not None
         assert novelty is not None
@@ -115,13 +121,13 @@ class Scorer:
             "prediction": self.calibrator.form.decode(chosen, self.classes, ~answered),
             "confidence": np.where(answered, confidence, 0),
             "novelty": pa.array(novelty, from_pandas=True),
-            "reason": pc.if_else(answered, None, batch["reason"]),
-            "detail": pc.if_else(answered, None, batch["detail"]),
         }
+        if batch["reason"].null_count < len(batch):
+            columns |= {name: pc.if_else(answered, None, batch[name]) for name in ("reason", "detail")}
         if self.max_error is not None:
             columns["accepted"] = answered & self.acceptance.accepts(confidence, novelty, self.max_error)
         if self.caches_probabilities:
-            columns["probabilities"] = self._as_maps(probabilities)
+            columns["probabilities"] = matrix_to_lists(probabilities)
         return columns
 
     def _as_maps(self, probabilities: F64) -> pa.Array:

@@ -45,6 +45,10 @@ class Trainer(Protocol):
     def blends(self) -> bool:
         """Whether linear classifiers are to join this one in an ensemble."""
 
+    @property
+    def cascades(self) -> bool:
+        """Whether a quick stage is to go before that ensemble."""
+
     def fit(self, engine: Engine, source: Input, run: Run) -> Trained: ...
 
 

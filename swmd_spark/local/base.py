@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -25,16 +25,18 @@ from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
 from swmd_spark.local.arguments import Location, Texts, as_contents, as_labels, on_disk, plain
 from swmd_spark.options import Option, Settings, options_of
+from swmd_spark.progress import Progress
 from swmd_spark.report.explanations import DocumentExplanation, explain_rows
 from swmd_spark.settings.inputs import RejectsOption
 from swmd_spark.settings.scoring import ScoringSettings
 from swmd_spark.storage.manifest import SavedFolder
-from swmd_spark.text.contents import Content
+from swmd_spark.text.contents import Content, content_column
 from swmd_spark.training.scores import is_wrong
 from swmd_spark.wording import in_callers_terms
 
 S = TypeVar("S", bound=Settings)
 
+_FEW_TEXTS = 100  # of more, some are sure to need the engine
 _NAMES = {
     "input": "X",
     "label_column": "y",
@@ -98,9 +100,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
         `max_error` adds `accepted`: true for the texts that are not novel, and so sure that the error among them is
         within that fraction. No row depends on the others. A pandas X gives its index to the result.
         """
-        check_is_fitted(self)
-        with self._engine() as engine:
-            self._recorded = self._recorded.measured(engine)
+        if not self._model.is_measured:
+            with self._engine() as engine:
+                self._recorded = self._recorded.measured(engine)
         answers = self._answers(X, max_error=plain(max_error))
         accepted = [] if max_error is None else ["accepted"]
         frame = answers.select(["prediction", "confidence", "novelty", *accepted, "reason"]).to_pandas()
@@ -115,7 +117,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
         sentence's ratio and each word's contribution. A blend gives both.
         """
         with self._engine() as engine:
-            result = self._classify(engine, [text])
+            result = self._classify(engine, as_contents([text]), self._settings(ScoringSettings), explained=True)
             if result.row_counts.rejected and not result.model.linear:
                 raise InputError("X[0] has no known word, and so no distance. Leave it out.")
             return explain_rows(engine, result, result.rows.collect())[0]
@@ -158,29 +160,34 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         return self._recorded.model
 
-    def _answers(self, X: Texts, *, probabilities: bool = False, **settings: Any) -> pa.Table:
-        with self._engine() as engine:
-            answers = self._classify(engine, X, **settings).answers(engine, probabilities=probabilities)
-            return in_order(answers.collect(), ["id"])
-
-    def _classify(self, engine: Engine, X: Texts, **settings: Any) -> Classified:
-        """`settings` are those of `ScoringSettings` that are no parameters of the estimator."""
+    def _answers(self, X: Texts, *, probabilities: bool = False, max_error: float | None = None) -> pa.Table:
         model = self._model
-        result = model.classify(
-            engine, of_contents(engine, as_contents(X)), self._settings(ScoringSettings, **settings)
-        )
+        with self._in_own_terms():
+            contents = as_contents(X)
+            settings = self._settings(ScoringSettings, max_error=max_error)
+        if 0 < len(contents) <= _FEW_TEXTS and (answers := model.quick_answers(content_column(contents), settings)):
+            return pa.table(answers)
+        with self._engine() as engine:
+            rows = self._classify(engine, contents, settings).answers(engine, probabilities=probabilities)
+            return in_order(rows.collect(), ["id"])
+
+    def _classify(
+        self, engine: Engine, contents: list[Content], settings: ScoringSettings, *, explained: bool = False
+    ) -> Classified:
+        result = self._model.classify(engine, of_contents(engine, contents), settings, explained=explained)
         if count := result.row_counts.rejected:
             first = result.row_counts.rejected_rows.first(1, ["id"])["id"][0]
             engine.progress.warn(f"{count:,} texts, such as X[{first}], have no known word and get the classes' prior.")
         return result
 
+    def _in_own_terms(self) -> AbstractContextManager[Progress]:
+        names = _NAMES | {each.name: each.name for each in dataclasses.fields(self)}
+        return in_callers_terms(names, verbose=bool(self.verbose))
+
     @contextmanager
     def _engine(self) -> Iterator[Engine]:
-        names = _NAMES | {each.name: each.name for each in dataclasses.fields(self)}
-        with (
-            in_callers_terms(names, verbose=bool(self.verbose)) as progress,
-            LocalEngine(progress, effective_n_jobs(getattr(self, "n_jobs", -1))) as engine,
-        ):
+        threads = effective_n_jobs(getattr(self, "n_jobs", -1))
+        with self._in_own_terms() as progress, LocalEngine(progress, threads) as engine:
             yield engine
 
     def _values(self) -> dict[str, Any]:

@@ -149,7 +149,8 @@ class _ModelWriter(MLWriter):
         """Unlike Spark's own writers, this keeps an old folder until the new one is complete."""
         model = self._model
         spark = self.sparkSession
-        params = {"k": model._k, "exact": model._settings(ScoringSettings).exact}
+        scoring = model._settings(ScoringSettings)
+        params = {"k": model._k, "exact": scoring.exact, "no_cascade": scoring.no_cascade}
         changed = {name: value for name, value in params.items() if value}
         recorded = replace(model._recorded, model=model._configured).with_settings(**changed)
         with model._engine_on(spark) as engine:

@@ -123,7 +123,6 @@ def explain_rows(
 ) -> list[DocumentExplanation]:
     """Explain a few of a result's rows. `with_texts` may add the `text` of training documents."""
     vote = result.model.vote
-    linear = result.model.linear
     answers = result.answer_function(engine)(as_batch(table, types_of(table))).to_pylist()
     contents = contents_of(table["content"])
     reasons: list[dict[str, Any]] = [{} for _ in answers]
@@ -134,10 +133,10 @@ def explain_rows(
             if own:
                 query = Documents.from_table(table[at : at + 1])
                 reasons[at]["neighbors"] = _explain_neighbors(vote, query, stored[stop - len(own) : stop])
-    for found, content, answer in zip(reasons, contents, answers, strict=True):
+    for found, content, answer, stage in zip(reasons, contents, answers, table["stage"].to_pylist(), strict=True):
         chosen = int(np.argmax(answer["probabilities"]))
         found["likeliest"] = result.model.classes[chosen].as_py()
-        if linear:
+        if linear := result.model.explainers.get(stage):
             found["sentences"] = pd.DataFrame(linear.sentences(content, chosen))
             found["contributions"] = pd.DataFrame(linear.contributions(content, chosen))
     return [

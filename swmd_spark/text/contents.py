@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
-from swmd_spark.columns import TEXT, TEXTS, as_array
+from swmd_spark.columns import TEXT, TEXTS, as_array, as_lists, lengths_of
 from swmd_spark.settings.limits import LONGEST_TEXT, MOST_TOKENS
 
 Content = str | Sequence[str | None] | None
@@ -15,6 +16,16 @@ _SPARK_SEED = 42
 
 def as_text(content: Content) -> str:
     return content if isinstance(content, str) else " ".join(filter(None, content or ()))
+
+
+def as_texts(column: pa.Array) -> pa.Array:
+    """Do as `as_text` does, for a whole column."""
+    if column.type == _EITHER:
+        return pc.binary_join_element_wise(as_texts(column.field("text")), as_texts(column.field("tokens")), "")
+    if column.type != TEXT:
+        tokens = column.flatten().fill_null("")
+        column = pc.binary_join(as_lists(tokens, lengths_of(column)), " ")
+    return column.fill_null("") if column.null_count else column
 
 
 def as_literal(content: Content) -> str:

@@ -12,7 +12,7 @@ from swmd_spark.documents.targets import MULTILABEL, SINGLE_LABEL, LabelForm, Ta
 
 NEAREST = 3  # the mean distance to so many training documents is a text's remoteness
 _IDENTITY = (1.0, 0.0, 0.0)
-_PENALTY = 2.0  # on the squared distance of the coefficients from the identity
+_PENALTY = 2.0  # on the squared distance of the coefficients from where they start
 _CERTAIN = 1e-12  # a row whose other classes have less probability than this is left as it is
 _LEAST_LIKELIHOOD = 1e-4  # of a list of labels being right, or wrong, even if all neighbours agree
 
@@ -58,11 +58,15 @@ class Calibrator:
         finite = remote[np.isfinite(remote)]
         low, median, high = np.quantile(finite if len(finite) else [0], [0.16, 0.5, 0.84]).tolist()
         calibrator = replace(calibrator, median=median, spread=max((high - low) / 2, 1e-9))
+        return calibrator.adapted(probabilities, truth, remote)
 
-        wrong = form.differ(calibrator.rule.decide(probabilities), truth)
-        rows, log_odds = calibrator._log_odds(probabilities)
-        features = calibrator._features(log_odds, remote[rows])
-        return replace(calibrator, coefficients=_fit_coefficients(features, np.where(wrong[rows], -1.0, 1.0)))
+    def adapted(self, probabilities: F64, truth: Targets, remote: F64) -> Self:
+        """Move the coefficients as far as some held-out rows call for. The decision rule stays."""
+        wrong = self.form.differ(self.rule.decide(probabilities), truth)
+        rows, log_odds = self._log_odds(probabilities)
+        features = self._features(log_odds, remote[rows])
+        signs = np.where(wrong[rows], -1.0, 1.0)
+        return replace(self, coefficients=_fit_coefficients(features, signs, self.coefficients))
 
     @staticmethod
     def read(stored: Mapping[str, Any]) -> "Calibrator":
@@ -140,13 +144,13 @@ def _without_top(probabilities: F64) -> tuple[I64, F64]:
     return top, others
 
 
-def _fit_coefficients(features: F64, signs: F64) -> tuple[float, ...]:
+def _fit_coefficients(features: F64, signs: F64, start: tuple[float, ...]) -> tuple[float, ...]:
     """Fit a logistic regression in which confidence rises with the probability, and never with the remoteness."""
     from scipy.optimize import minimize  # slow to import, and scoring has no use for it
 
     def loss(coefficients: F64) -> float:
-        penalty = _PENALTY * np.square(coefficients - _IDENTITY).sum()
+        penalty = _PENALTY * np.square(coefficients - start).sum()
         return np.logaddexp(0, -signs * (features @ coefficients)).sum() + penalty
 
-    found = minimize(loss, _IDENTITY, bounds=[(0.05, 5), (None, None), (None, 0)]).x
+    found = minimize(loss, start, bounds=[(0.05, 5), (None, None), (None, 0)]).x
     return tuple(found.round(4).tolist())

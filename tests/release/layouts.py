@@ -89,12 +89,13 @@ ADDED_TABLES = (
     "words",
     "context_projection",
     "embedding_weights",
+    "quick_weights",
 )
 ADDED_COLUMNS = {
     "documents": ", context binary",
     "flows": ", context_cost double",
     "label_errors": ", label_probability double",
-    "predictions": ", novelty double",
+    "predictions": ", novelty double, stage string",
 }
 
 

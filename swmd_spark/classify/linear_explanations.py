@@ -1,0 +1,58 @@
+"""The tables that say which sentences and words speak for each prediction."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
+
+import numpy as np
+
+from swmd_spark.classify.classifier import FULL
+from swmd_spark.classify.linear import LinearClassifier
+from swmd_spark.columns import DOUBLE, INT, TEXT, Batch, Columns, Types, positions
+from swmd_spark.documents.targets import exploded
+from swmd_spark.engine.base import Engine
+from swmd_spark.engine.rows import Rows
+from swmd_spark.text.contents import Content, contents_of
+
+_DOCUMENTS_A_BATCH = 500  # of explanations, which have a row for each word
+_SECONDS_A_DOCUMENT = 2e-3  # rough, for sizing their tasks
+_DOCUMENTS_A_TASK = 50_000
+_SENTENCE_TYPES = {"position": INT, "sentence": TEXT, "ratio": DOUBLE}
+
+_Explain = Callable[[LinearClassifier, Content, int], dict[str, Sequence]]
+
+
+def explain_linear(
+    engine: Engine, explainers: Mapping[str, LinearClassifier], rows: Rows, count: int
+) -> Iterator[tuple[str, Rows]]:
+    """Yield `sentences` and `contributions` for each predicted class of `count` rows, by the explainer of its stage."""
+    shared = engine.share(explainers)
+    classes = explainers[FULL].classes
+    keys = {"id": rows.types["id"]}
+    if explainers[FULL].calibrator.form.multilabel:
+        keys["label"] = classes.type
+    types = {name: rows.types[name] for name in ("id", "content", "stage")} | {"label": classes.type}
+    tasks = engine.tasks_for(count * _SECONDS_A_DOCUMENT, count, count // _DOCUMENTS_A_TASK)
+    rows = rows.map(_by_predicted_label, types).where("label", None, equal=False).sorted(list(keys), tasks).keep()
+
+    def table(explain: _Explain, types: Types) -> Rows:
+        def work(whole: Batch) -> Iterator[Columns]:
+            by_stage = shared.get()
+            for first in range(0, len(whole), _DOCUMENTS_A_BATCH):
+                batch = whole.slice(first, _DOCUMENTS_A_BATCH)
+                chosen = positions(batch["label"], classes)
+                cases = zip(batch["stage"].to_pylist(), contents_of(batch["content"]), chosen, strict=True)
+                found = [explain(by_stage[stage], content, number) for stage, content, number in cases]
+                owners = np.repeat(np.arange(len(found)), [len(next(iter(each.values()))) for each in found])
+                columns = {name: list(chain.from_iterable(each[name] for each in found)) for name in types}
+                yield {name: batch[name].take(owners) for name in keys} | columns
+
+        return rows.map(work, keys | types)
+
+    yield "sentences", table(LinearClassifier.sentences, _SENTENCE_TYPES)
+    word_types = {"word": TEXT, "count": INT, "contribution": DOUBLE, "against": classes.type}
+    yield "contributions", table(LinearClassifier.contributions, word_types)
+
+
+def _by_predicted_label(batch: Batch) -> Iterator[Columns]:
+    owners, labels, _ = exploded(batch["prediction"])
+    yield {name: batch[name].take(owners) for name in ("id", "content", "stage")} | {"label": labels}
