@@ -52,6 +52,7 @@ class Option:
     at_least: float | None = None
     above: float | None = None
     at_most: float | None = None
+    accumulates: bool = True  # whether a repeating flag adds to the values of a settings file, or replaces them
 
     @property
     def key(self) -> str:
@@ -66,12 +67,15 @@ class Option:
     def required(self) -> bool:
         return self.default is MISSING
 
-    def check(self, value: Any) -> None:
-        """Raise InputError unless the value has the option's type and is in its range."""
+    def check(self, value: Any) -> Any:
+        """Return the value, having checked its type and range. A tuple may be given as a list, or as its one text."""
         if value is None and self.default is None:
-            return
+            return None
+        if self.kind is tuple and isinstance(value, str | list):
+            value = (value,) if isinstance(value, str) else tuple(value)
         if wanted := self._unmet(value):
             raise InputError(f"{option_name(self.name)} must be {wanted}, not {value!r}.")
+        return value
 
     def _unmet(self, value: Any) -> str | None:
         accepted = (int, float) if self.kind is float else self.kind
@@ -122,7 +126,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for declared in options_of(type(self)):
-            declared.check(getattr(self, declared.name))
+            object.__setattr__(self, declared.name, declared.check(getattr(self, declared.name)))  # it is frozen
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:

@@ -135,8 +135,9 @@ def parse(arguments: Sequence[str]) -> tuple[str, Settings]:
         nearest = suggest(wrong, (each.flag for each in declared))
         raise InputError(f"`swmd {name}` does not take {wrong}.{nearest} See `swmd {name} --help`.")
     values = read_config(config, declared) if config else {}
+    accumulating = {each.name for each in declared if each.kind is tuple and each.accumulates}
     for key, value in flags.items():
-        values[key] = (*values.get(key, ()), *value) if isinstance(value, list) else value
+        values[key] = (*values.get(key, ()), *value) if key in accumulating else value
     if missing := [each.flag for each in declared if each.required and each.name not in values]:
         raise InputError(f"`swmd {name}` needs {' and '.join(missing)}. See `swmd {name} --help`.")
     return name, COMMANDS[name].options(**values)

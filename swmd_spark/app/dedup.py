@@ -12,9 +12,8 @@ from swmd_spark.columns import Batch, Columns, Types, in_order
 from swmd_spark.dedup.deduplicate import Duplicates, chosen_match, find_duplicates
 from swmd_spark.dedup.texts import Indexed
 from swmd_spark.documents.column_finder import ColumnFinder
-from swmd_spark.documents.inputs import Input, as_documents
+from swmd_spark.documents.inputs import Input, as_documents, open_documents
 from swmd_spark.documents.metadata import KEPT, fields_of, kept_types, output_names
-from swmd_spark.documents.reading import UserTable, open_table
 from swmd_spark.documents.row_counts import account
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import PROBLEM, Rows
@@ -54,8 +53,10 @@ def dedup(job: Job, options: DedupOptions) -> str:
 
 def _dedup(job: Job, options: DedupOptions, target: Target, index: StoredIndex | None) -> str:
     engine = job.engine
-    source, columns = _read_whole(engine, options)
-    found = find_duplicates(engine, source, _other_set(engine, options, index), options, options.seed)
+    remembered = index.text_columns if index else job.model_text_columns()
+    source, columns = _read_whole(engine, options, remembered)
+    job.record_text_columns(source)
+    found = find_duplicates(engine, source, _other_set(engine, options, index, remembered), options, options.seed)
     job.facts["duplicates"] = found.summary()
     with job.writing(target, found.input_counts) as draft, engine.stage("Writing rows"):
         _write_kept(engine, draft.place / "kept", found, columns)
@@ -77,14 +78,9 @@ def _outcome(found: Duplicates, options: DedupOptions, place: Place) -> str:
     return f"{line}. {found.review_count:,} close pairs were not merged, and are in review/. See {place / PAGE}."
 
 
-def _open(engine: Engine, name: str, location: str, options: DedupOptions) -> UserTable:
-    expected = [*options.content_names, options.id_column or "id", options.label_column or "label"]
-    return open_table(engine, name, location, [each.lower() for each in expected])
-
-
-def _read_whole(engine: Engine, options: DedupOptions) -> tuple[Input, _Columns]:
+def _read_whole(engine: Engine, options: DedupOptions, remembered: tuple[str, ...]) -> tuple[Input, _Columns]:
     """Read --input with all its columns."""
-    table = _open(engine, "input", options.input, options)
+    table, options = open_documents(engine, "input", options.input, options, remembered)
     finder = ColumnFinder(table, "input")
     finder.kept(dict.fromkeys(options.kept_names, "Check --keep-columns."), (), {})
     finder.kept(dict.fromkeys(options.within_names, "Check --within."), (), {})
@@ -100,14 +96,16 @@ def _read_whole(engine: Engine, options: DedupOptions) -> tuple[Input, _Columns]
     return source, _Columns(dict(zip(names or needed[:1], fields, strict=False)), table.stored_types)
 
 
-def _other_set(engine: Engine, options: DedupOptions, index: StoredIndex | None) -> Input | Indexed | None:
+def _other_set(
+    engine: Engine, options: DedupOptions, index: StoredIndex | None, remembered: tuple[str, ...]
+) -> Input | Indexed | None:
     where = options.against_where
     if index:
         index = index.before(options.before_batch) if options.before_batch else index
         return Indexed(index.distance, index.corpus(engine, where), index.texts(engine, where))
     if not options.against:
         return None
-    table = _open(engine, "against", options.against, options)
+    table, options = open_documents(engine, "against", options.against, options, remembered)
     needed = dict.fromkeys(options.within_names, "Check --within.")
     return as_documents(engine, table, "against", replace(options, label_column=_NO_LABEL), where, needed=needed)
 

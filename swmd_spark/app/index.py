@@ -57,7 +57,7 @@ def _add(job: Job, options: IndexOptions, place: Place) -> str | None:
     existing = open_index(job.engine, place, options)
     keep = dict.fromkeys(options.kept_names, "Check --keep-columns.")
     keep |= dict.fromkeys(kept_types(existing.types(job.engine)), "The index keeps it, so new documents need it too.")
-    source = job.read_input(options, keep=keep)
+    source = job.read_input(options, keep=keep, remembered=existing.text_columns)
     change = changes.add(_JobWriter(job), existing, source, options.batch, replacing=options.upsert)
     if change is None:
         return None

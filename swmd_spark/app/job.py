@@ -13,6 +13,8 @@ from swmd_spark.errors import InputError, Skipped
 from swmd_spark.io.places import Place
 from swmd_spark.options import options_of
 from swmd_spark.settings.commands import InputOptions, JobOptions, SkipOption
+from swmd_spark.settings.inputs import ColumnSettings, name_or_list
+from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft, Target, standing
 
 # What stands for an option's value in help, if that value is a path. A table's folder is read with all that is in it.
@@ -36,10 +38,24 @@ class Job:
         self.facts: dict[str, Any] = {}  # the summary's entries that are particular to the command
         self.settings = dataclasses.asdict(options)  # for the summary; a command may settle some of them
         self.settings["conf"] = sorted(options.spark_properties())  # only the keys, since values may be secrets
+        if isinstance(options, ColumnSettings):
+            self.settings["text_column"] = name_or_list(options.text_column)
 
     def read_input(self, options: InputOptions, **how: Any) -> Input:
-        """Read --input. `how` is as for `as_documents`."""
-        return read_documents(self.engine, "input", options.input, options.where, options, **how)
+        """Read --input. `how` is as for `read_documents`."""
+        how.setdefault("remembered", self.model_text_columns())
+        source = read_documents(self.engine, "input", options.input, options.where, options, **how)
+        self.record_text_columns(source)
+        return source
+
+    def model_text_columns(self) -> tuple[str, ...]:
+        """Return the columns that --model was trained on, if the command has one."""
+        location = getattr(self.options, "model", None)
+        return SavedFolder(self.engine.locate(location), "model", checked=False).text_columns if location else ()
+
+    def record_text_columns(self, source: Input) -> None:
+        """Let the summary say which columns were read."""
+        self.settings["text_column"] = name_or_list(source.text_columns)
 
     def _inputs(self, kinds: set[str]) -> dict[str, Place]:
         """Return the paths that some kinds of option give, by flag."""

@@ -57,17 +57,26 @@ def _check_metadata(options: NeighborsOptions, sides: Sequence[Types]) -> None:
         raise InputError(f"Neither --queries nor {other} has the column {lacking[0]!r}. Check --keep-columns.")
 
 
-def _read(engine: Engine, options: NeighborsOptions, index: StoredIndex | None) -> _Inputs:
-    read = partial(read_documents, engine, settings=options, within=options.within_names, keep={})
-    sources = [read("queries", options.queries, options.queries_where)]
+def _read(job: Job, options: NeighborsOptions, index: StoredIndex | None) -> _Inputs:
+    engine = job.engine
+    remembered = index.text_columns if index else job.model_text_columns()
+    read = partial(read_documents, engine, within=options.within_names, keep={}, remembered=remembered)
+    same_rows = (options.corpus, options.corpus_where) == (options.queries, options.queries_where)
+    prepared_once = same_rows and not options.query_text_column
+    text_option = "text_column" if prepared_once else "query_text_column"
+    for_queries = options.for_queries(options)
+    sources = [read("queries", options.queries, options.queries_where, for_queries, text_option=text_option)]
+    if not options.query_text_column:
+        job.record_text_columns(sources[0])
     if index:
         corpus = index.corpus(engine, options.corpus_where).within(options.within_names)
         _check_metadata(options, [sources[0].rows.types, corpus.types])
         Grouping.of_sides(corpus.groups, sources[0].rows.types, corpus.types)  # to refuse a column before any work
         distance, (queries,) = index.distance.prepare(engine, sources)
         return _Inputs(distance, queries.corpus, corpus, [queries.row_counts])
-    if (options.corpus, options.corpus_where) != (options.queries, options.queries_where):  # else prepared only once
-        sources.append(read("corpus", str(options.corpus), options.corpus_where))
+    if not prepared_once:
+        sources.append(read("corpus", str(options.corpus), options.corpus_where, options))
+        job.record_text_columns(sources[1])
     _check_metadata(options, [source.rows.types for source in sources])
     distance, prepared = chosen_distance(engine, options).prepare(engine, sources)
     input_counts = [prepared[0].row_counts, replace(prepared[-1].row_counts, source="corpus")]
@@ -88,7 +97,7 @@ def neighbors(job: Job, options: NeighborsOptions) -> str:
 def _search(job: Job, options: NeighborsOptions, target: Target | None, index: StoredIndex | None) -> str:
     engine = job.engine
     settings = options.only(SearchSettings)
-    distance, queries, corpus, input_counts = _read(engine, options, index)
+    distance, queries, corpus, input_counts = _read(job, options, index)
     if corpus.has_lists:
         warming.prepare("lists")
     if target is None:

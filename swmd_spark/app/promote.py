@@ -61,6 +61,16 @@ def _roll_back(job: Job, target: Target) -> str:
     return f"Put the earlier model back at {target.place}. The one that it replaces is in {_WITHDRAWN}/ there."
 
 
+def _require_same_columns(candidate: Model, previous: Model) -> None:
+    """Both are scored on one text, which would favour the candidate if only it was trained on those columns."""
+    new, old = ([name.lower() for name in model.text_columns] for model in (candidate, previous))
+    if new != old and max(len(new), len(old)) > 1:
+        raise InputError(
+            f"The candidate was trained on the columns {', '.join(new) or 'text'}, and the model in service on "
+            f"{', '.join(old) or 'text'}. Name the columns that both are to be scored on with --text-column."
+        )
+
+
 def promote(job: Job, options: PromoteOptions) -> str:
     """Score both models on the same rows in one run, so that neither figure can be out of date."""
     target = job.target()
@@ -72,6 +82,8 @@ def promote(job: Job, options: PromoteOptions) -> str:
         return f"{candidate.place} is already in service at {target.place}."
     previous_model = Model.read(job.engine, in_service, options.moved_vectors) if in_service else None
     source = job.read_input(options, needs_labels=True)
+    if previous_model and not options.text_column:
+        _require_same_columns(candidate_model, previous_model)
 
     comparison = compare_models(job.engine, source, candidate_model, previous_model, options.only(ScoringSettings))
 

@@ -28,7 +28,7 @@ def train_idf(job: Job, options: TrainOptions) -> str:
     distance = learn_idf(engine, plain, prepared.corpus, context_weight=options.context_weight)
     job.facts["context_weight"] = distance.context.weight if distance.context else 0.0
     with job.writing(target, [prepared.row_counts]) as draft, engine.stage("Writing the model"):
-        write_matching_model(draft, distance)
+        write_matching_model(draft, distance, source.text_columns)
     return f"Wrote a model (idf, {len(distance.words):,} words) to {target.place}.\n{account([prepared.row_counts])}"
 
 
@@ -55,7 +55,7 @@ def train_on_pairs(job: Job, options: TrainOptions) -> str:
     else:
         engine.progress.warn("No pairs were held out, so the threshold is from those that the distance was fitted to.")
     with job.writing(target, fit.input_counts) as draft, engine.stage("Writing the model"):
-        write_matching_model(draft, fit.distance, threshold)
+        write_matching_model(draft, fit.distance, documents.text_columns if documents else (), threshold)
     remove_checkpoints(target.place)
 
     lines = [f"Wrote a model to {target.place}. Two texts match up to a distance of {threshold:.4g}."]

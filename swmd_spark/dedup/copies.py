@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from swmd_spark.columns import TEXT, Batch, Columns, as_array, as_batch, columns_of
+from swmd_spark.columns import TEXT, TEXTS, Batch, Columns, as_array, as_batch, columns_of
 from swmd_spark.dedup.boilerplate import Boilerplate, find_boilerplate
 from swmd_spark.dedup.candidates import candidate_pairs
 from swmd_spark.dedup.courtesy import without_courtesy
 from swmd_spark.dedup.normalize import Text, normalize
 from swmd_spark.dedup.pairs import CLOSE_TYPES, DROP_TYPES, DuplicatePairs, computed, in_one_pass, of_input
-from swmd_spark.dedup.rule import Comparison, Rule, compare_words
+from swmd_spark.dedup.rule import EQUAL, Comparison, Rule, compare_words
 from swmd_spark.dedup.texts import Texts, spell_bag
 from swmd_spark.dedup.typos import count_uses
+from swmd_spark.documents.text_columns import COLUMN_BREAK, split_columns
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.search.distance import Distance
@@ -61,14 +62,20 @@ def close_to_bags(engine: Engine, texts: Texts, distance: Distance) -> Rows:
 
 
 def _normalized(texts: Rows) -> Rows:
-    """Replace each text by its `normalized` form, and by its `words` less any greeting and sign-off."""
+    """Replace each text by its `normalized` form, and by its `words` less any greeting and sign-off.
+
+    A text of several columns also has the normalized form of each, as `columns`.
+    """
 
     def work(batch: Batch) -> Columns:
-        normalized = list(map(normalize, batch["text"].to_pylist()))
+        texts = batch["text"].to_pylist()
+        normalized = list(map(normalize, texts))
+        columns = [list(map(normalize, split_columns(text))) if COLUMN_BREAK in text else None for text in texts]
         words = [" ".join(without_courtesy(Text.parse(each)).words) for each in normalized]
-        return {"normalized": normalized, "words": words}
+        return {"normalized": normalized, "words": words, "columns": columns}
 
-    return texts.select("number", "group", "text").add(work, normalized=TEXT, words=TEXT).drop("text").keep()
+    rows = texts.select("number", "group", "text").add(work, normalized=TEXT, words=TEXT, columns=TEXTS)
+    return rows.drop("text").keep()
 
 
 def _as_keyed(normalized: Rows, get_boilerplate: Callable[[], Boilerplate]) -> Rows:
@@ -97,10 +104,32 @@ def _compared(pairs: Rows, normalized: Rows, compare: Compare) -> Rows:
 
     def work(batch: Batch) -> Iterator[Batch]:
         sides = (map(Text.parse, batch[name].to_pylist()) for name in ("normalized", "other_normalized"))
-        reasons, distances, are_close = zip(*map(compare, *sides), strict=True)
+        comparisons = list(map(compare, *sides))
+        for row, columns in enumerate(
+            zip(batch["columns"].to_pylist(), batch["other_columns"].to_pylist(), strict=True)
+        ):
+            if any(columns):
+                comparisons[row] = _by_column(comparisons[row], *columns, compare)
+        reasons, distances, are_close = zip(*comparisons, strict=True)
         judged = {"number": batch["number"], "other": batch["other"], "distance": distances, "match": reasons}
         yield as_batch(judged, DROP_TYPES).filter(are_close)
 
-    pairs = pairs.lookup(normalized.select("number", "normalized"), "number")
-    pairs = pairs.lookup(normalized.select(other="number", other_normalized="normalized"), "other")
-    return pairs.map(work, DROP_TYPES)
+    pairs = pairs.lookup(normalized.select("number", "normalized", "columns"), "number")
+    others = normalized.select(other="number", other_normalized="normalized", other_columns="columns")
+    return pairs.lookup(others, "other").map(work, DROP_TYPES)
+
+
+def _by_column(whole: Comparison, one: list[str] | None, other: list[str] | None, compare: Compare) -> Comparison:
+    """Rows are copies only if each column is. "Paris, London" is not "Paris London" beside an empty cell."""
+    if one is None or other is None or len(one) != len(other):
+        return whole._replace(reason=None)
+    found = EQUAL
+    for left, right in zip(one, other, strict=True):
+        if left == right:
+            continue
+        reason = compare(Text.parse(left), Text.parse(right)).reason if left.strip() and right.strip() else None
+        if reason is None:
+            return whole._replace(reason=None)
+        if found == EQUAL:
+            found = reason
+    return Comparison(found, whole.distance, True)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from rapidfuzz.distance import Levenshtein
 
 from swmd_spark.dedup.normalize import words_of
+from swmd_spark.documents.text_columns import COLUMN_BREAK
 
 _MOST_CHANGES = 10
 _MOST_WORDS = 12  # of one side of a change
@@ -36,6 +37,8 @@ def describe_differences(earlier: str, later: str, *, in_order: bool = True) -> 
     listed = [f"{_spell(before)} → {_spell(after)}" for before, after in changes[:_MOST_CHANGES] if before or after]
     if len(changes) > _MOST_CHANGES:
         listed.append(f"and {len(changes) - _MOST_CHANGES:,} more")
+    if not listed and in_order and COLUMN_BREAK in earlier + later:
+        return "the same words are in other columns"
     return "; ".join(listed) or "none in the words that could be compared"
 
 

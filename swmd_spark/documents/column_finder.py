@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from swmd_spark.columns import TEXT, TEXTS, Batch, Columns
 from swmd_spark.documents.metadata import KEPT, RENAMED, STANDARD, as_kept
 from swmd_spark.documents.targets import class_type
+from swmd_spark.documents.text_columns import can_join
 from swmd_spark.engine.rows import PROBLEM, Rows, Source
 from swmd_spark.errors import InputError, suggest
 from swmd_spark.io import headers
@@ -43,11 +44,14 @@ class ColumnFinder:
             )
         return found
 
-    def content(self, settings: ColumnSettings) -> str:
-        """Find the column of tokens if the settings name one, and else that of the text."""
+    def content(self, settings: ColumnSettings, text_option: str = "text_column") -> list[str]:
+        """Find the column of tokens if the settings name one, and else those of the text, which an option names."""
         if settings.tokens_column:
-            return self._tokens(settings.tokens_column)
-        return self._text(settings.text_column)
+            return [self._tokens(settings.tokens_column)]
+        names = settings.text_names
+        if len(names) == 1:
+            return [self._text(names[0], text_option)]
+        return [self._one_of_texts(name, text_option) for name in names]
 
     def _tokens(self, name: str) -> str:
         found, kind = self._find(name, f"Check {option_name('tokens_column')}.")
@@ -55,14 +59,20 @@ class ColumnFinder:
             raise InputError(f"{option_name('tokens_column')} must be an array of strings, not {kind}.")
         return found
 
-    def _text(self, name: str) -> str:
-        remedy = f"Name the text's column with {option_name('text_column')}"
+    def _text(self, name: str, text_option: str) -> str:
+        remedy = f"Name the text's column with {option_name(text_option)}"
         found, kind = self._find(name, f"{remedy}.")
         if kind not in (TEXT, pa.binary(), pa.null()):
             raise InputError(
                 f"The column {name!r} of {self._input} is {kind}, not text. "
                 f"{remedy}, or an array of strings with {option_name('tokens_column')}."
             )
+        return found
+
+    def _one_of_texts(self, name: str, text_option: str) -> str:
+        found, kind = self._find(name, f"Name the text's columns with {option_name(text_option)}.")
+        if not can_join(kind):
+            raise InputError(f"The column {name!r} of {self._input} is {kind}, not text. Cast it first.")
         return found
 
     def kept(self, needed: Mapping[str, str], wanted: Sequence[str], standard: Mapping[str, str]) -> dict[str, str]:
@@ -138,6 +148,13 @@ def as_valid_text(values: pa.Array) -> pa.Array:
         return encoded.cast(TEXT)
     except pa.ArrowInvalid:
         return pa.array([each and each.decode(errors="replace") for each in encoded.to_pylist()], TEXT)
+
+
+def cells_as_text(values: pa.Array) -> pa.Array:
+    """Spell one of several text columns. A blank is NULL, as a CSV file cannot tell the two apart."""
+    if values.type == pa.binary():
+        values = as_valid_text(values)
+    return blanks_to_null(values).cast(TEXT)
 
 
 def blanks_to_null(values: pa.Array) -> pa.Array:

@@ -1,9 +1,10 @@
 """Turn a user's table, or a caller's texts, into documents, and reject the rows that no job can use."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,18 +12,22 @@ import pyarrow.compute as pc
 
 from swmd_spark.arrays import Mask
 from swmd_spark.columns import TEXT, TEXTS, Batch, Columns, as_mask, spelled
-from swmd_spark.documents.column_finder import ColumnFinder, as_valid_text
+from swmd_spark.documents.column_finder import ColumnFinder, as_valid_text, cells_as_text
 from swmd_spark.documents.content_ids import with_content_ids
 from swmd_spark.documents.label_layout import detect_layout, with_standard_labels
-from swmd_spark.documents.reading import open_table
+from swmd_spark.documents.reading import UserTable, open_table
+from swmd_spark.documents.text_columns import join_columns
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows, Source
+from swmd_spark.errors import InputError
 from swmd_spark.io import delimited
+from swmd_spark.io.headers import name_key
 from swmd_spark.options import option_name
-from swmd_spark.settings.inputs import ColumnSettings, ReadSettings
+from swmd_spark.settings.inputs import DEFAULT_TEXT_COLUMN, ColumnSettings, ReadSettings
 from swmd_spark.settings.limits import LONGEST_TEXT, MOST_TOKENS
 from swmd_spark.text.contents import Content, as_literal, content_column, excess
 
+C = TypeVar("C", bound=ColumnSettings)
 PAIR_COLUMNS = ("left_id", "right_id")
 
 
@@ -56,9 +61,10 @@ def read_documents(
     *,
     within: Sequence[str] = (),
     keep: Mapping[str, str] | None = None,
+    remembered: tuple[str, ...] = (),
     **how: Any,
 ) -> Input:
-    """Read the documents of option `name`. `how` is as for `as_documents`.
+    """Read the documents of option `name`. `remembered` is as for `open_documents`, and `how` as for `as_documents`.
 
     They keep those of the settings' kept columns that they have. They must have the columns `within`, and those to
     `keep`, which come with a remedy and by default are all the kept columns.
@@ -66,10 +72,41 @@ def read_documents(
     if keep is None:
         keep = dict.fromkeys(settings.kept_names, f"Check {option_name('keep_columns')}.")
     needed = {**keep, **dict.fromkeys(within, f"Check {option_name('within')}.")}
-    expected = [*settings.content_names, settings.id_column or "id", settings.label_column or "label"]
-    source = open_table(engine, name, location, [column.lower() for column in expected])
+    source, settings = open_documents(engine, name, location, settings, remembered)
     documents = as_documents(engine, source, name, settings, where, needed=needed, wanted=settings.kept_names, **how)
     return replace(documents, max_rejected=settings.max_rejected)
+
+
+def open_documents(
+    engine: Engine, name: str, location: str, settings: C, remembered: tuple[str, ...] = ()
+) -> tuple[UserTable, C]:
+    """Open a table of documents, and return it with the settings that name its text.
+
+    If they name none, it is in the columns that a model or an index has `remembered`, or in `text`. Several remembered
+    columns come first, unless the table has none of them. A single one serves only if the table has no `text`.
+    """
+
+    def opened(chosen: C) -> UserTable:
+        expected = [*chosen.content_names, chosen.id_column or "id", chosen.label_column or "label"]
+        return open_table(engine, name, location, [column.lower() for column in expected])
+
+    if settings.text_column or settings.tokens_column or remembered in ((), settings.text_names):
+        return opened(settings), settings
+    as_remembered = replace(settings, text_column=remembered)
+    choices = [as_remembered, settings] if len(remembered) > 1 else [settings, as_remembered]
+    for choice in choices:
+        with suppress(InputError):  # such as a header that was not found; the last line raises what still holds
+            table = opened(choice)
+            finder = ColumnFinder(table, name)
+            if not any(map(finder.has, choice.text_names)):
+                continue
+            if choice is settings and name_key(remembered[0]) != DEFAULT_TEXT_COLUMN and finder.has(remembered[0]):
+                engine.progress.warn(
+                    f"The column {DEFAULT_TEXT_COLUMN!r} of {option_name(name)} is read, though the model or index "
+                    f"was built from {remembered[0]!r}. Choose one with {option_name('text_column')}."
+                )
+            return table, choice
+    return opened(as_remembered), as_remembered
 
 
 def as_documents(
@@ -84,12 +121,15 @@ def as_documents(
     spread: bool = True,
     needed: Mapping[str, str] | None = None,
     wanted: Sequence[str] = (),
+    text_option: str = "text_column",
 ) -> Input:
     """With a `tree_column`, the rows also have a `tree`. `needed` and `wanted` are as for `ColumnFinder.kept`."""
     finder = ColumnFinder(source, name)
-    columns = _find_columns(finder, settings, needs_labels, tree_column)
+    found = finder.content(settings, text_option)
+    contents = {"content": found[0]} if len(found) == 1 else {f"content_{at}": each for at, each in enumerate(found)}
+    columns = contents | _find_columns(finder, settings, needs_labels, tree_column)
     metadata = finder.kept(needed or {}, wanted, columns)
-    rows = _with_content(finder.rows(columns, where, spread=spread, kept=metadata), settings)
+    rows = _with_content(finder.rows(columns, where, spread=spread, kept=metadata), settings, list(contents))
     if tree_column:
         rows = rows.add(lambda batch: {"tree": spelled(batch["tree"])}, tree=TEXT)
     if "label" in columns:
@@ -100,7 +140,13 @@ def as_documents(
         rows = rows.add(lambda _: {}, label=TEXT)
     if "id" not in columns:
         rows = with_content_ids(rows, source.size, engine.cores)
-    return Input(name, _with_reasons(rows, needs_labels), labelled="label" in columns, unique="id" not in columns)
+    return Input(
+        name,
+        _with_reasons(rows, needs_labels),
+        labelled="label" in columns,
+        unique="id" not in columns,
+        text_columns=settings.text_names,
+    )
 
 
 def of_contents(
@@ -109,6 +155,7 @@ def of_contents(
     *,
     casual: bool = True,
     max_rejected: float = 1.0,
+    text_columns: tuple[str, ...] = (),
     **more: pa.Array,
 ) -> Input:
     """Take a caller's texts, whose ids are their places. `more` may have their `label`, `tree` and metadata."""
@@ -121,7 +168,15 @@ def of_contents(
     nothing = pa.nulls(len(contents), TEXT)
     table = pa.table({"id": np.arange(len(contents)), "label": nothing, "content": contents, "problem": nothing} | more)
     rows = _with_reasons(engine.table(table), needs_labels=False)
-    return Input("input", rows, labelled="label" in more, unique=True, casual=casual, max_rejected=max_rejected)
+    return Input(
+        "input",
+        rows,
+        labelled="label" in more,
+        unique=True,
+        casual=casual,
+        max_rejected=max_rejected,
+        text_columns=text_columns,
+    )
 
 
 def read_ids(engine: Engine, location: str, where: str | None, settings: ColumnSettings) -> Rows:
@@ -147,8 +202,8 @@ def as_pairs(source: Source) -> Rows:
 def _find_columns(
     finder: ColumnFinder, settings: ColumnSettings, needs_labels: bool, tree_column: str | None
 ) -> dict[str, str]:
-    """Return the user's column for each standard one that the input has."""
-    columns = {"content": finder.content(settings)}
+    """Return the user's column for each standard one that the input has, besides the content."""
+    columns = {}
     if settings.id_column is not None or finder.has("id"):
         columns["id"] = _find_ids(finder, settings.id_column or "id")
     label_column = settings.label_column or "label"
@@ -163,11 +218,17 @@ def _find_ids(finder: ColumnFinder, name: str) -> str:
     return finder.single(name, f"Name the ids' column with {option_name('id_column')}.")
 
 
-def _with_content(rows: Rows, settings: ColumnSettings) -> Rows:
+def _with_content(rows: Rows, settings: ColumnSettings, names: Sequence[str]) -> Rows:
     """Make `content`, which is all that later steps know of the columns that a row's text came from."""
     if settings.tokens_column:
         return rows.add(lambda _: {}, content=TEXTS)
-    return rows.add(lambda batch: {"content": as_valid_text(batch["content"])}, content=TEXT)
+    if len(names) == 1:
+        return rows.add(lambda batch: {"content": as_valid_text(batch["content"])}, content=TEXT)
+
+    def join(batch: Batch) -> Columns:
+        return {"content": join_columns([cells_as_text(batch[name]) for name in names])}
+
+    return rows.add(join, content=TEXT).drop(*names)
 
 
 def _with_reasons(rows: Rows, needs_labels: bool) -> Rows:

@@ -87,11 +87,12 @@ def build(
     distance, (prepared,) = chosen_distance(engine, options).prepare(engine, [source], keep=["content"])
     voting = voting_of(SavedFolder(engine.locate(options.model), "model")) if options.model else {}
     contents = Contents(distance, prepared.corpus, texts_of(prepared.source.rows.where("reason", None)), batch)
+    identity = Identity(uuid.uuid4().hex, distance.identity(), voting, source.text_columns)
     count = prepared.corpus.count
     change = Change(DocumentCounts(added=count, already_there=0, total=count), [prepared.row_counts], target.place)
     with writer.draft(target.place) as draft:
         with engine.stage("Writing the index"):
-            write_index(engine, draft, contents, Identity(uuid.uuid4().hex, distance.identity(), voting))
+            write_index(engine, draft, contents, identity)
         writer.complete(draft, change)
         if not racing:
             target.publish(draft)
@@ -150,7 +151,7 @@ def compact(writer: Writer, index: StoredIndex) -> Change | None:
     other_drafts = []
     if not is_compact(index):
         change = change._replace(folder=index.next_place)
-        identity = Identity(index.build, index.model_identity, index.voting)
+        identity = Identity(index.build, index.model_identity, index.voting, index.text_columns)
         with writer.draft(index.next_place) as draft:
             with engine.stage("Compacting"):
                 write_index(engine, draft, live_contents(engine, index), identity, index.batches)

@@ -34,4 +34,4 @@ def vote_among(engine: Engine, index: StoredIndex) -> Model:
     if len(unlabelled.first(1, ["id"])):
         corpus = Corpus.measure(corpus.rows(engine).where("label", None, equal=False).keep(), labelled=True)
     classifier = KNNClassifier.of(index.distance, index.voting, classes, corpus)
-    return Model((classifier,)).measured(engine)
+    return Model((classifier,), text_columns=index.text_columns).measured(engine)

@@ -93,6 +93,11 @@ class StoredIndex:
         return self.segments[0].details["voting"]
 
     @property
+    def text_columns(self) -> tuple[str, ...]:
+        """The columns that it was built from, if they had names."""
+        return self.segments[0].saved.text_columns
+
+    @property
     def count(self) -> int:
         return self.total("documents") - self.total("removed")
 

@@ -41,6 +41,7 @@ class Identity(NamedTuple):
     build: str
     model: str
     voting: dict[str, Any]
+    text_columns: tuple[str, ...]
 
 
 def write_index(

@@ -1,7 +1,7 @@
 """Check the arguments of a call from Python: texts, labels, columns and options."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,16 @@ import pyarrow as pa
 
 from swmd_spark.columns import TEXT, as_array, as_lists
 from swmd_spark.documents.classes import refuse_continuous
+from swmd_spark.documents.column_finder import cells_as_text
 from swmd_spark.documents.label_layout import LabelLayout, LabelSurvey
 from swmd_spark.documents.metadata import KEPT, RENAMED, STANDARD, as_kept
+from swmd_spark.documents.text_columns import can_join, join_columns
 from swmd_spark.errors import InputError, suggest
+from swmd_spark.io import headers
 from swmd_spark.io.parquet import spark_type
 from swmd_spark.io.places import scheme_of
-from swmd_spark.options import options_of
+from swmd_spark.options import option_name, options_of
+from swmd_spark.settings.inputs import ColumnSettings
 from swmd_spark.text.contents import Content, excess
 
 Texts = Iterable[Content]
@@ -35,11 +39,58 @@ def _one_column(values: Any) -> Any:
     return np.asarray(values)[:, 0] if len(shape) == 2 and shape[1] == 1 else values
 
 
-def as_contents(texts: Texts, name: str = "X") -> list[Content]:
-    """Check a sequence of texts or of token lists. A missing value is an empty text."""
+def text_columns_of(texts: Texts, text_column: str | Iterable[str] | None) -> tuple[str, ...]:
+    """Return the columns that new work is to read from a DataFrame, and to remember."""
+    names = as_names(text_column)
+    if len(names) > 1 and not _is_wide(texts):
+        raise InputError(f"{option_name('text_column')} names several columns, so give a DataFrame that has them.")
+    return names
+
+
+def as_names(text_column: str | Iterable[str] | None) -> tuple[str, ...]:
+    given = () if text_column is None else plain(text_column)
+    return ColumnSettings(text_column=given).text_column
+
+
+def _is_wide(texts: Any) -> bool:
+    return isinstance(texts, pd.DataFrame) and texts.shape[1] > 1
+
+
+def _from_frame(frame: Any, name: str, columns: Sequence[str]) -> Any:
+    """Take the text from a DataFrame's columns, as a command does from a file's."""
+    labels = {str(label): label for label in frame.columns}
+    chosen = []
+    for column in columns:
+        found = headers.match(column, labels)
+        if found is None:
+            raise InputError(
+                f"{name} has no column {column!r}.{suggest(column, labels)} Check {option_name('text_column')}."
+            )
+        chosen.append(frame[labels[found]])
+    if len(chosen) == 1:
+        return chosen[0]
+    return join_columns([_as_cells(values, f"{name}[{values.name!r}]") for values in chosen]).to_pylist()
+
+
+def _as_cells(values: pd.Series, name: str) -> pa.Array:
+    if values.dtype == object:  # which may mix texts and numbers
+        values = values.map(lambda value: str(value) if isinstance(value, int | float) else value, na_action="ignore")
+    cells = as_column(values, None, name)
+    if not can_join(cells.type):
+        raise InputError(f"{name} is {cells.type}, not text. Convert it.")
+    return cells_as_text(cells)
+
+
+def as_contents(texts: Texts, name: str = "X", columns: Sequence[str] = ()) -> list[Content]:
+    """Check a sequence of texts or of token lists, or take the `columns` of a DataFrame. A missing value is empty."""
+    if columns and _is_wide(texts):
+        texts = _from_frame(texts, name, columns)
     texts = _one_column(texts)
     if getattr(texts, "ndim", 1) > 1:
-        raise InputError(f"{name} must be one column of texts, but its shape is {np.shape(texts)}. Pick the text's.")
+        raise InputError(
+            f"{name} must be one column of texts, but its shape is {np.shape(texts)}. Pick the text's, or name "
+            f"the columns of a DataFrame with {option_name('text_column')}."
+        )
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         raise InputError(f"{name} must be a list or one column of texts, not {type(texts).__name__}.")
     contents: list[Content] = []

@@ -1,5 +1,6 @@
 """`swmd dedup`, for texts in this process."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,13 +15,14 @@ from swmd_spark.documents.inputs import Input, of_contents
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
-from swmd_spark.local.arguments import Table, Texts, as_contents, as_settings, kept_columns
+from swmd_spark.local.arguments import Table, Texts, as_contents, as_settings, kept_columns, text_columns_of
 from swmd_spark.options import options_of
 from swmd_spark.report.thresholds import duplicates_page
 from swmd_spark.settings.dedup import DuplicateSettings
+from swmd_spark.text.contents import Content
 from swmd_spark.wording import in_callers_terms
 
-_NAMES = {each.name: each.name for each in options_of(DuplicateSettings)}
+_NAMES = {each.name: each.name for each in options_of(DuplicateSettings)} | {"text_column": "text_column"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +40,14 @@ def deduplicate(
     columns: Table | None = None,
     against: Texts | None = None,
     against_columns: Table | None = None,
+    text_column: str | Sequence[str] | None = None,
     n_jobs: int = -1,
     **options: Any,
 ) -> Deduplicated:
     """Find the texts that repeat an earlier one, or one of those `against`. A text's id is its place.
 
     `options` are those of `swmd dedup`, such as `match`, `max_distance`, `prefer` and `within`. The last two name
-    `columns`, which may be a DataFrame.
+    `columns`, which may be a DataFrame. So may the texts, if `text_column` names one or more of their columns.
     """
     with in_callers_terms(_NAMES) as progress, LocalEngine(progress, effective_n_jobs(n_jobs)) as engine:
         lists = {name: options.pop(name, None) or () for name in ("prefer", "within")}
@@ -53,8 +56,14 @@ def deduplicate(
         if settings.only_against and against is None:
             raise InputError("only_against needs another set of texts. Give it as against.")
         preferred = [each.column for each in settings.preferences if each.column]
-        source = _read(engine, texts, "texts", columns, [*settings.within_names, *preferred])
-        other = None if against is None else _read(engine, against, "against", against_columns, settings.within_names)
+        names = text_columns_of(texts, text_column)
+        source = _read(
+            engine, as_contents(texts, "texts", names), "texts", columns, [*settings.within_names, *preferred]
+        )
+        other = None
+        if against is not None:
+            contents = as_contents(against, "against", names)
+            other = _read(engine, contents, "against", against_columns, settings.within_names)
         found = find_duplicates(engine, source, other, settings)
         verdicts = found.rows.select(
             "id", "kept_id", "distance", "cluster_size", "kept_in", reason="match", rejected="reason"
@@ -70,9 +79,8 @@ def deduplicate(
     )
 
 
-def _read(engine: Engine, texts: Texts, name: str, columns: Table | None, needed: Any) -> Input:
+def _read(engine: Engine, contents: list[Content], name: str, columns: Table | None, needed: Any) -> Input:
     what = "columns" if name == "texts" else f"{name}_columns"
-    contents = as_contents(texts, name)
     if lacking := [each for each in needed if columns is None or each not in columns]:
         raise InputError(f"{what} has no column {lacking[0]!r}. Add it, with a value for each text.")
     chosen = None if columns is None else {each: columns[each] for each in needed}

@@ -31,6 +31,7 @@ from swmd_spark.local.arguments import (
     as_settings,
     kept_columns,
     on_disk,
+    text_columns_of,
 )
 from swmd_spark.options import options_of
 from swmd_spark.search.corpus import Corpus
@@ -38,6 +39,7 @@ from swmd_spark.search.neighbors import NEIGHBOR_METADATA
 from swmd_spark.settings.commands import DistanceOptions
 from swmd_spark.settings.distance import SearchSettings
 from swmd_spark.settings.inputs import DEFAULT_MAX_REJECTED
+from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft, Target
 from swmd_spark.wording import in_callers_terms
 
@@ -47,6 +49,7 @@ _NAMES = {each.name: each.name for each in (*options_of(DistanceOptions), *optio
     "overwrite": "overwrite=True",
     "upsert": "upsert()",
     "within": "within",
+    "text_column": "text_column",
     "keep_columns": "columns",
     "id_column": "ids",
     "max_rejected": "max_rejected",
@@ -100,17 +103,24 @@ class Index:
         columns: Table | None = None,
         batch: str | None = None,
         max_rejected: float = DEFAULT_MAX_REJECTED,
+        text_column: str | Sequence[str] | None = None,
         overwrite: bool = False,
         n_jobs: int = -1,
         **distance: Any,
     ) -> Self:
-        """Write an index, and open it. `distance` has options of `swmd index`, such as `model` or `vectors`."""
+        """Write an index, and open it. `distance` has options of `swmd index`, such as `model` or `vectors`.
+
+        `texts` may be a DataFrame, if `text_column` names one or more of its columns. The index remembers them.
+        """
         with _engine(n_jobs) as engine:
             options = as_settings(DistanceOptions, distance)
             inputs = [LocalPlace(each) for each in (options.model, options.vectors) if each]
             inputs = [each for each in inputs if each.exists()]
             target = Target(LocalPlace(on_disk(path)), overwrite=overwrite, inputs=inputs)
-            source = _documents(engine, texts, ids, labels, columns, max_rejected)
+            names = text_columns_of(texts, text_column)
+            if not names and options.model:
+                names = SavedFolder(LocalPlace(options.model), "model", checked=False).text_columns
+            source = _documents(engine, texts, ids, labels, columns, max_rejected, names)
             writer = _CallWriter(engine, max_rejected, dataclasses.asdict(options))
             change = changes.build(writer, target, options, source, batch)
             assert change is not None
@@ -145,7 +155,7 @@ class Index:
         Sinkhorn's. A text with no known word has no neighbours.
         """
         snapshot = self._snapshot
-        contents = as_contents([queries] if isinstance(queries, str) else queries, "queries")
+        contents = as_contents([queries] if isinstance(queries, str) else queries, "queries", self._text_columns)
         with _engine(self._n_jobs) as engine:
             if unfit := {"exclude_self", "recall"} & settings.keys():
                 raise InputError(f"{min(unfit)} is only for `swmd neighbors`. Leave it out.")
@@ -170,7 +180,7 @@ class Index:
     ) -> dict[str, int]:
         """Add the documents that are new, and return the counts. An id that has other content here is refused."""
         with _engine(self._n_jobs) as engine:
-            source = _documents(engine, texts, ids, labels, columns, max_rejected)
+            source = _documents(engine, texts, ids, labels, columns, max_rejected, self._text_columns)
             attempt = functools.partial(changes.add, source=source, batch=batch, replacing=False)
             return self._change(_CallWriter(engine, max_rejected), attempt)
 
@@ -186,7 +196,7 @@ class Index:
     ) -> dict[str, int]:
         """Do as `add` does, but replace the documents whose ids come back with other content."""
         with _engine(self._n_jobs) as engine:
-            source = _documents(engine, texts, ids, labels, columns, max_rejected)
+            source = _documents(engine, texts, ids, labels, columns, max_rejected, self._text_columns)
             attempt = functools.partial(changes.add, source=source, batch=batch, replacing=True)
             return self._change(_CallWriter(engine, max_rejected), attempt)
 
@@ -207,6 +217,10 @@ class Index:
         """Take in what other programs have done to the index."""
         with _engine(self._n_jobs) as engine:
             self._refreshed(engine)
+
+    @property
+    def _text_columns(self) -> tuple[str, ...]:
+        return self._snapshot.index.text_columns
 
     def _change(
         self, writer: "_CallWriter", attempt: Callable[["_CallWriter", StoredIndex], Change | None]
@@ -277,11 +291,17 @@ def _for_each_query(within: Table | None, count: int) -> Table | None:
 
 
 def _documents(
-    engine: Engine, texts: Texts, ids: Any, labels: Any, columns: Table | None, max_rejected: float
+    engine: Engine,
+    texts: Texts,
+    ids: Any,
+    labels: Any,
+    columns: Table | None,
+    max_rejected: float,
+    text_columns: tuple[str, ...],
 ) -> Input:
     if not 0 <= max_rejected <= 1:
         raise InputError(f"max_rejected must be from 0 to 1, not {max_rejected!r}.")
-    contents = as_contents(texts, "texts")
+    contents = as_contents(texts, "texts", text_columns)
     singles = {"id": as_column(ids, len(contents), "ids")}
     if labels is not None:
         singles["label"] = as_column(labels, len(contents), "labels")
@@ -290,7 +310,9 @@ def _documents(
     if singles["id"].null_count or pc.count_distinct(singles["id"]).as_py() < len(contents):
         raise InputError("ids must all be there, and differ from one another. Give each text its own.")
     metadata = kept_columns(columns, len(contents), "columns")
-    return of_contents(engine, contents, casual=False, max_rejected=max_rejected, **singles, **metadata)
+    return of_contents(
+        engine, contents, casual=False, max_rejected=max_rejected, text_columns=text_columns, **singles, **metadata
+    )
 
 
 def _warn_of_rejects(engine: Engine, change: Change) -> None:

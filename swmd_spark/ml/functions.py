@@ -7,18 +7,25 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as sf
+from pyspark.sql.types import DoubleType, FloatType
 
 from swmd_spark.classify.model import Model
 from swmd_spark.columns import DOUBLE, TEXT, TEXTS, as_batch, in_order
+from swmd_spark.documents.column_finder import ColumnFinder
 from swmd_spark.documents.inputs import of_contents
+from swmd_spark.documents.text_columns import COLUMN_BREAK, PARAGRAPH_SEPARATOR
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.spark.engine import SparkEngine
+from swmd_spark.engine.spark.rows import column
 from swmd_spark.engine.spark.versions import text_function
 from swmd_spark.errors import InputError
 from swmd_spark.io.parquet import spark_type
 from swmd_spark.progress import Progress
 from swmd_spark.search.distance import Distance
+from swmd_spark.settings.inputs import ColumnSettings
 from swmd_spark.settings.scoring import ScoringSettings
 
 _MOST_SENT_BYTES = 1 << 30  # of the vectors' files, which every executor needs to look up new words
@@ -57,6 +64,22 @@ class _Shipped:
         return self.value.get().placed(
             lambda source: source.at(map(copies.get, source.files)) if copies.keys() >= {*source.files} else None
         )
+
+
+def content_column(frame: DataFrame, finder: ColumnFinder, settings: ColumnSettings) -> Column:
+    """Return a DataFrame's text or tokens. Several columns are joined as `join_columns` joins them."""
+    names = finder.content(settings)
+    if len(names) == 1:
+        return column(names[0])
+    cells = []
+    for name in names:
+        values = column(name)
+        text = values.cast("string")
+        if isinstance(frame.schema[name].dataType, FloatType | DoubleType):  # Arrow spells 7.0 as 7
+            is_whole = (sf.abs(values) < 1e15) & (values % 1 == 0)
+            text = sf.when(is_whole, values.cast("long").cast("string")).when(sf.abs(values) < float("inf"), text)
+        cells.append(sf.coalesce(sf.translate(text, PARAGRAPH_SEPARATOR, "\n"), sf.lit("")))
+    return sf.concat_ws(COLUMN_BREAK, *cells)
 
 
 def answer_function(engine: SparkEngine, model: Model, k: int | None, settings: ScoringSettings) -> Any:

@@ -19,7 +19,7 @@ from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.errors import InputError, suggest
 from swmd_spark.failures import explain_failure
 from swmd_spark.options import Option, Settings, options_of
-from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns, RejectsOption
+from swmd_spark.settings.inputs import DEFAULT_TEXT_COLUMN, ColumnSettings, PredictionColumns, RejectsOption
 from swmd_spark.settings.training import AcceptingOption
 from swmd_spark.wording import in_callers_terms
 
@@ -30,6 +30,7 @@ _CONVERTERS: dict[type, Callable[[Any], Any]] = {
     bool: TypeConverters.toBoolean,
     int: TypeConverters.toInt,
     float: TypeConverters.toFloat,
+    tuple: lambda value: value if isinstance(value, str) else TypeConverters.toListString(value),
     str: lambda value: TypeConverters.toString(os.fspath(value) if isinstance(value, os.PathLike) else value),
 }
 _NAMES = {
@@ -44,9 +45,13 @@ _NAMES = {
     "max_distance": "maxDistance",
     "max_pairs": "maxPairs",
     "k": "k",
+    "query_text_column": "queryTextCol",
     "solver": "solver",
     "epsilon": "epsilon",
 }
+_TEXT_COLUMN = Option(
+    name="text_column", kind=tuple, default=DEFAULT_TEXT_COLUMN, help="The text's column, or a list of several."
+)
 
 
 def param_name(declared: Option) -> str:
@@ -79,7 +84,8 @@ def with_params(declared: Iterable[Option]) -> Callable[[C], C]:
 
     def decorate(cls: C) -> C:
         common = (ColumnSettings, RejectsOption, PredictionColumns, AcceptingOption)
-        cls._options = (*(each for group in common for each in options_of(group)), *declared)
+        options = (*(each for group in common for each in options_of(group)), *declared)
+        cls._options = tuple(_TEXT_COLUMN if each.name == _TEXT_COLUMN.name else each for each in options)
         for each in cls._options:
             _add_param(cls, each)
         return cls

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from swmd_spark.classify.knn import KNNClassifier
 from swmd_spark.classify.knn_training import KNNTrainer
 from swmd_spark.classify.record import Recorded
-from swmd_spark.documents.inputs import as_pairs
+from swmd_spark.documents.inputs import as_documents, as_pairs
 from swmd_spark.documents.row_counts import RowCounts
 from swmd_spark.engine.base import Engine
 from swmd_spark.ml.functions import distance_function
@@ -22,6 +22,7 @@ from swmd_spark.search.neighbors import as_neighbors
 from swmd_spark.search.pairs import SINKHORN_COLUMNS, refuse_too_many, resolve_pairs
 from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.distance import SearchSettings, SolverSettings
+from swmd_spark.settings.inputs import ColumnSettings, QueryColumnsOption
 from swmd_spark.settings.limits import MOST_PAIRS
 
 
@@ -69,14 +70,25 @@ class SupervisedWMDModel(_DistanceParams, ClassifierModel):
         k: int | None = None,
         maxDistance: float | None = None,
         excludeSelf: bool = False,
+        queryTextCol: Any = None,
     ) -> DataFrame:
-        """Return the rows of `neighbors/`: each query's nearest in `corpus`, or among the training documents."""
+        """Return the rows of `neighbors/`: each query's nearest in `corpus`, or among the training documents.
+
+        `queryTextCol` names the queries' text, where that differs from `textCol`.
+        """
         given = {"queries": queries}
-        if corpus is not None and corpus is not queries:
+        if corpus is not None and (corpus is not queries or queryTextCol):
             given["corpus"] = corpus
         with self._engine(*given.values()) as engine:
             wanted = SearchSettings(k=k, max_distance=maxDistance, exclude_self=excludeSelf)
-            sources = [self._documents(engine, name, rows) for name, rows in given.items()]
+            columns = QueryColumnsOption(query_text_column=queryTextCol or ()).for_queries(
+                self._settings(ColumnSettings)
+            )
+            sources = [
+                as_documents(engine, engine.source(queries), "queries", columns, text_option="query_text_column")
+            ]
+            if "corpus" in given:
+                sources.append(self._documents(engine, "corpus", given["corpus"]))
             distance, prepared = self._vote.distance.prepare(engine, sources)
             _warn_of_rejects(engine, (each.row_counts for each in prepared))
             others = self._vote.corpus if corpus is None else prepared[-1].corpus

@@ -9,9 +9,11 @@ from swmd_spark.storage.output import Draft
 KIND = "matching_model"
 
 
-def write_matching_model(draft: Draft, distance: Distance, threshold: float | None = None) -> None:
+def write_matching_model(
+    draft: Draft, distance: Distance, text_columns: tuple[str, ...], threshold: float | None = None
+) -> None:
     """Two texts match if they are at most `threshold` apart."""
-    write_manifest(draft, KIND, distance.write(draft) | {"threshold": threshold})
+    write_manifest(draft, KIND, distance.write(draft) | {"threshold": threshold, "text_columns": text_columns})
 
 
 def require_classes(saved: SavedFolder) -> None:

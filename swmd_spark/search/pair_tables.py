@@ -44,7 +44,7 @@ class PairTable:
         renamed = {PROBLEM: "problem"} | ({"label": "target"} if self.has_targets else {})
         source = engine.as_source(self.rows.select("id", *TEXT_COLUMNS, **renamed).keep(), 0)
         return [
-            as_documents(engine, source, "pairs", ColumnSettings(text_column=name), needs_labels=self.has_targets)
+            as_documents(engine, source, "pairs", ColumnSettings(text_column=(name,)), needs_labels=self.has_targets)
             for name in TEXT_COLUMNS
         ]
 

@@ -6,7 +6,7 @@ from swmd_spark.errors import InputError
 from swmd_spark.options import Settings, option, option_name
 from swmd_spark.settings.budget import TuneOptions
 from swmd_spark.settings.distance import SearchSettings, SolverSettings, TextSettings
-from swmd_spark.settings.inputs import ReadSettings, RejectsOption, WithinOption
+from swmd_spark.settings.inputs import QueryColumnsOption, ReadSettings, RejectsOption, WithinOption
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES, MOST_PAIRS
 from swmd_spark.settings.scoring import ScoringSettings
 from swmd_spark.settings.training import EXACT_HELP, METHODS, METHODS_HELP, NO_CASCADE_HELP, TrainingSettings
@@ -229,7 +229,14 @@ class DistancesOptions(PairsInput, JobOptions, DistanceOptions, SolverSettings, 
 
 @dataclass(frozen=True, kw_only=True)
 class NeighborsOptions(
-    JobOptions, SearchSettings, DistanceOptions, ReadSettings, WithinOption, DryRunOption, SkipOption
+    JobOptions,
+    SearchSettings,
+    DistanceOptions,
+    ReadSettings,
+    QueryColumnsOption,
+    WithinOption,
+    DryRunOption,
+    SkipOption,
 ):
     queries: str = option("The documents to find neighbours for.", metavar="DOCS")
     corpus: str | None = option("The documents to search.", default=None, metavar="DOCS")

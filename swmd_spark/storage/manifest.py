@@ -68,10 +68,11 @@ def manifest_of(kind: str, details: Mapping[str, Any], files: Mapping[str, Any])
 class SavedFolder:
     """An opened folder, whose files have been checked against its manifest.
 
-    If a large one is opened `quickly`, only the sizes of its large files are. `what` names it in messages.
+    If a large one is opened `quickly`, only the sizes of its large files are. None is, if only the `details` are
+    wanted and it is not `checked`. `what` names it in messages.
     """
 
-    def __init__(self, place: Place, what: str, *, quickly: bool = False) -> None:
+    def __init__(self, place: Place, what: str, *, quickly: bool = False, checked: bool = True) -> None:
         self.place = standing(place)
         self._what = what
         manifest = self._read_manifest()
@@ -81,7 +82,8 @@ class SavedFolder:
             name: SavedFile(self.place / name, entry["bytes"], entry["sha256"])
             for name, entry in manifest["files"].items()
         }
-        self._check_files(quickly)
+        if checked:
+            self._check_files(quickly)
         self.details: dict[str, Any] = upgrade(manifest, self.place)["details"]
 
     @property
