@@ -22,7 +22,9 @@ def prepare_pairs(
     engine: Engine, distance: Distance, table: PairTable, documents: Input | None, *more: str
 ) -> PreparedPairs:
     """Pairs of ids need `documents`. Each side of a pair also gets the `more` columns of its document."""
-    sources = [*([documents] if documents else []), *(table.sides(engine) if table.has_texts else [])]
+    sources = [documents] if documents else []
+    if table.has_texts:
+        sources += table.sides(engine)
     distance, texts = distance.prepare(engine, sources, keep=more)
     if table.has_texts:
         pairs, row_counts = join_texts(engine, table, texts[-2].source, texts[-1].source, *more)

@@ -104,9 +104,11 @@ class SparseTraining(SparseSettings, WordSettings):
 
     def learning(self) -> SparseSettings:
         """Return the settings of training, with the default of --groups worked out."""
-        implied = ["parse"] * bool(self.tree_column) + ["brown"] * bool(
-            self.brown_paths and "brown" not in self.pool_kinds
-        )
+        implied = []
+        if self.tree_column:
+            implied.append("parse")
+        if self.brown_paths and "brown" not in self.pool_kinds:
+            implied.append("brown")
         default = ",".join(implied) or ("none" if self.groups_table else "sentence")
         return replace(self.only(SparseSettings), groups=self.groups or default)
 

@@ -17,9 +17,8 @@ Joined = Literal["whole", "likely", "both"]
 
 _ASCII = [chr(code) if code < 128 else " " for code in range(256)]
 _BLANKED = "".join(each if each.isalnum() else " " for each in _ASCII).encode()
-_SHAPES = "".join(
-    "a" if each.isalnum() else "." if each in "-./&'`_,:" else "+" if each in "+#" else " " for each in _ASCII
-).encode()
+_SIGN_SHAPES = dict.fromkeys("-./&'`_,:", ".") | dict.fromkeys("+#", "+")
+_SHAPES = "".join("a" if each.isalnum() else _SIGN_SHAPES.get(each, " ") for each in _ASCII).encode()
 _JOINT = re.compile(rb"\.a[^ ]*")  # in a text's shape, with the rest of its chunk
 _NUMBER = re.compile(r"-?[\d.,:]+")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")  # a terminal's code, as in a pasted log
