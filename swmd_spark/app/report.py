@@ -22,7 +22,6 @@ from swmd_spark.documents.sampling import at_random, draws, has_id
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
-from swmd_spark.io.places import Place
 from swmd_spark.kernels import warming
 from swmd_spark.options import options_of
 from swmd_spark.report import words
@@ -77,16 +76,16 @@ def _label_sample(engine: Engine, options: ReportOptions, model: Model, source: 
     return _Scored(result, Sample(size, row_counts.used + row_counts.rejected), row_counts)
 
 
-def _earlier_metrics(folder: Place, options: ReportOptions, saved: SavedFolder) -> dict[str, Any]:
+def _earlier_metrics(job: Job, options: ReportOptions, saved: SavedFolder) -> dict[str, Any]:
     """Return the metrics of --scores, having checked that they are of this model and input."""
-    summary = read_summary(folder)
+    summary = read_summary(job.engine.locate(str(options.scores)))
     remedy = "Run `swmd evaluate` with the same options."
     if summary.get("command") != "evaluate":
         raise InputError(f"--scores {options.scores} is not an output of `swmd evaluate`. {remedy}")
     if summary.get("model", {}).get("fingerprint") != saved.fingerprint:
         raise InputError(f"--scores {options.scores} is of another model. {remedy}")
     for each in (each for each in options_of(InputOptions) if each.name != "keep_columns"):
-        if (other := summary["settings"].get(each.name)) != getattr(options, each.name):
+        if (other := summary["settings"].get(each.name)) != job.settings[each.name]:
             raise InputError(f"--scores {options.scores} was made with another {each.flag}: {other!r}. {remedy}")
     return summary["metrics"]
 
@@ -193,11 +192,13 @@ def report(job: Job, options: ReportOptions) -> str:
     saved, model = open_model(job, options)
     if model.vote:
         warming.prepare("flows", "centroids")
-    if options.scores:
-        job.facts["metrics"] = _earlier_metrics(engine.locate(options.scores), options, saved)
     source = texts = job.read_input(options)
+    if options.scores:
+        job.facts["metrics"] = _earlier_metrics(job, options, saved)
     if options.training_input:
-        texts = read_documents(engine, "training_input", options.training_input, None, options, spread=False)
+        texts = read_documents(
+            engine, "training_input", options.training_input, None, options, remembered=model.text_columns, spread=False
+        )
     scored = _label_sample(engine, options, model, source)
     result = scored.result
     sample = scored.sample

@@ -23,7 +23,16 @@ from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
-from swmd_spark.local.arguments import Location, Texts, as_contents, as_labels, on_disk, plain
+from swmd_spark.local.arguments import (
+    Location,
+    Texts,
+    as_contents,
+    as_labels,
+    as_names,
+    on_disk,
+    plain,
+    text_columns_of,
+)
 from swmd_spark.options import Option, Settings, options_of
 from swmd_spark.progress import Progress
 from swmd_spark.report.explanations import DocumentExplanation, explain_rows
@@ -51,7 +60,8 @@ _NAMES = {
 
 def parameters(declared: Iterable[Option], **more: Any) -> Any:
     """Return a base class whose constructor takes each option by keyword, and only stores it, as scikit-learn asks."""
-    defaults = {each.name: each.default for each in (*declared, *options_of(RejectsOption))} | more | {"verbose": False}
+    defaults = {each.name: each.default for each in (*declared, *options_of(RejectsOption))} | more
+    defaults |= {"text_column": None, "verbose": False}
     fields = [(name, Any, default) for name, default in defaults.items()]
     return dataclasses.make_dataclass("Parameters", fields, eq=False, repr=False, kw_only=True)
 
@@ -64,6 +74,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
     classes_: np.ndarray
     summary_: dict[str, Any]
     stop_words: Any
+    text_column: Any
     verbose: bool
 
     def __sklearn_tags__(self) -> Any:
@@ -133,11 +144,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _fit(self, X: Texts, y: Any, **more: pa.Array) -> Self:
         """Nothing changes until training has succeeded."""
-        contents = as_contents(X)
-        kind, labels = as_labels(y, len(contents))
         with self._engine() as engine:
+            names = text_columns_of(X, self.text_column)
+            contents = as_contents(X, "X", names)
+            kind, labels = as_labels(y, len(contents))
             max_rejected = self._settings(RejectsOption).max_rejected
-            source = of_contents(engine, contents, casual=False, max_rejected=max_rejected, label=labels, **more)
+            source = of_contents(
+                engine, contents, casual=False, max_rejected=max_rejected, text_columns=names, label=labels, **more
+            )
             self._hold(Recorded.fit(engine, source, self._trainer(engine, bool(more)), self._values()), kind)
         return self
 
@@ -160,10 +174,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         return self._recorded.model
 
+    def _contents(self, texts: Texts, name: str = "X") -> list[Content]:
+        """Take from a DataFrame the columns of `text_column`, or else those that the model was trained on."""
+        if not isinstance(texts, pd.DataFrame):
+            return as_contents(texts, name)
+        return as_contents(texts, name, as_names(self.text_column) or self._model.text_columns)
+
     def _answers(self, X: Texts, *, probabilities: bool = False, max_error: float | None = None) -> pa.Table:
         model = self._model
         with self._in_own_terms():
-            contents = as_contents(X)
+            contents = self._contents(X)
             settings = self._settings(ScoringSettings, max_error=max_error)
         if 0 < len(contents) <= _FEW_TEXTS and (answers := model.quick_answers(content_column(contents), settings)):
             return pa.table(answers)

@@ -8,7 +8,7 @@ from swmd_spark.classify.linear_training import LinearTrainer
 from swmd_spark.columns import TEXT, as_array
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
-from swmd_spark.local.arguments import Texts, as_contents
+from swmd_spark.local.arguments import Texts, as_contents, as_names
 from swmd_spark.local.base import Location, TextClassifier, parameters
 from swmd_spark.options import options_of
 from swmd_spark.settings.sparse import SparseTraining
@@ -26,7 +26,7 @@ class GroupLassoClassifier(_Parameters, TextClassifier):
 
     The parameters are the options of `swmd train-sparse`, with underscores. `stop_words` may also be a list of words,
     and `word_groups` are your own groups, as lists of words. `verbose` shows progress. A text may be
-    given as a list of tokens.
+    given as a list of tokens. X may be a DataFrame, if `text_column` names one or more of its columns.
 
         model = GroupLassoClassifier(keep_words=0.05).fit(texts, labels)
         model.predict_proba(["a dull, dull film"])
@@ -39,10 +39,10 @@ class GroupLassoClassifier(_Parameters, TextClassifier):
         if trees is None:
             return self._fit(X, y)
         listed = list(trees)
-        contents = as_contents(X)
+        contents = as_contents(X, "X", as_names(self.text_column))
         if len(listed) != len(contents):
             raise InputError(f"There are {len(listed):,} trees for {len(contents):,} texts. Give one for each.")
-        return self._fit(contents, y, tree=as_array(listed, TEXT))
+        return self._fit(X if self.text_column else contents, y, tree=as_array(listed, TEXT))
 
     @classmethod
     def load(cls, path: Location) -> Self:

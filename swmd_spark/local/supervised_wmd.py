@@ -13,7 +13,7 @@ from swmd_spark.columns import Batch, in_order
 from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
-from swmd_spark.local.arguments import Texts, as_contents
+from swmd_spark.local.arguments import Texts
 from swmd_spark.local.base import Location, TextClassifier, parameters
 from swmd_spark.options import options_of
 from swmd_spark.report.explanations import PairExplanation, explain_pairs
@@ -34,6 +34,7 @@ class SupervisedWMD(_Parameters, TextClassifier):
 
     The parameters are the options of `swmd train`, with underscores. `stop_words` may also be a list of words,
     `n_jobs` is the number of threads, and `verbose` shows progress. A text may be given as a list of tokens.
+    X may be a DataFrame, if `text_column` names one or more of its columns.
 
         model = SupervisedWMD(vectors="glove.txt").fit(texts, labels)
         model.predict(["the printer is on fire"])
@@ -114,7 +115,7 @@ class SupervisedWMD(_Parameters, TextClassifier):
 
     def _prepare(self, engine: Engine, **sides: Texts) -> tuple[Distance, list[Corpus]]:
         """Refuse texts of which one is not usable, because no number would be right for it."""
-        sources = [of_contents(engine, as_contents(texts, name)) for name, texts in sides.items()]
+        sources = [of_contents(engine, self._contents(texts, name)) for name, texts in sides.items()]
         distance, prepared = self._vote.distance.prepare(engine, sources)
         for name, each in zip(sides, prepared, strict=True):
             if each.row_counts.rejected:

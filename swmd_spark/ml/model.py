@@ -22,7 +22,7 @@ from swmd_spark.errors import InputError
 from swmd_spark.ml import functions
 from swmd_spark.ml.params import Stage, param_name
 from swmd_spark.options import option_name
-from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns
+from swmd_spark.settings.inputs import ColumnSettings, PredictionColumns, name_or_list
 from swmd_spark.settings.scoring import ScoringSettings
 from swmd_spark.storage.manifest import SavedFolder
 
@@ -76,7 +76,7 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
             names = self._added_names(finder)
             if "novelty" in names or "accepted" in names:
                 self._recorded = self._recorded.measured(engine)
-            content = column(finder.content(self._settings(ColumnSettings)))
+            content = functions.content_column(dataset, finder, self._settings(ColumnSettings))
             model = self._recorded.model
             settings = self._settings(ScoringSettings)
             if functions.fits_in_tasks(engine, model):
@@ -177,4 +177,6 @@ class _ModelReader(MLReader[Any]):
                 used = model._recorded.settings
                 options = (each for each in model._options if isinstance(used.get(each.name), str | int | float))
                 model._set(**{param_name(each): used[each.name] for each in options})
+                if saved.text_columns:
+                    model._set(textCol=name_or_list(saved.text_columns))
         return model
