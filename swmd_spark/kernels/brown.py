@@ -35,10 +35,16 @@ class Window(NamedTuple):
 
 
 def new_window(slots: int) -> Window:
-    follows, precedes = np.zeros((2, slots, slots), np.int64)
-    loops, sizes, degrees = np.zeros((3, slots), np.int64)
-    bounds, changed = np.full(slots, np.inf), np.zeros(slots, np.bool_)
-    return Window(follows, precedes, np.zeros((slots, slots)), loops, sizes, degrees, bounds, changed)
+    return Window(
+        follows=np.zeros((slots, slots), np.int64),
+        precedes=np.zeros((slots, slots), np.int64),
+        shared=np.zeros((slots, slots)),
+        loops=np.zeros(slots, np.int64),
+        sizes=np.zeros(slots, np.int64),
+        degrees=np.zeros(slots, np.int64),
+        bounds=np.full(slots, np.inf),
+        changed=np.zeros(slots, np.bool_),
+    )
 
 
 @kernel
@@ -48,14 +54,21 @@ def merge_words(window: Window, counts: I64, starts: I64, others: I32, after: I6
     Words are numbered by falling `counts`. Word i's neighbours j ≤ i are `others[starts[i]:starts[i + 1]]`; `after`
     counts the bigrams (i, j) and `before` the bigrams (j, i), where j ≠ i.
     """
-    words, slots = len(counts), len(window.sizes)
-    parents, slot_of, word_in = np.arange(words), np.zeros(words, np.int64), np.zeros(slots, np.int64)
+    words = len(counts)
+    slots = len(window.sizes)
+    parents = np.arange(words)
+    slot_of = np.zeros(words, np.int64)
+    word_in = np.zeros(slots, np.int64)
     merges = np.empty((words - 1, 2), np.int64)
-    done, free = 0, 0
+    done = 0
+    free = 0
     for word in range(words + slots):
         if word < words:
             slot = word if word < slots else free
-            slot_of[word], word_in[slot], window.sizes[slot], window.changed[slot] = slot, word, counts[word], True
+            slot_of[word] = slot
+            word_in[slot] = word
+            window.sizes[slot] = counts[word]
+            window.changed[slot] = True
             for at in range(starts[word], starts[word + 1]):
                 other = slot_of[_root(parents, others[at])]
                 _add_bigrams(window, slot, other, after[at])
@@ -65,9 +78,13 @@ def merge_words(window: Window, counts: I64, starts: I64, others: I32, after: I6
             if window.degrees[keep] < window.degrees[free]:
                 keep, free = free, keep
             _merge(window, keep, free)
-            first, second = min(word_in[keep], word_in[free]), max(word_in[keep], word_in[free])
-            parents[second], slot_of[first], word_in[keep] = first, keep, first
-            merges[done, 0], merges[done, 1] = first, second  # assigning a row takes seconds to compile
+            first = min(word_in[keep], word_in[free])
+            second = max(word_in[keep], word_in[free])
+            parents[second] = first
+            slot_of[first] = keep
+            word_in[keep] = first
+            merges[done, 0] = first  # assigning a row takes seconds to compile
+            merges[done, 1] = second
             done += 1
     return merges
 
@@ -124,7 +141,10 @@ def _merge(window: Window, keep: int, free: int) -> None:
         _add_bigrams(window, other, free, -count)
         _add_bigrams(window, target, keep, count)
     window.sizes[keep] += window.sizes[free]
-    window.sizes[free], window.bounds[free], window.changed[free], window.changed[keep] = 0, np.inf, False, True
+    window.sizes[free] = 0
+    window.bounds[free] = np.inf
+    window.changed[free] = False
+    window.changed[keep] = True
     for other in range(len(window.sizes)):
         window.shared[free, other] = window.shared[other, free] = 0.0
 
@@ -134,7 +154,8 @@ def _cheapest_pair(window: Window) -> tuple[int, int]:
     """Refresh the bounds of changed slots, then check the least bound until one proves to be a pair's loss."""
     for slot in range(len(window.changed)):
         if window.changed[slot]:
-            window.bounds[slot], window.changed[slot] = _best_partner(window, slot)[1], False
+            window.bounds[slot] = _best_partner(window, slot)[1]
+            window.changed[slot] = False
     while True:
         slot = _least(window.bounds)
         partner, loss = _best_partner(window, slot)
@@ -154,19 +175,28 @@ def _least(values: F64) -> int:
 
 @leaf
 def _best_partner(window: Window, i: int) -> tuple[int, float]:
-    sizes, degrees, shared, loops = window.sizes, window.degrees, window.shared, window.loops
-    follows, precedes = window.follows[i], window.precedes[i]
-    best, least = -1, np.inf
+    sizes = window.sizes
+    degrees = window.degrees
+    shared = window.shared
+    loops = window.loops
+    follows = window.follows[i]
+    precedes = window.precedes[i]
+    best = -1
+    least = np.inf
     for j in range(len(sizes)):
         if j == i or sizes[j] == 0:
             continue
         both = _log(sizes[i] + sizes[j])
         loss = degrees[i] * (both - _log(sizes[i])) + degrees[j] * (both - _log(sizes[j]))
         loss -= shared[i, j] + shared[j, i]
-        ii, ij, ji, jj = loops[i], follows[j], precedes[j], loops[j]
+        ii = loops[i]
+        ij = follows[j]
+        ji = precedes[j]
+        jj = loops[j]
         if (ii > 0) + (ij > 0) + (ji > 0) + (jj > 0) > 1:  # these four become one count, not what the sums assume
             loss += _h(ii + ij) + _h(ii + ji) + _h(jj + ij) + _h(jj + ji)
             loss -= _h(ii + ij + ji + jj) + _h(ii) + _h(ij) + _h(ji) + _h(jj)
         if loss < least:
-            best, least = j, loss
+            best = j
+            least = loss
     return best, least

@@ -43,7 +43,8 @@ def gap_width(rows: int) -> int:
 def squared_gaps(queries: I8, codes: Codes, rows: I64, room: F32) -> MatrixF32:
     """Return the gaps from each query to some rows of the codes. They lie in `room`, each query's together."""
     offsets = _norms(queries) + 256 * queries.sum(axis=1, dtype=np.int32)  # takes the 128 out again
-    panels, starts = aligned(_STRIP * (codes.packed.shape[1] + 1), np.float32), np.empty(_STRIP, np.int64)
+    panels = aligned(_STRIP * (codes.packed.shape[1] + 1), np.float32)
+    starts = np.empty(_STRIP, np.int64)
     out = room[: len(queries) * gap_width(len(rows))].reshape(len(queries), -1)
     _fill_gaps(_padded(queries).view(np.int32).ravel(), offsets, codes, rows, starts, panels, out)
     return out[:, : len(rows)]
@@ -52,10 +53,12 @@ def squared_gaps(queries: I8, codes: Codes, rows: I64, room: F32) -> MatrixF32:
 @inline_leaf
 def _pack(codes: Codes, rows: I64, first: int, starts: I64, panels: F32) -> None:
     """Transpose a strip of rows, and put their norms last. Past the end, the last row repeats."""
-    size, last = codes.packed.shape[1], rows.size - 1
+    size = codes.packed.shape[1]
+    last = rows.size - 1
     for r in range(_STRIP):
         row = item(rows, min(first + r, last))
-        starts[r], panels[size * _STRIP + r] = row * size, item(codes.norms, row)
+        starts[r] = row * size
+        panels[size * _STRIP + r] = item(codes.norms, row)
         for k in range(0, size, _LINE // 4):
             prefetch(codes.packed, item(rows, min(first + r + _STRIP, last)) * size + k)
     for k in range(0, size, LANES):
@@ -66,28 +69,41 @@ def _pack(codes: Codes, rows: I64, first: int, starts: I64, panels: F32) -> None
 @inline_leaf
 def _six_queries(queries: I32, first: int, last: int, size: int, panels: F32) -> tuple:
     """Return the products of six queries with both halves of a strip. Past the end, the last query repeats."""
-    q0, q1, q2 = first * size, min(first + 1, last) * size, min(first + 2, last) * size
-    q3, q4, q5 = min(first + 3, last) * size, min(first + 4, last) * size, min(first + 5, last) * size
+    q0 = first * size
+    q1 = min(first + 1, last) * size
+    q2 = min(first + 2, last) * size
+    q3 = min(first + 3, last) * size
+    q4 = min(first + 4, last) * size
+    q5 = min(first + 5, last) * size
     s0 = s1 = s2 = s3 = s4 = s5 = t0 = t1 = t2 = t3 = t4 = t5 = full32(0.0)
     for k in range(size):
-        x, y = load(panels, k * _STRIP), load(panels, k * _STRIP + LANES)
-        s0, t0 = add_products(s0, x, item(queries, q0 + k)), add_products(t0, y, item(queries, q0 + k))
-        s1, t1 = add_products(s1, x, item(queries, q1 + k)), add_products(t1, y, item(queries, q1 + k))
-        s2, t2 = add_products(s2, x, item(queries, q2 + k)), add_products(t2, y, item(queries, q2 + k))
-        s3, t3 = add_products(s3, x, item(queries, q3 + k)), add_products(t3, y, item(queries, q3 + k))
-        s4, t4 = add_products(s4, x, item(queries, q4 + k)), add_products(t4, y, item(queries, q4 + k))
-        s5, t5 = add_products(s5, x, item(queries, q5 + k)), add_products(t5, y, item(queries, q5 + k))
+        x = load(panels, k * _STRIP)
+        y = load(panels, k * _STRIP + LANES)
+        s0 = add_products(s0, x, item(queries, q0 + k))
+        t0 = add_products(t0, y, item(queries, q0 + k))
+        s1 = add_products(s1, x, item(queries, q1 + k))
+        t1 = add_products(t1, y, item(queries, q1 + k))
+        s2 = add_products(s2, x, item(queries, q2 + k))
+        t2 = add_products(t2, y, item(queries, q2 + k))
+        s3 = add_products(s3, x, item(queries, q3 + k))
+        t3 = add_products(t3, y, item(queries, q3 + k))
+        s4 = add_products(s4, x, item(queries, q4 + k))
+        t4 = add_products(t4, y, item(queries, q4 + k))
+        s5 = add_products(s5, x, item(queries, q5 + k))
+        t5 = add_products(t5, y, item(queries, q5 + k))
     return s0, t0, s1, t1, s2, t2, s3, t3, s4, t4, s5, t5
 
 
 @loop
 def _fill_gaps(queries: I32, offsets: I32, codes: Codes, rows: I64, starts: I64, panels: F32, out: MatrixF32) -> None:
-    size, (count, width) = codes.packed.shape[1], out.shape
+    size = codes.packed.shape[1]
+    (count, width) = out.shape
     for first in range(0, rows.size, _STRIP):
         _pack(codes, rows, first, starts, panels)
         for query in range(0, count, 6):
             products = _six_queries(queries, query, count - 1, size, panels)
             for at in range(2 * min(6, count - query)):
-                own, half = query + (at >> 1), (at & 1) * LANES
+                own = query + (at >> 1)
+                half = (at & 1) * LANES
                 gaps = less_twice(products[at], item(offsets, own)) + load(panels, size * _STRIP + half)
                 store(out, own * width + first + half, gaps)

@@ -60,7 +60,8 @@ def _load_lightly(cache: Any, allocates: bool) -> None:
 
 def _compile_once(dispatcher: Any) -> None:
     """Wait for a process that is compiling the same kernel, and so find its result in the cache."""
-    usual, name = dispatcher.compile, f"{dispatcher.__module__.rpartition('.')[2]}.{dispatcher.__name__}"
+    usual = dispatcher.compile
+    name = f"{dispatcher.__module__.rpartition('.')[2]}.{dispatcher.__name__}"
 
     def compile_or_load(signature: Any) -> Any:
         # numba's lock keeps out other threads. Claims go from caller to callee, so processes cannot deadlock.
@@ -72,7 +73,8 @@ def _compile_once(dispatcher: Any) -> None:
 
 def kernel(function: F, **options: bool) -> F:
     """Compile a function on first use. Arithmetic is IEEE: NaN and infinity keep their meaning."""
-    before, CONFIG.CACHE_LOCATOR_CLASSES = CONFIG.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
+    before = CONFIG.CACHE_LOCATOR_CLASSES
+    CONFIG.CACHE_LOCATOR_CLASSES = f"{__name__}.Locator"
     try:
         dispatcher = _compile(function, cache=True, nogil=True, **options)
     finally:

@@ -21,7 +21,8 @@ def pack_panels(vectors: MatrixF32, words: I32, panels: F32) -> None:
     """Transpose the words' vectors, LANES words to a panel. Padding repeats the last word."""
     dimensions = vectors.shape[1]
     for i in range(width_of(words.size)):
-        word, first = words[min(i, words.size - 1)], (i & -LANES) * dimensions + i % LANES
+        word = words[min(i, words.size - 1)]
+        first = (i & -LANES) * dimensions + i % LANES
         for k in range(dimensions):
             panels[first + k * LANES] = vectors[word, k]
 
@@ -35,20 +36,29 @@ def _add_square(total: Vec, column: Vec, value: float) -> Vec:
 @inline_leaf
 def _eight_rows(vectors: MatrixF32, words: I32, row: int, panels: F32, first: int) -> tuple:
     """Return the squared distances from eight words to one panel. Past the end, the last word repeats."""
-    size, last = vectors.shape[1], words.size - 1
-    w0, w1 = words[row] * size, words[min(row + 1, last)] * size
-    w2, w3 = words[min(row + 2, last)] * size, words[min(row + 3, last)] * size
-    w4, w5 = words[min(row + 4, last)] * size, words[min(row + 5, last)] * size
-    w6, w7 = words[min(row + 6, last)] * size, words[min(row + 7, last)] * size
+    size = vectors.shape[1]
+    last = words.size - 1
+    w0 = words[row] * size
+    w1 = words[min(row + 1, last)] * size
+    w2 = words[min(row + 2, last)] * size
+    w3 = words[min(row + 3, last)] * size
+    w4 = words[min(row + 4, last)] * size
+    w5 = words[min(row + 5, last)] * size
+    w6 = words[min(row + 6, last)] * size
+    w7 = words[min(row + 7, last)] * size
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = full32(0.0)
     for k in range(size):
         if first == 0:  # the next eight words may lie anywhere in a large vocabulary
             prefetch(vectors, item(words, min(row + 8 + (k & 7), last)) * size + k)
         column = load(panels, first * size + k * LANES)
-        s0, s1 = _add_square(s0, column, item(vectors, w0 + k)), _add_square(s1, column, item(vectors, w1 + k))
-        s2, s3 = _add_square(s2, column, item(vectors, w2 + k)), _add_square(s3, column, item(vectors, w3 + k))
-        s4, s5 = _add_square(s4, column, item(vectors, w4 + k)), _add_square(s5, column, item(vectors, w5 + k))
-        s6, s7 = _add_square(s6, column, item(vectors, w6 + k)), _add_square(s7, column, item(vectors, w7 + k))
+        s0 = _add_square(s0, column, item(vectors, w0 + k))
+        s1 = _add_square(s1, column, item(vectors, w1 + k))
+        s2 = _add_square(s2, column, item(vectors, w2 + k))
+        s3 = _add_square(s3, column, item(vectors, w3 + k))
+        s4 = _add_square(s4, column, item(vectors, w4 + k))
+        s5 = _add_square(s5, column, item(vectors, w5 + k))
+        s6 = _add_square(s6, column, item(vectors, w6 + k))
+        s7 = _add_square(s7, column, item(vectors, w7 + k))
     return s0, s1, s2, s3, s4, s5, s6, s7
 
 
@@ -95,6 +105,7 @@ def centroids(vectors: MatrixF32, bags: Bags) -> MatrixF32:
 def _add_centroids(vectors: MatrixF32, bags: Bags, out: MatrixF32) -> None:
     for document in range(out.shape[0]):
         for at in range(bags.starts[document], bags.starts[document + 1]):
-            word, mass = bags.words[at], np.float32(bags.mass[at])
+            word = bags.words[at]
+            mass = np.float32(bags.mass[at])
             for k in range(vectors.shape[1]):
                 out[document, k] += mass * vectors[word, k]

@@ -38,10 +38,14 @@ def _least_in_rows(table: F32, starts: tuple, f: F32, width: int) -> Vec:
     i = 0
     while i < width:
         x = load(f, i)
-        s0, s1 = minimum(s0, load(table, r0 + i) - x), minimum(s1, load(table, r1 + i) - x)
-        s2, s3 = minimum(s2, load(table, r2 + i) - x), minimum(s3, load(table, r3 + i) - x)
-        s4, s5 = minimum(s4, load(table, r4 + i) - x), minimum(s5, load(table, r5 + i) - x)
-        s6, s7 = minimum(s6, load(table, r6 + i) - x), minimum(s7, load(table, r7 + i) - x)
+        s0 = minimum(s0, load(table, r0 + i) - x)
+        s1 = minimum(s1, load(table, r1 + i) - x)
+        s2 = minimum(s2, load(table, r2 + i) - x)
+        s3 = minimum(s3, load(table, r3 + i) - x)
+        s4 = minimum(s4, load(table, r4 + i) - x)
+        s5 = minimum(s5, load(table, r5 + i) - x)
+        s6 = minimum(s6, load(table, r6 + i) - x)
+        s7 = minimum(s7, load(table, r7 + i) - x)
         i += LANES
     return fold_min(fold_min(fold_min(s0, s1), fold_min(s2, s3)), fold_min(fold_min(s4, s5), fold_min(s6, s7)))
 
@@ -65,9 +69,17 @@ def raise_f(table: F32, pair: Pair, n: int, m: int) -> None:
     for i in range(0, n, LANES):
         store(pair.f, i, full32(FAR))
     for j in range(0, m, 4):  # along the rows, which come from a table too large for the cache
-        j1, j2, j3 = min(j + 1, m - 1), min(j + 2, m - 1), min(j + 3, m - 1)
-        r0, r1, r2, r3 = item(pair.rows, j), item(pair.rows, j1), item(pair.rows, j2), item(pair.rows, j3)
-        g0, g1, g2, g3 = item(pair.g, j), item(pair.g, j1), item(pair.g, j2), item(pair.g, j3)
+        j1 = min(j + 1, m - 1)
+        j2 = min(j + 2, m - 1)
+        j3 = min(j + 3, m - 1)
+        r0 = item(pair.rows, j)
+        r1 = item(pair.rows, j1)
+        r2 = item(pair.rows, j2)
+        r3 = item(pair.rows, j3)
+        g0 = item(pair.g, j)
+        g1 = item(pair.g, j1)
+        g2 = item(pair.g, j2)
+        g3 = item(pair.g, j3)
         for i in range(0, n, LANES):
             first = minimum(load(table, r0 + i) - g0, load(table, r1 + i) - g1)
             second = minimum(load(table, r2 + i) - g2, load(table, r3 + i) - g3)
@@ -79,11 +91,15 @@ def value(pair: Pair, n: int, m: int) -> float:
     """Return ⟨f, a⟩ + ⟨g, b⟩, less the most that float32 rounding can have added to it."""
     total = size = full32(0.0)
     for i in range(0, n, LANES):
-        f, a = load(pair.f, i), load(pair.a, i)
-        total, size = fma(f, a, total), fma(absolute(f), a, size)
+        f = load(pair.f, i)
+        a = load(pair.a, i)
+        total = fma(f, a, total)
+        size = fma(absolute(f), a, size)
     for j in range(0, m, LANES):
-        g, b = load(pair.g, j), load(pair.b, j)
-        total, size = fma(g, b, total), fma(absolute(g), b, size)
+        g = load(pair.g, j)
+        b = load(pair.b, j)
+        total = fma(g, b, total)
+        size = fma(absolute(g), b, size)
     return lane_sum(total) - lane_sum(size) * _ROUNDING * (8 + (n + m) // LANES)
 
 

@@ -12,9 +12,10 @@ import numpy as np
 from swmd_spark.arrays import F32, F64, I32, I64
 from swmd_spark.kernels import batch as batches
 from swmd_spark.kernels import duals, newton, partners, sinkhorn
-from swmd_spark.kernels.batch import SHORT, Batch
+from swmd_spark.kernels.batch import SHORT, SinkhornBatch
 from swmd_spark.kernels.compiler import inline_leaf, keep_loops_rolled, kernel, leaf, loop
 from swmd_spark.kernels.pair import FAR, Bags, Pair, set_candidate, set_query, width_of
+from swmd_spark.kernels.partners import RowExtremes
 from swmd_spark.kernels.simd import LANES, fma, item, load, log, put, short_loops, store
 from swmd_spark.kernels.workspace import Workspace
 
@@ -22,20 +23,29 @@ from swmd_spark.kernels.workspace import Workspace
 class Solutions(NamedTuple):
     """One entry for each candidate. With empty `f` and `g`, no potentials are kept."""
 
-    cost: F64  # ⟨T, C⟩
+    cost: F64  # ⟨T, C⟩; where potentials are kept, it only tells by NaN that a pair is not solved
     iterations: I32  # 0 after `log_domain`
     f: F32  # a padded row for each candidate
     g: F32  # laid out as the bags' words
 
 
 @inline_leaf
-def _take_logarithms(batch: Batch, size: int, height: int, epsilon: float) -> None:
+def _take_logarithms(batch: SinkhornBatch, size: int, height: int, epsilon: float) -> None:
     """Turn u into f, and v into g."""
     short_loops()
     for i in range(0, size, LANES):
         store(batch.u, i, log(load(batch.u, i) / load(batch.a, i)) * epsilon)
     for j in range(0, height, LANES):
         store(batch.v, j, fma(log(load(batch.v, j) / load(batch.b, j)), epsilon, load(batch.shifts, j)))
+
+
+@inline_leaf
+def _copy_potentials(batch: SinkhornBatch, lane: int, step: int, n: int, f: F32, g: F32) -> None:
+    short_loops()
+    for i in range(width_of(n)):
+        put(f, i, item(batch.u, i * step + lane) if i < n else -FAR)
+    for j in range(g.size):
+        put(g, j, item(batch.v, j * step + lane))
 
 
 @loop
@@ -47,36 +57,44 @@ def solve(
     candidates: I64,
     epsilon: float,
     tolerance: float,
-    batch: Batch,
+    batch: SinkhornBatch,
+    extremes: RowExtremes,
     order: I64,
     out: Solutions,
 ) -> None:
     """Solve each candidate. `minima` are the table's row minima, and `order` is room for a number for each.
 
-    A caller that keeps potentials wants the plan, and is spared the tighter tolerance that a small value needs.
+    A caller that keeps potentials wants the plan, and is spared the value and the tighter tolerance that it may need.
     """
     keep_loops_rolled()
-    n, width, relative, side_by_side = a.size, width_of(a.size), out.f.size == 0, a.size <= SHORT
-    size, step = batches.set_query(batch, a, side_by_side), LANES if side_by_side else 1
+    n = a.size
+    width = width_of(n)
+    needs_value = out.f.size == 0
+    side_by_side = n <= SHORT
+    size = batches.set_query(batch, a, side_by_side)
+    step = LANES if side_by_side else 1
     batches.sort_by_length(bags, candidates, batch.rows, order)
     for start in range(0, candidates.size, step):
-        some = order[start : start + step]
+        chosen = order[start : start + step]
         if side_by_side:
-            costs, m = batch.costs, batches.set_side_by_side(batch, table, bags, candidates, some, n)
+            m = batches.set_side_by_side(batch, table, bags, candidates, chosen, n)
+            partners.start_side_by_side(batch, size, m, epsilon)
         else:
-            costs, m = table, batches.set_one(batch, table, minima, bags, candidates[some[0]], width)
-        partners.solve(costs, batch, size, m, side_by_side, epsilon, tolerance, relative)
-        if not relative:
+            candidate = candidates[chosen[0]]
+            following = candidates[order[min(start + 1, order.size - 1)]]
+            m = batches.set_one(batch, minima, bags, candidate, following, width)
+            words = bags.words[bags.starts[candidate] : bags.starts[candidate + 1]]
+            partners.start_one(table, extremes, batch, words, width, epsilon)
+        partners.solve(table, batch, size, m, side_by_side, epsilon, tolerance, needs_value)
+        if not needs_value:
             _take_logarithms(batch, size, m * step, epsilon)
-        for lane in range(some.size):
-            at = item(some, lane)
-            out.cost[at], out.iterations[at] = item(batch.results, lane), item(batch.results, LANES + lane)
-            if not relative:
-                first, stop = bags.starts[candidates[at]], bags.starts[candidates[at] + 1]
-                for i in range(width):
-                    put(out.f, at * width + i, item(batch.u, i * step + lane) if i < n else -FAR)
-                for j in range(stop - first):
-                    put(out.g, first + j, item(batch.v, j * step + lane))
+        for lane in range(chosen.size):
+            at = item(chosen, lane)
+            out.cost[at] = item(batch.results, lane)
+            out.iterations[at] = item(batch.results, LANES + lane)
+            if not needs_value:
+                g = out.g[bags.starts[candidates[at]] : bags.starts[candidates[at] + 1]]
+                _copy_potentials(batch, lane, step, n, out.f[at * width :], g)
 
 
 @leaf
@@ -113,7 +131,10 @@ def retry(
     out: Solutions,
 ) -> None:
     """Solve in stages each candidate whose cost is NaN."""
-    n, width, pair, relative = a.size, width_of(a.size), space.pair, out.f.size == 0
+    n = a.size
+    width = width_of(a.size)
+    pair = space.pair
+    relative = out.f.size == 0
     set_query(pair, a)
     for at in range(candidates.size):
         if math.isnan(out.cost[at]):

@@ -30,7 +30,8 @@ def _solve(
 ) -> tuple[float, int]:
     """Return a candidate's distance, or infinity if it passes `limit`, and what became of it."""
     keep_loops_rolled()
-    n, pair = a.size, space.pair
+    n = a.size
+    pair = space.pair
     first, m = _select(minima, n, bags, candidate, pair)
     bound = duals.relax(table, pair, n, m)
     if n * m >= _SMALL and bound > 1e-20:
@@ -62,13 +63,16 @@ def plans(
     """
     keep_loops_rolled()
     set_query(space.pair, a)
-    tree, width = space.tree, width_of(a.size)
+    tree = space.tree
+    width = width_of(a.size)
     for candidate in range(starts.size - 1):
         _solve(table, minima, a, bags, candidate, np.inf, space)
         for at in range(starts[candidate], starts[candidate + 1]):
             node = tree.order[at - starts[candidate] + 1]
             ends = np.int64(node), np.int64(tree.parent[node])
-            i[at], j[at], mass[at] = min(ends), max(ends) - width, simplex.shipped(tree, node)
+            i[at] = min(ends)
+            j[at] = max(ends) - width
+            mass[at] = simplex.shipped(tree, node)
             cost[at] = item(table, space.pair.rows[j[at]] + i[at])
 
 
@@ -80,8 +84,10 @@ def relaxed_bounds(minima: F32, bags: Bags, out: F64) -> None:
     """
     keep_loops_rolled()
     for document in range(out.size):
-        at, last = item(bags.starts, document), item(bags.starts, document + 1) - 1
-        total, other = 0.0, 0.0  # two sums, so that neither waits for the other
+        at = item(bags.starts, document)
+        last = item(bags.starts, document + 1) - 1
+        total = 0.0  # two sums, so that neither waits for the other
+        other = 0.0
         while at < last:
             total += item(bags.mass, at) * item(minima, item(bags.words, at))
             other += item(bags.mass, at + 1) * item(minima, item(bags.words, at + 1))

@@ -26,7 +26,8 @@ def add_plans(
         if factors[document] == 0:
             continue
         for at in range(bags.starts[document], bags.starts[document + 1]):
-            row, factor = item(bags.words, at) * width, factors[document] * item(bags.mass, at)
+            row = item(bags.words, at) * width
+            factor = factors[document] * item(bags.mass, at)
             for i in range(0, width, LANES):
                 slack = load(solutions.f, document * width + i) + item(solutions.g, at) - load(table, row + i)
                 plan = exp(slack * (1 / epsilon) - _HEADROOM) * math.exp(_HEADROOM) * load(pair.a, i)
@@ -37,6 +38,8 @@ def add_plans(
 def add_pulls(points: MatrixF32, words: I32, shipped: F32, destinations: MatrixF32, out: MatrixF32) -> None:
     """Add 2 Σⱼ Tᵢⱼ (zᵢ − zⱼ) to each word's row, given shipped = Σⱼ Tᵢⱼ and destinations = Σⱼ Tᵢⱼ zⱼ."""
     for at in range(words.size):
-        point, row, destination = points[words[at]], out[words[at]], destinations[at]
+        point = points[words[at]]
+        row = out[words[at]]
+        destination = destinations[at]
         for k in range(row.size):
             row[k] += np.float32(2) * (shipped[at] * point[k] - destination[k])

@@ -105,12 +105,16 @@ def shrink_groups(
     Returns the new pulls, their sums by word, each group's shrinking factor, and Σ_g ⟨q_g, w_g⟩, where
     q_g = ρ_g (z − v_g) is the subgradient of the group's penalty at v_g.
     """
-    new_pulls, totals, factors = np.empty_like(pulls), np.zeros_like(w), np.empty(len(rho))
+    new_pulls = np.empty_like(pulls)
+    totals = np.zeros_like(w)
+    factors = np.empty(len(rho))
     tangent = 0.0
     for group in range(len(rho)):
-        first, last = np.uint64(starts[group]), np.uint64(starts[group + 1])
+        first = np.uint64(starts[group])
+        last = np.uint64(starts[group + 1])
         both = rho[group] + old_rho[group]  # ρ z = both · w − p
-        square, product = 0.0, 0.0
+        square = 0.0
+        product = 0.0
         for at in range(first, last):
             word = np.uint32(members[at])
             for k in range(w.shape[1]):

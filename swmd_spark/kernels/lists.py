@@ -46,7 +46,7 @@ class Query(NamedTuple):
     costs: MatrixF32
 
 
-class Walk(NamedTuple):
+class ListBuffers(NamedTuple):
     """Scratch arrays for one query. Each of its near words has a row, and all other words share row 0."""
 
     rows: I32  # of each word
@@ -61,12 +61,21 @@ class Walk(NamedTuple):
     tile: F32
 
 
-def new_walk(vocabulary: int, longest: int, depth: int) -> Walk:
+def new_buffers(vocabulary: int, longest: int, depth: int) -> ListBuffers:
     """Allocate for queries of up to `longest` words."""
     rows = longest * depth + 1
-    kinds: tuple[type, ...] = (np.float32, np.int64, np.int32, np.float32, np.float32, np.int64, np.int64)
-    table, tile = aligned(rows * padded(longest), np.float32), aligned(_TILE, np.float32)
-    return Walk._make([np.zeros(vocabulary, np.int32), table, *(np.empty(rows, kind) for kind in kinds), tile])
+    return ListBuffers(
+        rows=np.zeros(vocabulary, np.int32),
+        table=aligned(rows * padded(longest), np.float32),
+        totals=np.empty(rows, np.float32),
+        depths=np.empty(rows, np.int64),
+        active=np.empty(rows, np.int32),
+        slope=np.empty(rows, np.float32),
+        cap=np.empty(rows, np.float32),
+        cursor=np.empty(rows, np.int64),
+        end=np.empty(rows, np.int64),
+        tile=aligned(_TILE, np.float32),
+    )
 
 
 @loop
@@ -86,7 +95,9 @@ def near_squares(points: MatrixF32, word: int, others: I32, out: F32) -> None:
     keep_loops_rolled()
     size = points.shape[1]
     for at in range(others.size):
-        other, ahead, total = others[at] * size, others[min(at + 3, others.size - 1)] * size, full32(0.0)
+        other = others[at] * size
+        ahead = others[min(at + 3, others.size - 1)] * size
+        total = full32(0.0)
         for k in range(0, size & -LANES, LANES):
             prefetch(points, ahead + k)
             difference = load(points, word * size + k) - load(points, other + k)
@@ -98,115 +109,138 @@ def near_squares(points: MatrixF32, word: int, others: I32, out: F32) -> None:
 
 
 @loop
-def begin(postings: Postings, query: Query, walk: Walk) -> None:
+def begin(postings: Postings, query: Query, buffers: ListBuffers) -> None:
     """Give the query's near words their rows. The caller sets them back to 0 afterwards."""
     keep_loops_rolled()
     n, deepest = query.words.shape
-    width, rows = width_of(n), 1
+    width = width_of(n)
+    rows = 1
     for lane in range(0, width, LANES):
-        store(walk.table, lane, full32(0.0))
+        store(buffers.table, lane, full32(0.0))
     for i in range(n):
         total = 0
         for at in range(i * deepest, (i + 1) * deepest):
-            word, ahead = item(query.words, at), item(query.words, min(at + 12, n * deepest - 1))
+            word = item(query.words, at)
+            ahead = item(query.words, min(at + 12, n * deepest - 1))
             prefetch(postings.starts, ahead)
-            prefetch(walk.rows, ahead)
-            walk.totals[at] = total
+            prefetch(buffers.rows, ahead)
+            buffers.totals[at] = total
             total += item(postings.starts, word + 1) - item(postings.starts, word) + _LIST_OVERHEAD
-            if item(walk.rows, word) == 0:
+            if item(buffers.rows, word) == 0:
                 for lane in range(0, width, LANES):
-                    store(walk.table, rows * width + lane, full32(0.0))
-                walk.rows[word], rows = rows, rows + 1
-            walk.table[item(walk.rows, word) * width + i] = item(query.costs, at) - query.costs[i, deepest - 1]
+                    store(buffers.table, rows * width + lane, full32(0.0))
+                buffers.rows[word] = rows
+                rows = rows + 1
+            buffers.table[item(buffers.rows, word) * width + i] = item(query.costs, at) - query.costs[i, deepest - 1]
 
 
 @leaf
-def _set_depths(query: Query, walk: Walk, price: float, budget: float) -> float:
+def _set_depths(query: Query, buffers: ListBuffers, price: float, budget: float) -> float:
     """Give each word the depth with the highest aᵢ Rᵢ, less a `price` for each entry. Return the entries."""
     keep_loops_rolled()
     n, deepest = query.words.shape
     total = 0.0
     for i in range(n):
-        best, chosen, rate = -np.inf, i * deepest, price / query.mass[i]
+        best = -np.inf
+        chosen = i * deepest
+        rate = price / query.mass[i]
         for at in range(i * deepest, (i + 1) * deepest):
-            if item(walk.totals, at) > budget:
+            if item(buffers.totals, at) > budget:
                 break
-            worth = item(query.costs, at) - rate * item(walk.totals, at)
-            best, chosen = (worth, at) if worth > best else (best, chosen)
-        walk.depths[i] = chosen - i * deepest
-        total += walk.totals[chosen]
+            worth = item(query.costs, at) - rate * item(buffers.totals, at)
+            if worth > best:
+                best = worth
+                chosen = at
+        buffers.depths[i] = chosen - i * deepest
+        total += buffers.totals[chosen]
     return total
 
 
 @loop
-def plan(query: Query, walk: Walk, budget: float) -> float:
+def plan(query: Query, buffers: ListBuffers, budget: float) -> float:
     """Choose the depths that raise Σ aᵢ Rᵢ most for a `budget` of entries, and return that sum.
 
     A common word's list is thus read last, if at all.
     """
     keep_loops_rolled()
-    price, step, base = 0.0, 64.0, 0.0
+    price = 0.0
+    step = 64.0
+    base = 0.0
     for i in range(query.mass.size):
         price += query.mass[i] * query.costs[i, -1] / budget
     for _ in range(6):
-        price = price / step if _set_depths(query, walk, price / step, budget) <= budget else price
+        price = price / step if _set_depths(query, buffers, price / step, budget) <= budget else price
         step = np.sqrt(step)
-    _set_depths(query, walk, price, budget)
+    _set_depths(query, buffers, price, budget)
     for i in range(query.mass.size):
-        base += query.mass[i] * query.costs[i, walk.depths[i]]
+        base += query.mass[i] * query.costs[i, buffers.depths[i]]
     return base
 
 
 @inline_leaf
 def _seek(postings: Postings, word: int, document: int) -> int:
-    low, high = postings.starts[word], postings.starts[word + 1]
+    low = postings.starts[word]
+    high = postings.starts[word + 1]
     while document > 0 and low < high:
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if item(postings.entries, middle) >> postings.bits < document else (low, middle)
+        if item(postings.entries, middle) >> postings.bits < document:
+            low = middle + 1
+        else:
+            high = middle
     return low
 
 
 @loop
-def open_lists(postings: Postings, query: Query, walk: Walk, first: int) -> int:
+def open_lists(postings: Postings, query: Query, buffers: ListBuffers, first: int) -> int:
     """Open the planned lists at document `first`, and return their number."""
     keep_loops_rolled()
     count = 0
     for i in range(query.mass.size):
-        for depth in range(walk.depths[i]):
-            walk.end[walk.rows[query.words[i, depth]]] = -1
+        for depth in range(buffers.depths[i]):
+            buffers.end[buffers.rows[query.words[i, depth]]] = -1
     for i in range(query.mass.size):
-        for depth in range(walk.depths[i]):
+        for depth in range(buffers.depths[i]):
             word = query.words[i, depth]
-            row, saving = walk.rows[word], query.costs[i, walk.depths[i]] - query.costs[i, depth]
-            if walk.end[row] < 0:
-                walk.cursor[row], walk.end[row] = _seek(postings, word, first), postings.starts[word + 1]
-                walk.active[count], walk.cap[row], walk.slope[row] = row, 0, 0
+            row = buffers.rows[word]
+            saving = query.costs[i, buffers.depths[i]] - query.costs[i, depth]
+            if buffers.end[row] < 0:
+                buffers.cursor[row] = _seek(postings, word, first)
+                buffers.end[row] = postings.starts[word + 1]
+                buffers.active[count] = row
+                buffers.cap[row] = 0
+                buffers.slope[row] = 0
                 count += 1
-            walk.cap[row] += query.mass[i] * saving
-            walk.slope[row] = max(walk.slope[row], saving / ((1 << postings.bits) - 1))
+            buffers.cap[row] += query.mass[i] * saving
+            buffers.slope[row] = max(buffers.slope[row], saving / ((1 << postings.bits) - 1))
     return count
 
 
 @inline_leaf
-def _add_savings(postings: Postings, walk: Walk, lists: int, first: int, stop: int) -> None:
-    tile, entries, bits = walk.tile, postings.entries, postings.bits
+def _add_savings(postings: Postings, buffers: ListBuffers, lists: int, first: int, stop: int) -> None:
+    tile = buffers.tile
+    entries = postings.entries
+    bits = postings.bits
     for active in range(lists):
-        row, ahead = item(walk.active, active), item(walk.cursor, item(walk.active, min(active + 6, lists - 1)))
+        row = item(buffers.active, active)
+        ahead = item(buffers.cursor, item(buffers.active, min(active + 6, lists - 1)))
         prefetch(entries, ahead)
         prefetch(entries, ahead + 16)
-        at, end, slope, cap = item(walk.cursor, row), item(walk.end, row), item(walk.slope, row), item(walk.cap, row)
+        at = item(buffers.cursor, row)
+        end = item(buffers.end, row)
+        slope = item(buffers.slope, row)
+        cap = item(buffers.cap, row)
         while at < end and item(entries, at) < stop << bits:
             entry = np.int64(item(entries, at))
             prefetch(entries, at + 64)
             tile[np.uint64((entry >> bits) - first)] += min(np.float32(entry & ((1 << bits) - 1)) * slope, cap)
             at += 1
-        walk.cursor[row] = at
+        buffers.cursor[row] = at
 
 
 @loop
 def sift(
     postings: Postings,
-    walk: Walk,
+    buffers: ListBuffers,
     lists: int,
     gaps: F32,
     factor: float,
@@ -221,18 +255,20 @@ def sift(
 
     If there are `gaps`, each document's context term is taken from its saving.
     """
-    count, tile = 0, walk.tile
+    count = 0
+    tile = buffers.tile
     for first in range(start, finish, _TILE):
         stop = min(finish, first + _TILE)
         for at in range(stop - first if gaps.size else 0):
             tile[np.uint64(at)] = item(gaps, first + at) * np.float32(-factor)
-        _add_savings(postings, walk, lists, first, stop)
+        _add_savings(postings, buffers, lists, first, stop)
         for at in range(0, stop - first, LANES):
             lanes = lanes_above(load(tile, at), full32(needed))
             while lanes:
                 place = at + lowest_bit(lanes)
                 if first + place < stop and allowed[np.uint64(first + place)]:
-                    documents[count], savings[count] = first + place, item(tile, place)
+                    documents[count] = first + place
+                    savings[count] = item(tile, place)
                     count += 1
                 lanes &= lanes - 1
             store(tile, at, full32(0.0))
@@ -251,44 +287,51 @@ def _read_ahead(bags: Bags, documents: I64, at: int) -> None:
 
 
 @inline_leaf
-def _by_query_words(walk: Walk, bags: Bags, first: int, stop: int, width: int, pair: Pair) -> float:
+def _by_query_words(buffers: ListBuffers, bags: Bags, first: int, stop: int, width: int, pair: Pair) -> float:
     """Return minus the most that the query's words can save, each on its own. Leave a start for f."""
     result = full32(0.0)
     for i in range(0, width, LANES):
-        a, total, least = load(pair.a, i), full32(0.0), full32(0.0)
+        a = load(pair.a, i)
+        total = full32(0.0)
+        least = full32(0.0)
         for at in range(first, stop):
-            costs = load(walk.table, item(walk.rows, item(bags.words, at)) * width + i)
-            total, least = fma(minimum(a, item(bags.mass, at)), costs, total), minimum(least, costs)
+            costs = load(buffers.table, item(buffers.rows, item(bags.words, at)) * width + i)
+            total = fma(minimum(a, item(bags.mass, at)), costs, total)
+            least = minimum(least, costs)
         result = result + maximum(total, a * least)
         store(pair.f, i, least * 0.3)
     return lane_sum(result)
 
 
 @inline_leaf
-def _by_both_sides(walk: Walk, bags: Bags, first: int, m: int, n: int, pair: Pair) -> float:
+def _by_both_sides(buffers: ListBuffers, bags: Bags, first: int, m: int, n: int, pair: Pair) -> float:
     for j in range(width_of(m)):
-        pair.rows[j] = item(walk.rows, item(bags.words, first + j)) * width_of(n) if j < m else 0
+        pair.rows[j] = item(buffers.rows, item(bags.words, first + j)) * width_of(n) if j < m else 0
         pair.b[j] = item(bags.mass, first + j) if j < m else 0.0
-    duals.raise_g(walk.table, pair, n, m)
-    duals.raise_f(walk.table, pair, n, m)
+    duals.raise_g(buffers.table, pair, n, m)
+    duals.raise_f(buffers.table, pair, n, m)
     return duals.value(pair, n, m)
 
 
 @loop
-def deepen(query: Query, walk: Walk, bags: Bags, documents: I64, limit: float, pair: Pair, bounds: F64) -> None:
+def deepen(
+    query: Query, buffers: ListBuffers, bags: Bags, documents: I64, limit: float, pair: Pair, bounds: F64
+) -> None:
     """Add to each of `bounds` one from the document's own words, with all the near words listed.
 
     Those that stay within the `limit` are tightened by two c-transforms.
     """
     keep_loops_rolled()
-    n, base = query.mass.size, 0.0
+    n = query.mass.size
+    base = 0.0
     set_query(pair, query.mass)
     for i in range(n):
         base += query.mass[i] * query.costs[i, -1]
     for at in range(documents.size):
         _read_ahead(bags, documents, at)
-        first, stop = bags.starts[documents[at]], bags.starts[documents[at] + 1]
-        change = _by_query_words(walk, bags, first, stop, width_of(n), pair)
+        first = bags.starts[documents[at]]
+        stop = bags.starts[documents[at] + 1]
+        change = _by_query_words(buffers, bags, first, stop, width_of(n), pair)
         if bounds[at] + base + change <= limit:
-            change = max(change, _by_both_sides(walk, bags, first, stop - first, n, pair))
+            change = max(change, _by_both_sides(buffers, bags, first, stop - first, n, pair))
         bounds[at] += base + change

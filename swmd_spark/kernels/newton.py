@@ -24,7 +24,8 @@ def _respond(cost: F64, a: F64, f: F64, epsilon: float, shares: F64, g: F64) -> 
     """Write g(f), and in `shares` how each row divides its mass among the columns."""
     m, n = cost.shape
     for j in range(m):
-        top, total = -np.inf, 0.0
+        top = -np.inf
+        total = 0.0
         for i in range(n):
             top = max(top, f[i] - cost[j, i])
         for i in range(n):
@@ -84,10 +85,15 @@ def solve(table: F32, pair: Pair, a: F64, b: F64, epsilon: float, tolerance: flo
     for j in range(b.size):
         for i in range(a.size):
             cost[j, i] = table[pair.rows[j] + i]
-    f_out, g_out = pair.f, pair.g
+    f_out = pair.f
+    g_out = pair.g
     if b.size < a.size:  # the Newton system is on the shorter side
-        cost, a, b, f_out, g_out = cost.T.copy(), b, a, g_out, f_out
-    f, g, shares = np.zeros(a.size), np.zeros(b.size), np.empty_like(cost)
+        cost = cost.T.copy()
+        a, b = b, a
+        f_out, g_out = g_out, f_out
+    f = np.zeros(a.size)
+    g = np.zeros(b.size)
+    shares = np.empty_like(cost)
     stage = cost.max() / _STAGE_RATIO**2
     while stage > epsilon:
         _stage(cost, a, b, stage, _STAGE_TOLERANCE, f, g, shares)

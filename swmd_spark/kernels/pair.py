@@ -42,9 +42,11 @@ def _gather(bags: Bags, documents: I64, renumbered: I32, out: Bags, vocabulary: 
         for source in range(bags.starts[documents[at]], bags.starts[documents[at] + 1]):
             word = bags.words[source]
             if renumbered[word] < 0:
-                renumbered[word], vocabulary[size] = size, word
+                renumbered[word] = size
+                vocabulary[size] = word
                 size += 1
-            out.words[place], out.mass[place] = renumbered[word], bags.mass[source]
+            out.words[place] = renumbered[word]
+            out.mass[place] = bags.mass[source]
             place += 1
         out.starts[at + 1] = place
     for at in range(size):
@@ -67,7 +69,16 @@ class Pair(NamedTuple):
 
 def new_pair(longest: int) -> Pair:
     """Allocate scratch arrays for documents of up to `longest` words."""
-    return Pair(aligned(longest, np.int64), *(aligned(longest, np.float32) for _ in Pair._fields[1:]))
+    return Pair(
+        rows=aligned(longest, np.int64),
+        a=aligned(longest, np.float32),
+        b=aligned(longest, np.float32),
+        u=aligned(longest, np.float32),
+        v=aligned(longest, np.float32),
+        sums=aligned(longest, np.float32),
+        f=aligned(longest, np.float32),
+        g=aligned(longest, np.float32),
+    )
 
 
 @inline_leaf

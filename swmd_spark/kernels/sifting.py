@@ -13,7 +13,8 @@ from swmd_spark.kernels.simd import LANES
 _FEATURES = get_host_cpu_features() if CONFIG.CPU_FEATURES is None else CONFIG.CPU_FEATURES
 _HAS_VNNI = ("+avx512vnni" if LANES == 16 else "+avxvnni") in _FEATURES
 _I16, _I32, _I64 = map(ir.IntType, (16, 32, 64))
-_WHOLES, _HALVES = ir.VectorType(_I32, LANES), ir.VectorType(_I16, 2 * LANES)
+_WHOLES = ir.VectorType(_I32, LANES)
+_HALVES = ir.VectorType(_I16, 2 * LANES)
 
 
 @intrinsic
@@ -65,7 +66,8 @@ def _emit_products(builder: ir.IRBuilder, total: ir.Value, unsigned: ir.Value, s
         function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}")
         return builder.call(function, [total, unsigned, signed])
     eight = ir.Constant(_HALVES, [8] * 2 * LANES)
-    left, right = builder.bitcast(unsigned, _HALVES), builder.bitcast(signed, _HALVES)
+    left = builder.bitcast(unsigned, _HALVES)
+    right = builder.bitcast(signed, _HALVES)
     for one, other in ((left, right), (builder.shl(left, eight), builder.shl(right, eight))):
         total = builder.add(total, _sum_of_pairs(builder, builder.lshr(one, eight), builder.ashr(other, eight)))
     return total

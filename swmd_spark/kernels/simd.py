@@ -24,7 +24,8 @@ LANES = 16 if "+avx512f" in (get_host_cpu_features() if CONFIG.CPU_FEATURES is N
 EXP_CUTOFF = -69.0  # `exp` gives 0 below this (1e-30), which keeps products clear of slow subnormal numbers
 
 Vec = Any
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_I32 = ir.IntType(32)
+_I64 = ir.IntType(64)
 
 
 class _VectorType(types.Type):
@@ -39,7 +40,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES))
 
 
-_SINGLE, _DOUBLE = _VectorType(types.float32), _VectorType(types.float64)
+_SINGLE = _VectorType(types.float32)
+_DOUBLE = _VectorType(types.float64)
 
 
 def padded(count: int) -> int:
@@ -122,10 +124,12 @@ def _pairwise(combine: Callable[..., ir.Value]) -> Callable[[Vec, Vec], Vec]:
 
 def _across(combine: Callable[..., ir.Value]) -> Callable[[Vec], Any]:
     def generate(_context: Any, builder: ir.IRBuilder, _signature: Any, args: Any) -> ir.Value:
-        value, width = args[0], LANES // 2
+        value = args[0]
+        width = LANES // 2
         while width:
             halves = (builder.shuffle_vector(value, value, _constant(_I32, range(at, at + width))) for at in (0, width))
-            value, width = combine(builder, *halves), width // 2
+            value = combine(builder, *halves)
+            width = width // 2
         return builder.extract_element(value, _I32(0))
 
     return intrinsic(lambda _, vector: (vector.dtype(vector), generate))
@@ -219,7 +223,7 @@ def put(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
+def prefetch_to_l2(_: Any, array: Any, offset: Any) -> Any:
     """Start to bring array[offset] into the level 2 cache."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
@@ -242,7 +246,8 @@ def pick(_: Any, array: Any, offsets: Any) -> Any:
     """Read array[offset] in each lane, or 0 for a negative offset. Offsets are whole float32 numbers, below 2²⁴."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        data, zeros = context.make_array(signature.args[0])(context, builder, args[0]).data, args[1].type(None)
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        zeros = args[1].type(None)
         places = builder.gep(data, [builder.fptosi(args[1], ir.VectorType(_I32, LANES))], source_etype=ir.FloatType())
         places.type = ir.VectorType(data.type, LANES)  # llvmlite does not know that many offsets give many addresses
         operands = (places, _I32(4), builder.fcmp_ordered(">=", args[1], zeros), zeros)
@@ -260,7 +265,8 @@ def transpose(_: Any, source: Any, starts: Any, at: Any, column: Any, target: An
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         pointer = context.get_value_type(_SINGLE).as_pointer()
         data = {n: context.make_array(signature.args[n])(context, builder, args[n]).data for n in (0, 1, 4)}
-        first_row, first_column = builder.gep(data[1], [args[2]]), builder.gep(data[0], [args[3]])
+        first_row = builder.gep(data[1], [args[2]])
+        first_column = builder.gep(data[0], [args[3]])
         rows = (builder.gep(first_column, [builder.load(builder.gep(first_row, [_I64(r)]))]) for r in range(LANES))
         square = [builder.load(builder.bitcast(row, pointer), align=4) for row in rows]
         for _ in range(LANES.bit_length() - 1):
@@ -315,7 +321,9 @@ def _polynomial(builder: ir.IRBuilder, x: ir.Value, coefficients: tuple[float, .
 
 def _emit_exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     """eˣ = 2ⁿ 2ʳ, with n the whole number nearest x / ln 2, and a minimax polynomial in r that is off by 1e-7."""
-    integers, scale, carry = ir.VectorType(_I32, LANES), _number(1 / math.log(2)), _number(1.5 * 2**23)
+    integers = ir.VectorType(_I32, LANES)
+    scale = _number(1 / math.log(2))
+    carry = _number(1.5 * 2**23)
     rounded = _call(builder, "fmuladd", x, scale, carry)  # leaves n in the low bits
     remainder = _call(builder, "fmuladd", x, scale, builder.fsub(carry, rounded))
     series = _polynomial(
@@ -334,7 +342,8 @@ def exp(_: Any, vector: Any) -> Any:
 
 def _emit_log(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     """ln x = n ln 2 + 2 artanh((r − 1) / (r + 1)), where x = 2ⁿ r and √½ ≤ r < √2."""
-    bits, shift = builder.bitcast(x, ir.VectorType(_I32, LANES)), _constant(_I32, 23)
+    bits = builder.bitcast(x, ir.VectorType(_I32, LANES))
+    shift = _constant(_I32, 23)
     power = builder.ashr(builder.sub(bits, _constant(_I32, int(np.float32(0.5**0.5).view(np.int32)))), shift)
     rest = builder.bitcast(builder.sub(bits, builder.shl(power, shift)), x.type)
     ratio = builder.fdiv(builder.fsub(rest, _number(1.0)), builder.fadd(rest, _number(1.0)))

@@ -37,13 +37,22 @@ class Tree(NamedTuple):
 
 def new_tree(longest: int) -> Tree:
     """Allocate a basis for documents of up to `longest` words."""
-    kinds = (np.uint32, np.uint32, np.uint32, np.uint32, np.uint32, np.int64, np.float64)
-    return Tree(*(aligned(2 * padded(longest), kind) for kind in kinds))
+    nodes = 2 * padded(longest)
+    return Tree(
+        parent=aligned(nodes, np.uint32),
+        size=aligned(nodes, np.uint32),
+        order=aligned(nodes, np.uint32),
+        position=aligned(nodes, np.uint32),
+        scratch=aligned(nodes, np.uint32),
+        flow=aligned(nodes, np.int64),
+        potential=aligned(nodes, np.float64),
+    )
 
 
 @inline_leaf
 def _quantise(mass: F64, units: I64, first: int) -> None:
-    total, heaviest = 0, 0
+    total = 0
+    heaviest = 0
     for at in range(mass.size):
         whole = max(1, int(mass[at] * _TOTAL + 0.5))
         units[first + at] = whole << _SHIFT
@@ -62,7 +71,9 @@ def _cheapest(table: F32, pair: Pair, potential: F64, width: int, first: int, st
     """Return the least reduced cost in rows first..stop−1, tagged with its row and column."""
     least = full64(FAR)
     for j in range(first, stop):
-        start, offset, i = item(pair.rows, j), item(potential, width + j), 0
+        start = item(pair.rows, j)
+        offset = item(potential, width + j)
+        i = 0
         while i < width:
             reduced = widen(load(table, start + i)) - load(potential, i) + offset
             least = minimum(least, tag(reduced, (j << _SHIFT) + i))
@@ -76,7 +87,8 @@ def _fill_greedily(table: F32, pair: Pair, tree: Tree, n: int, m: int) -> None:
 
     Every shipment exhausts one node, which becomes the child of the other. `scratch` lists the nodes as they close.
     """
-    width, closed = width_of(n), 0
+    width = width_of(n)
+    closed = 0
     for i in range(width):
         tree.potential[i] = pair.f[i] if i < n else -FAR
     for j in range(m):
@@ -86,7 +98,9 @@ def _fill_greedily(table: F32, pair: Pair, tree: Tree, n: int, m: int) -> None:
             column = tag_of(_cheapest(table, pair, tree.potential, width, j, j + 1)) & ((1 << _SHIFT) - 1)
             child, parent = (column, row) if tree.flow[column] < tree.flow[row] else (row, column)
             tree.flow[parent] -= tree.flow[child]
-            tree.parent[child], tree.scratch[closed], tree.scratch[closed + 1] = parent, child, parent
+            tree.parent[child] = parent
+            tree.scratch[closed] = child
+            tree.scratch[closed + 1] = parent
             tree.size[parent] += tree.size[child]
             closed += 1
             if child == row:
@@ -97,7 +111,9 @@ def _fill_greedily(table: F32, pair: Pair, tree: Tree, n: int, m: int) -> None:
 @leaf
 def _first_basis(table: F32, pair: Pair, tree: Tree, a: F64, b: F64) -> None:
     keep_loops_rolled()
-    n, m, width = a.size, b.size, width_of(a.size)
+    n = a.size
+    m = b.size
+    width = width_of(a.size)
     _quantise(a, tree.flow, np.int64(0))  # for a literal, numba would compile it again
     _quantise(b, tree.flow, width)
     tree.flow[n - 1] += m
@@ -108,7 +124,10 @@ def _first_basis(table: F32, pair: Pair, tree: Tree, a: F64, b: F64) -> None:
     _fill_greedily(table, pair, tree, n, m)
     # From the root down, children take their runs from the end of the parent's; `order` holds each run's free end.
     root = tree.scratch[n + m - 1]
-    tree.parent[root], tree.position[root], tree.order[root], tree.potential[root] = root, 0, n + m, 0.0
+    tree.parent[root] = root
+    tree.position[root] = 0
+    tree.order[root] = n + m
+    tree.potential[root] = 0.0
     for at in range(n + m - 2, -1, -1):
         node = tree.scratch[at]
         parent = tree.parent[node]
@@ -128,11 +147,16 @@ def _bottleneck(tree: Tree, node: int, other: int) -> tuple[int, int, int]:
     Every second edge loses flow, starting with the first. Returns that ancestor, and the node and flow of the
     losing edge that empties first.
     """
-    target, leaving, least, loses = np.int64(tree.position[other]), node, 1 << 62, True
+    target = np.int64(tree.position[other])
+    leaving = node
+    least = 1 << 62
+    loses = True
     while np.uint64(target - np.int64(tree.position[node])) >= tree.size[node]:
         tighter = loses & (tree.flow[node] < least)
-        leaving, least = (node if tighter else leaving), (tree.flow[node] if tighter else least)
-        node, loses = tree.parent[node], not loses
+        leaving = node if tighter else leaving
+        least = tree.flow[node] if tighter else least
+        node = tree.parent[node]
+        loses = not loses
     return node, leaving, least
 
 
@@ -142,14 +166,16 @@ def _push(tree: Tree, node: int, top: int, amount: int, growth: int) -> None:
     while node != top:
         tree.flow[node] -= amount
         tree.size[node] += growth
-        node, amount = tree.parent[node], -amount
+        node = tree.parent[node]
+        amount = -amount
 
 
 @inline_leaf
 def _copy_run(tree: Tree, first: int, stop: int, to: int) -> int:
     while first < stop:
         tree.scratch[np.uint64(to)] = item(tree.order, first)
-        first, to = first + 1, to + 1
+        first = first + 1
+        to = to + 1
     return to
 
 
@@ -159,18 +185,27 @@ def _reroot(tree: Tree, node: int, leaving: int, parent: int, amount: int) -> tu
 
     Returns the old parent of `leaving`, and the change that `_push` must go on with from there.
     """
-    count, flow = np.int64(tree.size[leaving]), amount
+    count = np.int64(tree.size[leaving])
+    flow = amount
     inner_first = inner_stop = np.int64(tree.position[node])
     while True:
         first = np.int64(tree.position[node])
-        stop, inner = first + tree.size[node], inner_stop - inner_first
+        stop = first + tree.size[node]
+        inner = inner_stop - inner_first
         _copy_run(tree, inner_stop, stop, _copy_run(tree, first, inner_first, inner))
-        above, old_flow = tree.parent[node], tree.flow[node]
-        tree.parent[node], tree.flow[node], tree.size[node] = parent, flow, count - inner
+        above = tree.parent[node]
+        old_flow = tree.flow[node]
+        tree.parent[node] = parent
+        tree.flow[node] = flow
+        tree.size[node] = count - inner
         if node == leaving:
             return above, -amount
-        parent, node, flow, amount = node, above, old_flow - amount, -amount
-        inner_first, inner_stop = first, stop
+        parent = node
+        node = above
+        flow = old_flow - amount
+        amount = -amount
+        inner_first = first
+        inner_stop = stop
 
 
 @inline_leaf
@@ -183,10 +218,16 @@ def _place(tree: Tree, node: int, at: int) -> None:
 def _pivot(tree: Tree, column: int, row: int, reduced: float) -> None:
     top, leaving, amount = _bottleneck(tree, column, row)
     _, other_leaving, other_amount = _bottleneck(tree, row, column)
-    moved, anchor = column, row
+    moved = column
+    anchor = row
     if other_amount < amount:
-        moved, anchor, leaving, amount, reduced = row, column, other_leaving, other_amount, -reduced
-    first, count = np.int64(tree.position[leaving]), np.int64(tree.size[leaving])
+        moved = row
+        anchor = column
+        leaving = other_leaving
+        amount = other_amount
+        reduced = -reduced
+    first = np.int64(tree.position[leaving])
+    count = np.int64(tree.size[leaving])
     above, change = _reroot(tree, moved, leaving, anchor, amount)
     _push(tree, above, top, change, -count)
     _push(tree, anchor, top, amount, count)
@@ -235,21 +276,30 @@ def solve(table: F32, pair: Pair, tree: Tree, a: F64, b: F64, limit: float) -> f
     The value is rounded to 32 bits, far under the costs' own error, so that equal distances compare equal.
     """
     keep_loops_rolled()
-    n, m, width = a.size, b.size, width_of(a.size)
+    n = a.size
+    m = b.size
+    width = width_of(a.size)
     _first_basis(table, pair, tree, a, b)
     slack = 0.0
     for at in range(n + m):
         slack = max(slack, 1e-13 * abs(tree.potential[tree.order[at]]))
-    block, j, clean, until_check = max(1, _PRICED // width), 0, 0, m
+    block = max(1, _PRICED // width)
+    j = 0
+    clean = 0
+    until_check = m
     while clean < m:
         stop = min(m, j + block)
         least = _cheapest(table, pair, tree.potential, width, np.int64(j), stop)
-        clean, j = clean + stop - j, stop if stop < m else 0
+        clean = clean + stop - j
+        j = stop if stop < m else 0
         if least < -slack - 1e-300:
-            column, row = tag_of(least) & ((1 << _SHIFT) - 1), width + (tag_of(least) >> _SHIFT)
+            column = tag_of(least) & ((1 << _SHIFT) - 1)
+            row = width + (tag_of(least) >> _SHIFT)
             reduced = _edge_cost(table, pair, width, column, row) - tree.potential[column] + tree.potential[row]
             _pivot(tree, np.uint32(column), np.uint32(row), reduced)
-            clean, until_check, slack = 0, until_check - 1, max(slack, -1e-13 * reduced)
+            clean = 0
+            until_check = until_check - 1
+            slack = max(slack, -1e-13 * reduced)
             if until_check == 0 and limit < np.inf:
                 if _dual_bound(table, pair, tree, n, b) > limit:
                     return np.inf

@@ -44,10 +44,14 @@ def dot_rows(gibbs: F32, starts: tuple, u: F32, width: int) -> Vec:
     i = 0
     while i < width:
         x = load(u, i)
-        s0, s1 = fma(load(gibbs, r0 + i), x, s0), fma(load(gibbs, r1 + i), x, s1)
-        s2, s3 = fma(load(gibbs, r2 + i), x, s2), fma(load(gibbs, r3 + i), x, s3)
-        s4, s5 = fma(load(gibbs, r4 + i), x, s4), fma(load(gibbs, r5 + i), x, s5)
-        s6, s7 = fma(load(gibbs, r6 + i), x, s6), fma(load(gibbs, r7 + i), x, s7)
+        s0 = fma(load(gibbs, r0 + i), x, s0)
+        s1 = fma(load(gibbs, r1 + i), x, s1)
+        s2 = fma(load(gibbs, r2 + i), x, s2)
+        s3 = fma(load(gibbs, r3 + i), x, s3)
+        s4 = fma(load(gibbs, r4 + i), x, s4)
+        s5 = fma(load(gibbs, r5 + i), x, s5)
+        s6 = fma(load(gibbs, r6 + i), x, s6)
+        s7 = fma(load(gibbs, r7 + i), x, s7)
         i += LANES
     return fold_sum(fold_sum(fold_sum(s0, s1), fold_sum(s2, s3)), fold_sum(fold_sum(s4, s5), fold_sum(s6, s7)))
 
@@ -60,10 +64,14 @@ def add_rows(gibbs: F32, starts: tuple, scalings: tuple, sums: F32, width: int) 
     v0, v1, v2, v3, v4, v5, v6, v7 = scalings
     i = 0
     while i < width:
-        even, odd = load(gibbs, r0 + i) * v0, load(gibbs, r1 + i) * v1
-        even, odd = fma(load(gibbs, r2 + i), v2, even), fma(load(gibbs, r3 + i), v3, odd)
-        even, odd = fma(load(gibbs, r4 + i), v4, even), fma(load(gibbs, r5 + i), v5, odd)
-        even, odd = fma(load(gibbs, r6 + i), v6, even), fma(load(gibbs, r7 + i), v7, odd)
+        even = load(gibbs, r0 + i) * v0
+        odd = load(gibbs, r1 + i) * v1
+        even = fma(load(gibbs, r2 + i), v2, even)
+        odd = fma(load(gibbs, r3 + i), v3, odd)
+        even = fma(load(gibbs, r4 + i), v4, even)
+        odd = fma(load(gibbs, r5 + i), v5, odd)
+        even = fma(load(gibbs, r6 + i), v6, even)
+        odd = fma(load(gibbs, r7 + i), v7, odd)
         store(sums, i, load(sums, i) + (even + odd))
         i += LANES
 
@@ -136,7 +144,9 @@ def _transport_cost(table: F32, rows: I64, gibbs: F32, pair: Pair, width: int, m
             column = column + load(gibbs, item(pair.rows, j) + i) * cost * item(pair.v, j)
             top = maximum(top, cost)
         u = load(pair.u, i)
-        total, mass, largest = fma(column, u, total), fma(load(pair.sums, i), u, mass), maximum(largest, top)
+        total = fma(column, u, total)
+        mass = fma(load(pair.sums, i), u, mass)
+        largest = maximum(largest, top)
     return np.float64(lane_sum(total)) / lane_sum(mass), lane_max(largest)
 
 
@@ -160,7 +170,8 @@ def solve(
     """
     keep_loops_rolled()
     start(pair, width, m)
-    iterations, target = 0, tolerance
+    iterations = 0
+    target = tolerance
     while target >= FINEST_TOLERANCE:
         taken, error = iterate(gibbs, pair, width, m, target, MAX_ITERATIONS - iterations)
         iterations += taken

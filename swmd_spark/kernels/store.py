@@ -55,12 +55,15 @@ def claim(name: str, patience: float) -> Iterator[bool]:
 
     The lock dies with its process, and a fork does not inherit it. Where there are no locks, everyone has the kernel.
     """
-    deadline, won = time.monotonic() + patience, True
+    deadline = time.monotonic() + patience
+    won = True
     with ExitStack() as held:
         with suppress(OSError):
             file = held.enter_context((kernel_cache() / f"{name}.lock").open("ab"))
-            while not (won := _lock(file.fileno())) and time.monotonic() < deadline:
+            won = _lock(file.fileno())
+            while not won and time.monotonic() < deadline:
                 time.sleep(0.01)
+                won = _lock(file.fileno())
         yield won
 
 

@@ -16,25 +16,34 @@ from contextlib import suppress
 
 from swmd_spark.kernels.store import cached_kernels, claim, kernel_cache
 
-_TABLES = ("pair._gather", "costs.fill_table", "costs.pack_panels", "costs.row_minima", "costs.table_from_columns")
+_COSTS = ("pair._gather", "costs.fill_table")
+_TABLE_PARTS = ("costs.pack_panels", "costs.row_minima", "costs.table_from_columns")
+_TABLES = (*_COSTS, *_TABLE_PARTS)
 _BOUNDS = ("exact.tightened_bounds", "exact.relaxed_bounds")
 _EXACT = ("simplex.solve", "duals.refine", "duals.relax", "exact._solve")
-_ENTROPIC = ("partners.solve", "entropic.solve")
+_ENTROPIC = ("partners.solve", "partners._fill_gibbs", "entropic.solve")
 _RETRY = ("duals.refine", "duals.relax", "sinkhorn.solve", "entropic._solve_in_stages", "entropic.retry")  # seldom run
 
 # The longest chains of calls come first, callees before callers, and short kernels fill the waits between them.
 JOBS = {
-    "search": (*_EXACT, *_TABLES[:2], "exact.scan", *_BOUNDS, *_TABLES[2:]),
-    "exact": (*_EXACT, *_TABLES[:2], "exact.distances", *_TABLES[2:]),
-    "flows": (*_EXACT, *_TABLES[:2], "exact.plans", *_TABLES[2:]),
+    "search": (*_EXACT, *_COSTS, "exact.scan", *_BOUNDS, *_TABLE_PARTS),
+    "exact": (*_EXACT, *_COSTS, "exact.distances", *_TABLE_PARTS),
+    "flows": (*_EXACT, *_COSTS, "exact.plans", *_TABLE_PARTS),
     "sinkhorn": (*_ENTROPIC, *_TABLES, *_RETRY),
     "sinkhorn_search": (*_ENTROPIC, *_TABLES, *_BOUNDS, *_RETRY),
     "training": (*_ENTROPIC, *_TABLES, "costs._add_centroids", "gradient.add_plans", "gradient.add_pulls", *_RETRY),
     "centroids": ("costs._add_centroids",),
     "context": ("codes._fill_gaps",),
     "lists": (
-        *("codes._fill_gaps", "lists.deepen", "lists.sift", "lists.fill_postings", "lists.near_squares"),
-        *("lists._set_depths", "lists.plan", "lists.open_lists", "lists.begin"),
+        "codes._fill_gaps",
+        "lists.deepen",
+        "lists.sift",
+        "lists.fill_postings",
+        "lists.near_squares",
+        "lists._set_depths",
+        "lists.plan",
+        "lists.open_lists",
+        "lists.begin",
     ),
     "sparse": tuple(
         f"group_lasso.{name}" for name in ("distinct_sets", "shrink_groups", "sum_by_group", "sum_by_word")

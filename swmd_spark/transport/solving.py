@@ -9,10 +9,12 @@ import numpy as np
 from swmd_spark.arrays import F64, I32, I64
 from swmd_spark.errors import InputError
 from swmd_spark.kernels import entropic, exact
-from swmd_spark.kernels.batch import Batch, new_batch
+from swmd_spark.kernels.batch import SinkhornBatch, new_batch
 from swmd_spark.kernels.entropic import Solutions
+from swmd_spark.kernels.partners import RowExtremes
 from swmd_spark.kernels.simd import padded
 from swmd_spark.kernels.workspace import new_workspace
+from swmd_spark.options import option_name
 from swmd_spark.settings.distance import SolverSettings
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
@@ -32,41 +34,56 @@ class Solver:
     """Solves the candidates of a table, for one thread and documents of up to `longest` words."""
 
     def __init__(self, settings: SolverSettings, longest: int) -> None:
-        self.settings, self.space, self._longest = settings, new_workspace(longest), longest
+        self.settings = settings
+        self.space = new_workspace(longest)
+        self._longest = longest
 
     @cached_property
-    def _batch(self) -> Batch:
+    def _batch(self) -> SinkhornBatch:
         return new_batch(self._longest)
 
     def solve(self, table: Table, candidates: I64) -> tuple[F64, I32]:
         """Return each candidate's distance and iterations."""
         if self.settings.solver == "sinkhorn":
-            return self.entropic(table, candidates, potentials=False)[:2]
+            solutions = self.entropic(table, candidates, potentials=False)
+            return solutions.cost, solutions.iterations
         distances = np.empty(len(candidates))
         exact.distances(*table.problem, candidates, self.space, distances)
         return distances, np.zeros(len(candidates), np.int32)
 
     def entropic(self, table: Table, candidates: I64, *, potentials: bool) -> Solutions:
-        """Solve the entropic problems. Every cost that comes back is finite and has met the tolerance."""
-        mass, bags = table.mass, table.bags
-        count, precision = len(candidates), (float(self.settings.epsilon), float(self.settings.tolerance))
-        f, g = (np.empty(size * potentials, np.float32) for size in (count * padded(len(mass)), len(bags.words)))
-        out = Solutions(np.empty(count), np.empty(count, np.int32), f, g)
-        entropic.solve(*table.problem, candidates, *precision, self._batch, np.empty(count, np.int64), out)
+        """Solve the entropic problems to the tolerance, for their costs or else for their `potentials`."""
+        count = len(candidates)
+        out = Solutions(
+            cost=np.empty(count),
+            iterations=np.empty(count, np.int32),
+            f=np.empty(count * padded(len(table.mass)) if potentials else 0, np.float32),
+            g=np.empty(len(table.bags.words) if potentials else 0, np.float32),
+        )
+        extremes = RowExtremes(
+            nearest=np.full(len(table.minima), -1, np.int32),
+            largest=np.empty(len(table.minima), np.float32),
+        )
+        order = np.empty(count, np.int64)
+        entropic.solve(*table.problem, candidates, *self._precision, self._batch, extremes, order, out)
         if np.isnan(out.cost).any():
-            self._solve_hard_pairs(table, candidates, precision, out)
+            self._solve_hard_pairs(table, candidates, out)
         return out
 
-    def _solve_hard_pairs(self, table: Table, candidates: I64, precision: tuple[float, float], out: Solutions) -> None:
-        costs, _, mass, bags = table.problem
-        entropic.retry(*table.problem, candidates, *precision, self.space, out)
+    @property
+    def _precision(self) -> tuple[float, float]:
+        return float(self.settings.epsilon), float(self.settings.tolerance)
+
+    def _solve_hard_pairs(self, table: Table, candidates: I64, out: Solutions) -> None:
+        entropic.retry(*table.problem, candidates, *self._precision, self.space, out)
+        pair = self.space.pair
         for at in np.flatnonzero(np.isnan(out.cost)).tolist():
-            entropic.log_domain(costs, mass, bags, candidates[at], *precision, self.space.pair, out, at)
+            entropic.log_domain(table.costs, table.mass, table.bags, candidates[at], *self._precision, pair, out, at)
             if np.isnan(out.cost[at]):
                 raise InputError(
-                    f"Sinkhorn cannot reach --tolerance {self.settings.tolerance:g} at --epsilon "
-                    f"{self.settings.epsilon:g}, with costs up to {costs.max():.3g}. "
-                    "Raise --epsilon, or use --solver exact."
+                    f"Sinkhorn cannot reach {option_name('tolerance')} {self.settings.tolerance:g} at "
+                    f"{option_name('epsilon')} {self.settings.epsilon:g}, with costs up to {table.costs.max():.3g}. "
+                    f"Raise {option_name('epsilon')}, or set {option_name('solver')} to exact."
                 )
 
 
@@ -97,11 +114,12 @@ def paired_tables(metric: Metric, left: Documents, right: Documents) -> Iterator
     Equal left documents share a table.
     """
     distinct, numbers = left.distinct()
-    queries, corpus, lengths = distinct.bags(metric.weights), right.bags(metric.weights), right.lengths
+    queries = distinct.bags(metric.weights)
+    corpus = right.bags(metric.weights)
+    lengths = right.lengths
     tables = Tables(metric)
-    for query, partners in enumerate(
-        np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))[:-1]
-    ):
+    rows_by_query = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))[:-1]
+    for query, partners in enumerate(rows_by_query):
         words, mass = document(queries, query)
         cells = np.cumsum(lengths[partners]) * padded(len(words))
         for run in np.split(partners, np.flatnonzero(np.diff(cells // TABLE_CELLS)) + 1):
@@ -110,7 +128,8 @@ def paired_tables(metric: Metric, left: Documents, right: Documents) -> Iterator
 
 def listed_pairs(metric: Metric, left: Documents, right: Documents, settings: SolverSettings) -> Distances:
     """Return the distance from each left document to the right one in the same row."""
-    rows, solver = np.arange(len(left)), Solver(settings, longest(left, right))
+    rows = np.arange(len(left))
+    solver = Solver(settings, longest(left, right))
     result = Distances(rows, rows, np.empty(len(rows)), np.empty(len(rows), np.int32))
     for run, table in paired_tables(metric, left, right):
         result.distance[run], result.iterations[run] = solver.solve(table, np.arange(len(run)))

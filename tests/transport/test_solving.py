@@ -178,5 +178,5 @@ def test_an_epsilon_that_cannot_be_reached_is_refused():
         Metric(random_metric(random, 40).points * np.float32(1e8)),
         random_documents(random, 3, 40, 20, 10),
     )
-    with pytest.raises(InputError, match="--solver exact"):
+    with pytest.raises(InputError, match="solver to exact"):
         matrix(metric, documents, documents, solver="sinkhorn", epsilon=1e-9)
