@@ -32,9 +32,13 @@ QUERIES, REAL = 1000, 1_000_000
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?:<br />)+|\n\s*\n")
 
 
+def sentences_of(text: str) -> list[str]:
+    return [sentence for sentence in _SENTENCE_END.split(text) if 5 <= len(sentence.split()) <= 60]
+
+
 def cut(data: Path, wanted: int) -> list[str]:
     texts = (text for name in SOURCES for text in pq.read_table(data / f"{name}.parquet")["text"].to_pylist())
-    documents = [[s for s in _SENTENCE_END.split(text) if 5 <= len(s.split()) <= 60] for text in texts]
+    documents = [sentences_of(text) for text in texts]
     found = dict.fromkeys(sentence for sentences in documents for sentence in sentences)
     sentences = len(found)
     for passage in (" ".join(two) for sentences in documents for two in itertools.pairwise(sentences)):

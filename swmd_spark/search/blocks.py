@@ -34,7 +34,7 @@ class SearchBlock:
 
     @classmethod
     def of(cls, metric: Metric, batch: Batch, *, lasting: bool = False) -> "SearchBlock":
-        """A `lasting` block takes longer to build, and less time for each query."""
+        """A `lasting` block, for an index, takes longer to build, and less time for each query."""
         batch = in_order(batch, ["id"])
         names = [name for name in batch.schema.names if name not in (*BAG_COLUMNS, "key", "block")]
         return cls(batch.select(names), Searchable.of(metric, Documents.from_table(batch), lasting=lasting))
@@ -79,12 +79,11 @@ def _same_bytes(one: np.ndarray, other: np.ndarray) -> bool:
 class BlockSource(Protocol):
     """All the blocks of a corpus, for a task to hold."""
 
-    def blocks(self, metric: Metric, *, lasting: bool, threads: int) -> Sequence[SearchBlock]: ...
+    def blocks(self, metric: Metric, *, threads: int) -> Sequence[SearchBlock]: ...
 
 
 class _Built(NamedTuple):
     metric: Metric
-    lasting: bool
     blocks: list[SearchBlock]
 
 
@@ -100,14 +99,14 @@ class HeldBlocks:
     def __reduce__(self) -> Any:
         return HeldBlocks, (self._table, self._count)
 
-    def blocks(self, metric: Metric, *, lasting: bool, threads: int) -> Sequence[SearchBlock]:
+    def blocks(self, metric: Metric, *, threads: int) -> Sequence[SearchBlock]:
         with self._lock:
             built = self._built
-            if built is None or (lasting and not built.lasting) or not _agree(built.metric, metric, self._word_count):
+            if built is None or not _agree(built.metric, metric, self._word_count):
                 batches = by_remainder(as_batch(self._table, types_of(self._table)), "key", self._count).values()
                 with thread_pool(threads) as pool:
-                    blocks = list(pool.map(partial(SearchBlock.of, metric, lasting=lasting), batches))
-                built = _Built(metric, lasting, blocks)
+                    blocks = list(pool.map(partial(SearchBlock.of, metric), batches))
+                built = _Built(metric, blocks)
             self._built = built._replace(metric=metric)
             return built.blocks
 

@@ -35,7 +35,6 @@ from swmd_spark.transport.search import FATES, ranks
 NEIGHBOR_METADATA = f"neighbor_{KEPT}"
 _QUERY_METADATA = f"query_{KEPT}"
 _GROUPED_SECONDS = 80  # a core, at most, that a search within groups is taken to last: few of its pairs may meet
-_LASTING_QUERIES = 5000  # in one process, from which it pays to build blocks as an index does
 
 
 class Matches(NamedTuple):
@@ -91,11 +90,10 @@ def _search_shared(
     """Each task has some queries, and all the blocks."""
     document_count = corpus.count
     threads = engine.cores if engine.holds_all else 1
-    lasting = queries.count * threads >= _LASTING_QUERIES * engine.cores and not searcher.within
 
     def work(_: int, batch: Batch) -> Iterator[Columns]:
         batch = in_order(batch, ["key"])  # equal queries are solved once
-        blocks = shared.get().blocks(searcher.metric.get(), lasting=lasting, threads=threads)
+        blocks = shared.get().blocks(searcher.metric.get(), threads=threads)
         for span in searcher.slices(len(batch), document_count):
             some = batch[span]
             fates = Counter[str]()

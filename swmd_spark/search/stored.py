@@ -201,7 +201,7 @@ class Stored:
                     selected.append((block.only(mask), int(mask.sum())))
         return selected
 
-    def blocks(self, metric: Metric, *, lasting: bool, threads: int) -> Sequence[SearchBlock]:
+    def blocks(self, metric: Metric, *, threads: int) -> Sequence[SearchBlock]:
         return [block for block, _ in self._selected_blocks]
 
     @property
@@ -244,5 +244,5 @@ class _SharedBlocks:
             blocks.append(block.only(selection.mask(block.table)))
         return blocks
 
-    def blocks(self, metric: Metric, *, lasting: bool, threads: int) -> Sequence[SearchBlock]:
+    def blocks(self, metric: Metric, *, threads: int) -> Sequence[SearchBlock]:
         return self._blocks

@@ -16,8 +16,15 @@ from swmd_spark.transport.tables import Table
 
 # What can become of a pair, in the order of the cascade.
 FATES = (
-    *("duplicate", "context_bound", "list_bound", "relaxed_bound", "tightened_bound", "shortlist"),
-    *("sinkhorn_bound", "simplex_bound", "solved"),
+    "duplicate",
+    "context_bound",
+    "list_bound",
+    "relaxed_bound",
+    "tightened_bound",
+    "shortlist",
+    "sinkhorn_bound",
+    "simplex_bound",
+    "solved",
 )
 _SEEDS = 8  # candidates that are ranked for each neighbour wanted, to find a first threshold
 _SINKHORN_RUN = 32  # entropic problems solved between looks at the threshold
@@ -33,23 +40,32 @@ class Cascade:
     """For one thread, and documents of up to `longest` words. `wanted` is the number of neighbours, if any."""
 
     def __init__(self, settings: SearchSettings, wanted: int | None, longest: int) -> None:
-        self.settings, self.wanted, self._solver = settings, wanted, Solver(settings, longest)
+        self.settings = settings
+        self.wanted = wanted
+        self._solver = Solver(settings, longest)
         self.fates: Counter[str] = Counter()
-        self.is_rough = bool(settings.shortlist and wanted)
+        self.is_approximate = bool(settings.shortlist and wanted)
         # A Sinkhorn value may fall short of the true one by a few tolerances.
         self._margin = 1 - min(1.0, 10 * settings.tolerance) if settings.solver == "sinkhorn" else 1.0
 
     def run(self, given: Candidates, best: F64) -> tuple[I64, F64]:
         """Return candidates and distances that include all within the last of `best`, which is kept up to date."""
-        count, wanted, fates = len(given.copies), self.wanted, self.fates
+        count = len(given.copies)
+        wanted = self.wanted
+        fates = self.fates
         relaxed = np.empty(count)
         exact.relaxed_bounds(given.table.minima, given.table.bags, relaxed)
         self._complete(relaxed, given.context)
-        found, budget, seeded = [], max(self.settings.shortlist or count, wanted or 0), 0
+        found = []
+        budget = max(self.settings.shortlist or count, wanted or 0)
+        seeded = 0
         if wanted and best[-1] == np.inf and count > _SEEDS * wanted:
-            seeds, bounds = self._tighten(given, relaxed.argpartition(_SEEDS * wanted)[: _SEEDS * wanted], np.inf)
+            lowest = relaxed.argpartition(_SEEDS * wanted)[: _SEEDS * wanted]
+            seeds, bounds = self._tighten(given, lowest, np.inf)
             found.append(self._solve(given, seeds[:wanted], bounds[:wanted], best))
-            relaxed[seeds[:wanted]], budget, seeded = np.nan, budget - wanted, wanted
+            relaxed[seeds[:wanted]] = np.nan
+            budget -= wanted
+            seeded = wanted
         (survivors,) = (relaxed <= best[-1]).nonzero()
         candidates, bounds = self._tighten(given, survivors, best[-1])
         found.append(self._solve(given, candidates[:budget], bounds[:budget], best))
@@ -72,7 +88,8 @@ class Cascade:
 
     def _tighten(self, given: Candidates, candidates: I64, limit: float) -> tuple[I64, F64]:
         """Return the candidates whose tightened bound is within the limit, and those bounds, ascending."""
-        bounds = self.exact_limit(limit) - (context := given.context[candidates])
+        context = given.context[candidates]
+        bounds = self.exact_limit(limit) - context
         exact.tightened_bounds(*given.table.problem, candidates, self._solver.space.pair, bounds)
         self._complete(bounds, context)
         (kept,) = (bounds <= limit).nonzero()
@@ -80,9 +97,11 @@ class Cascade:
         return candidates[kept], bounds[kept]
 
     def _solve(self, given: Candidates, candidates: I64, bounds: F64, best: F64) -> tuple[I64, F64]:
-        (table, copies, context), distances = given, np.empty(len(candidates))
+        (table, copies, context) = given
+        distances = np.empty(len(candidates))
         if self.settings.solver == "exact":
-            fates, space = np.zeros(3, np.int64), self._solver.space
+            fates = np.zeros(3, np.int64)
+            space = self._solver.space
             done = exact.scan(*table.problem, candidates, bounds, copies, context, best, space, distances, fates)
             for fate, count in zip(FATES[-3:], fates.tolist(), strict=True):
                 self.fates[fate] += count
@@ -92,6 +111,7 @@ class Cascade:
             run = slice(done, min(stop, done + max(_SINKHORN_RUN, done)))
             distances[run] = self._solver.solve(table, candidates[run])[0] + context[candidates[run]]
             more = np.repeat(distances[run], np.minimum(copies[candidates[run]], len(best)))
-            best[:], done = np.sort(np.concatenate([best, more]))[: len(best)], run.stop
+            best[:] = np.sort(np.concatenate([best, more]))[: len(best)]
+            done = run.stop
         self.fates["solved"] += done
         return candidates[:done], distances[:done]

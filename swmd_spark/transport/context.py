@@ -39,7 +39,8 @@ def _evened(rows: F64) -> F64:
 
 def squared_gaps(left: I8, right: I8) -> F32:
     """Return a matrix, from each left code to each right one."""
-    one, other = left.astype(np.float32), right.astype(np.float32)
+    one = left.astype(np.float32)
+    other = right.astype(np.float32)
     gaps = one @ other.T
     gaps *= -2
     gaps += np.einsum("ij,ij->i", one, one)[:, None]

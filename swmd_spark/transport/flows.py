@@ -11,7 +11,7 @@ from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.solving import longest, paired_tables
 
-_DUST = 1e-10  # the solver rounds masses to 2⁻⁴⁵, and ships the differences too
+_LEAST_MASS = 1e-10  # the solver rounds masses to 2⁻⁴⁵, and ships the differences too
 
 
 class Flows(NamedTuple):
@@ -30,14 +30,21 @@ class Flows(NamedTuple):
 
 def optimal_flows(metric: Metric, left: Documents, right: Documents) -> Flows:
     """Return a plan from each left document to the right one in the same row. Of equally good plans, it is any one."""
-    space, edges = new_workspace(longest(left, right)), left.lengths + right.lengths - 1
-    pair, i, j, mass, cost = (np.empty(edges.sum(), kind) for kind in (np.int64, np.int32, np.int32, float, float))
+    space = new_workspace(longest(left, right))
+    edges = left.lengths + right.lengths - 1
+    total = edges.sum()
+    pair = np.empty(total, np.int64)
+    i = np.empty(total, np.int32)
+    j = np.empty(total, np.int32)
+    mass = np.empty(total)
+    cost = np.empty(total)
     done = 0
     for rows, table in paired_tables(metric, left, right):
         starts = done + np.concatenate([[0], np.cumsum(edges[rows])])
         exact.plans(*table.problem, space, starts, i, j, mass, cost)
-        pair[done : starts[-1]], done = np.repeat(rows, edges[rows]), starts[-1]
-    kept = np.flatnonzero(mass > _DUST)
+        pair[done : starts[-1]] = np.repeat(rows, edges[rows])
+        done = starts[-1]
+    kept = np.flatnonzero(mass > _LEAST_MASS)
     kept = kept[np.lexsort((-mass[kept], pair[kept]))]
     pair = pair[kept]
     words = left.words[left.starts[pair] + i[kept]], right.words[right.starts[pair] + j[kept]]

@@ -38,8 +38,10 @@ class Metric:
         Words past the end of the weights were not seen in training, and weigh 1. The product is in float64, so that
         a word's point does not depend on its place in the matrix.
         """
-        projection, weights = parameters.projection, parameters.weights[first:]
-        points, transposed = np.empty((len(vectors), len(projection)), np.float32), projection.T.astype(np.float64)
+        projection = parameters.projection
+        weights = parameters.weights[first:]
+        points = np.empty((len(vectors), len(projection)), np.float32)
+        transposed = projection.T.astype(np.float64)
         for first in range(0, len(vectors), _ROWS):
             points[first : first + _ROWS] = vectors[first : first + _ROWS] @ transposed
         return cls(points, np.pad(weights, (0, len(vectors) - len(weights)), constant_values=1), squared=True)

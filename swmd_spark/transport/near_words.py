@@ -15,9 +15,14 @@ from swmd_spark.kernels.pair import Bags
 from swmd_spark.transport.metric import Metric
 
 DEPTH = 256  # near words that are listed for each word
-_AT_ONCE = 24  # words whose gaps are computed together
+_AT_ONCE = 96  # words whose gaps are computed together, in one pass over the codes
+_GAP_CELLS = 1 << 24  # and at most 64 MiB of them
+_CACHED_WORDS = 1 << 15  # 64 MiB of lists
 _ROWS = 1 << 12  # rounded at a time
 _UNCLIPPED = 0.99  # the share of the words whose components all fit in a byte
+
+
+NearWordCache = dict[int, tuple[I32, F32]]  # a word's near words, and their costs
 
 
 class NearWords(NamedTuple):
@@ -33,9 +38,11 @@ class NearWords(NamedTuple):
 
     def of(self, words: I32) -> tuple["NearWords", Mask]:
         """Return the rows of some ascending words, and which of them are blank because they are not here."""
-        result, known = self.blank(words, self.near.shape[1]), np.isin(words, self.words, assume_unique=True)
+        result = self.blank(words, self.near.shape[1])
+        known = np.isin(words, self.words, assume_unique=True)
         rows = np.searchsorted(self.words, words[known])
-        result.near[known], result.costs[known] = self.near[rows], self.costs[rows]
+        result.near[known] = self.near[rows]
+        result.costs[known] = self.costs[rows]
         return result, ~known
 
     def bounds(self, bags: Bags, depth: int) -> F64:
@@ -44,7 +51,7 @@ class NearWords(NamedTuple):
         return np.add.reduceat(bags.mass * costs, bags.starts[:-1])
 
 
-class Vocabulary(NamedTuple):
+class QuantizedWords(NamedTuple):
     """The words of a block, rounded. A code is (point − centre) / step."""
 
     words: I32
@@ -54,7 +61,7 @@ class Vocabulary(NamedTuple):
     errors: F32  # how far each code lies from its point, in steps
 
     @classmethod
-    def of(cls, metric: Metric, words: I32) -> "Vocabulary":
+    def of(cls, metric: Metric, words: I32) -> "QuantizedWords":
         sample = metric.points[words[:: 1 + len(words) // _ROWS]]
         centre = sample.mean(axis=0)
         step = float(np.quantile(np.abs(sample - centre).max(axis=1), _UNCLIPPED)) / 127 or 1.0
@@ -65,18 +72,37 @@ class Vocabulary(NamedTuple):
     def near(self, metric: Metric, words: I32) -> NearWords:
         """List the near words of some ascending words, which need not be the block's."""
         result = NearWords.blank(words, min(DEPTH, len(self.words)))
-        self.fill(metric, result, np.arange(len(words)))
+        self.fill(metric, result, np.arange(len(words)), {})
         return result
 
-    def fill(self, metric: Metric, out: NearWords, rows: I64) -> None:
-        everyone, depth = np.arange(len(self.words) if len(rows) else 0), out.near.shape[1]
-        room = np.empty(min(len(rows), _AT_ONCE) * codes.gap_width(len(everyone)), np.float32)
-        for first in range(0, len(rows), _AT_ONCE):
-            some = rows[first : first + _AT_ONCE]
-            rounded, errors = _rounded(metric.points[out.words[some]], self.centre, self.step)
-            gaps = codes.squared_gaps(rounded, self.codes, everyone, room)
-            for row, own, error in zip(some.tolist(), gaps, errors.tolist(), strict=True):
-                out.near[row], out.costs[row] = self._nearest(metric, int(out.words[row]), own, error, depth)
+    def fill(self, metric: Metric, out: NearWords, rows: I64, cache: NearWordCache) -> None:
+        """List the near words of some rows. Threads that search one block may share a `cache`."""
+        at_once = max(1, min(_AT_ONCE, _GAP_CELLS // codes.gap_width(len(self.words))))
+        room = np.empty(min(len(rows), at_once) * codes.gap_width(len(self.words)), np.float32)
+        pending: list[int] = []
+        # In an order of its own, each thread finds in the cache what the others have done. No result depends on it.
+        for row in np.random.default_rng().permutation(rows).tolist():
+            if cached := cache.get(int(out.words[row])):
+                out.near[row], out.costs[row] = cached
+                continue
+            pending.append(row)
+            if len(pending) == at_once:
+                self._compute(metric, out, pending, room, cache)
+                pending = []
+        if pending:
+            self._compute(metric, out, pending, room, cache)
+
+    def _compute(self, metric: Metric, out: NearWords, rows: list[int], room: F32, cache: NearWordCache) -> None:
+        words = out.words[rows]
+        rounded, errors = _rounded(metric.points[words], self.centre, self.step)
+        gaps = codes.squared_gaps(rounded, self.codes, np.arange(len(self.words)), room)
+        for row, word, own, error in zip(rows, words.tolist(), gaps, errors.tolist(), strict=True):
+            near, costs = self._nearest(metric, word, own, error, out.near.shape[1])
+            out.near[row] = near
+            out.costs[row] = costs
+            # A number past the block's last word may stand for another word in the next search.
+            if word <= self.words[-1] and len(cache) < _CACHED_WORDS:
+                cache[word] = near, costs
 
     def _nearest(self, metric: Metric, word: int, gaps: F32, error: float, depth: int) -> tuple[I32, F32]:
         """By the triangle inequality, a word is at least its key, less this word's `error`, away."""

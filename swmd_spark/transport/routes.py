@@ -11,7 +11,7 @@ from swmd_spark.settings.distance import CentroidSearch
 from swmd_spark.transport import lists
 from swmd_spark.transport.cascade import Candidates, Cascade
 from swmd_spark.transport.documents import Documents
-from swmd_spark.transport.lists import Lists, Sieve, lowest
+from swmd_spark.transport.lists import ListReader, Lists, lowest
 from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.searchable import Searchable
 from swmd_spark.transport.tables import Table, Tables, document
@@ -20,13 +20,39 @@ _GAP_CELLS = 1 << 25  # 128 MiB of gaps from queries' contexts to documents'
 _NO_GAPS = np.empty(0, np.float32)
 _FEW_QUERIES = 3  # gain nothing by sharing their tables' columns
 _FEW_CANDIDATES = 1 / 64  # the share of a block that is better served by a table of its own
-_LIGHT, _LIGHT_DEPTH = 0.85, 32  # under this share of the bound at this depth, words alone rule most documents out
+_SMALL_LIMIT = 0.85  # under this share of the lists' bound, words alone rule most documents out
+_SMALL_LIMIT_DEPTH = 32  # of that bound
 _LONGEST_QUERY = 128  # words; the lists of a longer one reach most documents
 _LEAST_SHARE = 1 / 32  # of a block that a filter must leave, for its lists to pay
-# For each candidate that a first pass may solve: those that get a table, and those that are drawn from the lists.
-_TABLED, _DRAWN = 3, 24
-_SEED_EFFORT = 20  # candidates that the first pass of an exact search may solve
-_ENTRIES, _LEAST_ENTRIES = 1 / 160, 1 / 8  # that it reads for each of those and each document, and at least
+_BLOCK_TO_DRAWN = 2  # and the least ratio of its documents to those that a first pass draws
+_SEEDS = 20  # an exact search first looks for at least so many good candidates, to find a limit
+_TABLED_A_SEED = 3
+_DRAWN_A_SEED = 24
+_DRAWN_A_PLACE = 14  # on a shortlist
+_ENTRIES = 1 / 160  # that a first pass reads, for each document of the block and each seed or place
+_LEAST_ENTRIES = 1 / 8
+
+
+class _FirstPass(NamedTuple):
+    """The effort spent on a query's likeliest candidates."""
+
+    entries: float  # of the lists, for each document of the block
+    drawn: int  # documents that the lists give
+    tabled: int  # the best of those, which go on to the cascade
+
+    @classmethod
+    def of(cls, cascade: Cascade) -> "_FirstPass":
+        """A shortlist is chosen here and not by the cascade, whose lower bounds rank worse than the lists' estimate."""
+        if cascade.is_approximate:
+            places = max(cascade.wanted or 0, cascade.settings.shortlist or 0)
+            return cls(max(_LEAST_ENTRIES, places * _ENTRIES), _DRAWN_A_PLACE * places, places)
+        seeds = max(cascade.wanted or 0, _SEEDS)
+        return cls(max(_LEAST_ENTRIES, seeds * _ENTRIES), _DRAWN_A_SEED * seeds, _TABLED_A_SEED * seeds)
+
+
+def longest_listed_shortlist(documents: int) -> int:
+    """Return the longest shortlist that a block of so many documents draws from its lists, and not by a scan."""
+    return documents // (_BLOCK_TO_DRAWN * _DRAWN_A_PLACE)
 
 
 class Queries(NamedTuple):
@@ -39,10 +65,16 @@ class Search:
     """Queries against one block, in one thread. Candidates are numbers of sets of the block's `copies`."""
 
     def __init__(self, metric: Metric, queries: Queries, block: Searchable, cascade: Cascade) -> None:
-        self._metric, self._block, self._cascade, self._tables = metric, block, cascade, Tables(metric)
-        self._queries, self._codes = queries.documents.bags(metric.weights), queries.documents.context
+        self._metric = metric
+        self._block = block
+        self._cascade = cascade
+        self._tables = Tables(metric)
+        self._queries = queries.documents.bags(metric.weights)
+        self._codes = queries.documents.context
         self._documents, self._limits, self._skipped = queries
-        self._factor = metric.context_factor(width) if (width := self._codes.shape[1]) else 0.0
+        width = self._codes.shape[1]
+        self._factor = metric.context_factor(width) if width else 0.0
+        self._first_pass = _FirstPass.of(cascade)
         self._found: list[tuple[int, I64, F64]] = [(0, np.empty(0, np.int64), np.empty(0))]
 
     def found(self) -> tuple[I64, I64, F64]:
@@ -52,14 +84,17 @@ class Search:
 
     def run(self, queries: I64, span: slice) -> None:
         """Search a span of the sets, by the cheapest route."""
-        settings, wanted, count = self._cascade.settings, self._cascade.wanted or 0, span.stop - span.start
+        settings = self._cascade.settings
+        wanted = self._cascade.wanted or 0
+        count = span.stop - span.start
         if not count or not len(queries):
             return
-        if isinstance(settings, CentroidSearch) and count > (most := max(settings.centroids, wanted)):
-            self._by_centroids(queries, np.arange(span.start, span.stop), most)
+        if isinstance(settings, CentroidSearch) and count > max(settings.centroids, wanted):
+            self._by_centroids(queries, np.arange(span.start, span.stop), max(settings.centroids, wanted))
             return
-        held, drawn = len(self._block.context.norms), _DRAWN * max(wanted, settings.shortlist or 0)
-        if self._block.lists and count >= max(lists.FEWEST_DOCUMENTS, _LEAST_SHARE * held, 2 * drawn):
+        drawn = self._first_pass.drawn if wanted else 0
+        fewest = max(lists.FEWEST_DOCUMENTS, _LEAST_SHARE * len(self._block.context.norms), _BLOCK_TO_DRAWN * drawn)
+        if self._block.lists and count >= fewest:
             short = np.diff(self._queries.starts)[queries] <= _LONGEST_QUERY
             queries = np.union1d(queries[~short], self._by_lists(self._block.lists, queries[short], span))
         if len(queries):
@@ -67,13 +102,15 @@ class Search:
 
     def _by_scan(self, queries: I64, sets: I64) -> None:
         """Every candidate meets the relaxed bound, unless the context alone rules out most of them."""
-        distinct, copies = self._block.copies.distinct[sets], self._copies(sets)
+        distinct = self._block.copies.distinct[sets]
+        copies = self._copies(sets)
         for some, gaps in self._context_gaps(queries, distinct):
             pairs = zip(some.tolist(), gaps, strict=True)
             left = some[[not self._by_context(query, sets, own, len(some) <= _FEW_QUERIES) for query, own in pairs]]
             for query, run, table in self._tables.shared(self._queries, left, self._block.bags, distinct):
                 first = 0 if len(run) == len(sets) else int(distinct.searchsorted(run[0]))
-                own, row = slice(first, first + len(run)), some.searchsorted(query)
+                own = slice(first, first + len(run))
+                row = some.searchsorted(query)
                 self._solve(query, table, sets[own], copies[own], gaps[row, own], self._best(query))
 
     def _by_context(self, query: int, sets: I64, gaps: F32, anyway: bool) -> bool:
@@ -98,67 +135,83 @@ class Search:
                 self._solve_listed(query, sets[chosen], own[chosen], self._best(query))
         self._cascade.fates["shortlist"] += len(queries) * (len(sets) - most)
 
-    def _by_lists(self, held: Lists, queries: I64, span: slice) -> I64:
+    def _by_lists(self, block_lists: Lists, queries: I64, span: slice) -> I64:
         """Only documents with near words go on. Return the queries for which that is most of them, untouched."""
         if not len(queries):
             return queries
-        block, asking = self._block, self._documents.take(queries).bags(self._metric.weights)
-        limits = np.full(len(queries), np.inf) if self._cascade.is_rough else self._limits[queries]
-        near = held.near_words(self._metric, asking, limits)
-        allowed = np.full(count := len(block.context.norms), span.stop - span.start == count)
+        block = self._block
+        query_bags = self._documents.take(queries).bags(self._metric.weights)
+        limits = np.full(len(queries), np.inf) if self._cascade.is_approximate else self._limits[queries]
+        near = block_lists.near_words(self._metric, query_bags, limits, block.near_word_cache)
+        count = len(block.context.norms)
+        allowed = np.full(count, span.stop - span.start == count)
         if not allowed[0]:
             allowed[block.copies.distinct[span]] = True
-        longest = int(np.diff(asking.starts).max()), block.longest
-        sieve, left = Sieve(held.postings, block.bags, near, allowed, self._factor, longest), []
-        light = self._limits[queries] < _LIGHT * near.bounds(asking, _LIGHT_DEPTH)
-        for query, gaps in self._gaps_where_needed(queries, light | (not self._factor)):
-            mark, fates = len(self._found), self._cascade.fates.copy()
-            if (drawn := self._draw(sieve, query, gaps, span)) is None:
+        longest = int(np.diff(query_bags.starts).max()), block.longest
+        reader = ListReader(block_lists.postings, block.bags, near, allowed, self._factor, longest)
+        left = []
+        by_words_alone = self._limits[queries] < _SMALL_LIMIT * near.bounds(query_bags, _SMALL_LIMIT_DEPTH)
+        for query, gaps in self._gaps_where_needed(queries, by_words_alone | (not self._factor)):
+            mark = len(self._found)
+            fates = self._cascade.fates.copy()
+            drawn = self._draw(reader, query, gaps, span)
+            if drawn is None:
                 left.append(query)
-                self._found[mark:], self._cascade.fates = [], fates
+                self._found[mark:] = []
+                self._cascade.fates = fates
             else:
-                fate = "shortlist" if self._cascade.is_rough else "list_bound"
+                fate = "shortlist" if self._cascade.is_approximate else "list_bound"
                 self._cascade.fates[fate] += span.stop - span.start - drawn
         return np.array(left, np.int64)
 
-    def _gaps_where_needed(self, queries: I64, light: Mask) -> Iterator[tuple[int, F32]]:
-        """Yield each query with its gaps to every document, or with none if it is `light`."""
-        yield from ((query, _NO_GAPS) for query in queries[light].tolist())
-        if not light.all():
-            for some, gaps in self._context_gaps(queries[~light], np.arange(len(self._block.context.norms))):
+    def _gaps_where_needed(self, queries: I64, by_words_alone: Mask) -> Iterator[tuple[int, F32]]:
+        """Yield each query with its gaps to every document, or with none if it is searched `by_words_alone`."""
+        yield from ((query, _NO_GAPS) for query in queries[by_words_alone].tolist())
+        if not by_words_alone.all():
+            for some, gaps in self._context_gaps(queries[~by_words_alone], np.arange(len(self._block.context.norms))):
                 yield from zip(some.tolist(), map(np.ascontiguousarray, gaps), strict=True)
 
-    def _draw(self, sieve: Sieve, query: int, gaps: F32, span: slice) -> int | None:
+    def _draw(self, reader: ListReader, query: int, gaps: F32, span: slice) -> int | None:
         """Solve the likeliest candidates, and then all that could beat them. Return their number, if the lists served.
 
         A shortlist ends after the first pass.
         """
-        cascade, best, seeds = self._cascade, self._best(query), np.empty(0, np.int64)
-        farthest = sieve.begin(*document(self._queries, query), best[-1], guess=cascade.is_rough)
-        if cascade.wanted and (cascade.is_rough or best[-1] > farthest):
-            effort = max(cascade.wanted, cascade.settings.shortlist or _SEED_EFFORT)
-            entries = len(sieve.allowed) * max(_LEAST_ENTRIES, effort * _ENTRIES)
-            documents, bounds = sieve.likeliest(gaps, _DRAWN * effort, entries)
+        cascade = self._cascade
+        best = self._best(query)
+        seeds = np.empty(0, np.int64)
+        farthest = reader.begin(*document(self._queries, query), best[-1], guess=cascade.is_approximate)
+        if cascade.wanted and (cascade.is_approximate or best[-1] > farthest):
+            entries, drawn_count, tabled = self._first_pass
+            documents, bounds = reader.likeliest(gaps, drawn_count, entries * len(reader.allowed))
             if len(documents) < cascade.wanted:
                 return None
-            seeds = documents[lowest(bounds, _TABLED * effort)]
+            seeds = documents[lowest(bounds, tabled)]
             self._solve_listed(query, self._sets(seeds, span), self._gaps_to(query, seeds), best)
-            if cascade.is_rough:
+            if cascade.is_approximate:
                 return len(seeds)
         limit = cascade.exact_limit(best[-1])
-        sieve.allowed[seeds] = False
-        drawn = sieve.within(gaps, limit)
-        sieve.allowed[seeds] = True
+        reader.allowed[seeds] = False
+        drawn = reader.within(gaps, limit)
+        reader.allowed[seeds] = True
         if drawn is None:
             return None
-        sets, copies = self._sets(drawn[0], span), self._block.copies
-        kept = np.flatnonzero((copies.members[copies.starts[sets]] != self._skipped[query]) | (copies.sizes(sets) > 1))
-        own = self._gaps_to(query, drawn[0][kept])
-        if self._factor and not len(gaps):
-            within = drawn[1][kept] + self._factor * own.astype(np.float64) <= limit
-            kept, own = kept[within], own[within]
-        self._solve_listed(query, sets[kept], own, best)
-        return len(seeds) + len(kept)
+        return len(seeds) + self._solve_survivors(query, *drawn, len(gaps) > 0, span, best)
+
+    def _solve_survivors(
+        self, query: int, documents: I64, bounds: F64, with_context: bool, span: slice, best: F64
+    ) -> int:
+        """Solve the documents that the lists' `bounds` left, and return how many were not ruled out at once."""
+        sets = self._sets(documents, span)
+        copies = self._block.copies
+        is_skipped = (copies.members[copies.starts[sets]] == self._skipped[query]) & (copies.sizes(sets) == 1)
+        kept = np.flatnonzero(~is_skipped)
+        gaps = self._gaps_to(query, documents[kept])
+        if self._factor and not with_context:
+            within = bounds[kept] + self._factor * gaps.astype(np.float64) <= self._cascade.exact_limit(best[-1])
+            kept = kept[within]
+            gaps = gaps[within]
+        self._solve_listed(query, sets[kept], gaps, best)
+        return len(kept)
 
     def _sets(self, distinct: I64, span: slice) -> I64:
         if span.stop - span.start == len(self._block.context.norms):

@@ -57,41 +57,45 @@ def nearest(
     )
     wanted = None if settings.count is None else min(len(block), settings.count + (selves is not None))
     distinct, numbers = queries.distinct()
-    askers, answers, meetings = _meetings(Copies.of(numbers), block.copies, within)
-    widest = np.maximum.reduceat(limits[askers.members], askers.starts[:-1])
+    query_sets, document_sets, spans = _group_spans(Copies.of(numbers), block.copies, within)
+    widest = np.maximum.reduceat(limits[query_sets.members], query_sets.starts[:-1])
 
     cascade = Cascade(settings, wanted, max(longest(queries), block.longest))
     skipped = np.full(len(widest), -1)
     if selves is not None:
-        skipped = np.where(np.diff(askers.starts) == 1, selves[askers.members[askers.starts[:-1]]], -1)
-    asking = Queries(distinct.take(askers.distinct), widest, skipped)
-    search = Search(metric, asking, replace(block, copies=answers), cascade)
-    for left, right in meetings:
+        skipped = np.where(np.diff(query_sets.starts) == 1, selves[query_sets.members[query_sets.starts[:-1]]], -1)
+    distinct_queries = Queries(distinct.take(query_sets.distinct), widest, skipped)
+    search = Search(metric, distinct_queries, replace(block, copies=document_sets), cascade)
+    for left, right in spans:
         search.run(np.arange(left.start, left.stop), right)
-        pairs = (askers.starts[left.stop] - askers.starts[left.start]) * (
-            answers.starts[right.stop] - answers.starts[right.start]
+        pairs = (query_sets.starts[left.stop] - query_sets.starts[left.start]) * (
+            document_sets.starts[right.stop] - document_sets.starts[right.start]
         )
         cascade.fates["duplicate"] += int(pairs) - (left.stop - left.start) * (right.stop - right.start)
     query, neighbor, distance = search.found()
 
-    neighbor, origins = answers.expand(neighbor, wanted)
-    query, second_origins = askers.expand(query[origins])
-    neighbor, distance = neighbor[second_origins], distance[origins][second_origins]
-    kept = np.flatnonzero((distance <= limits[query]) & (True if selves is None else neighbor != selves[query]))
+    neighbor, origins = document_sets.expand(neighbor, wanted)
+    query, second_origins = query_sets.expand(query[origins])
+    neighbor = neighbor[second_origins]
+    distance = distance[origins][second_origins]
+    is_wanted = distance <= limits[query]
+    if selves is not None:
+        is_wanted &= neighbor != selves[query]
+    kept = np.flatnonzero(is_wanted)
     kept = kept[np.lexsort((neighbor[kept], distance[kept], query[kept]))]
     if settings.count is not None:
         kept = kept[ranks(query[kept]) < settings.count]
     return Neighbors(query[kept], neighbor[kept], distance[kept], cascade.fates)
 
 
-def _meetings(
-    askers: Copies, answers: Copies, within: tuple[I64, I64] | None
+def _group_spans(
+    query_sets: Copies, document_sets: Copies, within: tuple[I64, I64] | None
 ) -> tuple[Copies, Copies, list[tuple[slice, slice]]]:
     """Return both sides' sets in the order of their groups, and the spans of them that meet."""
     if within is None:
-        return askers, answers, [(slice(0, len(askers.distinct)), slice(0, len(answers.distinct)))]
-    askers, left = askers.parted(within[0])
-    answers, right = answers.only(np.isin(within[1], left)).parted(within[1])
+        return query_sets, document_sets, [(slice(0, len(query_sets.distinct)), slice(0, len(document_sets.distinct)))]
+    query_sets, left = query_sets.parted(within[0])
+    document_sets, right = document_sets.only(np.isin(within[1], left)).parted(within[1])
     groups = np.unique(right)
     ends = [np.searchsorted(side, groups, end).tolist() for side in (left, right) for end in ("left", "right")]
-    return askers, answers, [(slice(a, b), slice(c, d)) for a, b, c, d in zip(*ends, strict=True)]
+    return query_sets, document_sets, [(slice(a, b), slice(c, d)) for a, b, c, d in zip(*ends, strict=True)]

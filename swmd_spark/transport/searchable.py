@@ -13,6 +13,7 @@ from swmd_spark.kernels.pair import Bags
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.lists import Lists
 from swmd_spark.transport.metric import Metric
+from swmd_spark.transport.near_words import NearWordCache
 
 
 class Copies(NamedTuple):
@@ -66,11 +67,12 @@ class Searchable:
     context: Codes  # theirs
     copies: Copies  # the documents that may be found
     lists: Lists | None  # if they pay
+    near_word_cache: NearWordCache = field(default_factory=dict, repr=False)
     _cache: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, metric: Metric, documents: Documents, *, lasting: bool = False) -> "Searchable":
-        """A `lasting` block, which many queries will meet, takes longer to build and is faster to search."""
+        """A `lasting` block, which an index stores, lists the near words of its common words in advance."""
         distinct, numbers = documents.distinct()
         bags = distinct.bags(metric.weights)
         longest = int(distinct.lengths.max(initial=1))

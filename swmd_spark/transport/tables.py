@@ -55,7 +55,8 @@ class Tables:
     def __init__(self, metric: Metric) -> None:
         self._metric = metric
         self._renumbered = np.full(len(metric.points), -1, np.int32)
-        self._costs, self._panels = Buffer(), Buffer()
+        self._costs = Buffer()
+        self._panels = Buffer()
 
     def _pack(self, words: I32) -> F32:
         panels = self._panels.of(padded(len(words)) * self._metric.points.shape[1])
@@ -77,7 +78,8 @@ class Tables:
 
     def listed(self, words: I32, mass: F64, corpus: Bags, candidates: I64) -> Iterator[tuple[slice, Table]]:
         """Yield runs of one query's own candidates with their table: one, unless it might pass TABLE_CELLS."""
-        stops, rows = [len(candidates)], max(1, TABLE_CELLS // padded(len(words)))
+        stops = [len(candidates)]
+        rows = max(1, TABLE_CELLS // padded(len(words)))
         if len(self._metric.points) > rows:
             ends = np.cumsum(corpus.starts[candidates + 1] - corpus.starts[candidates])
             stops = [*(np.flatnonzero(np.diff(ends // rows)) + 1).tolist(), *stops]
@@ -88,7 +90,8 @@ class Tables:
     def costs_from(self, points: F32) -> Iterator[F32]:
         """Yield the costs from each of some other points to every word. Each is valid until the next."""
         count = len(self._metric.points)
-        panels, width = self._pack(np.arange(count, dtype=np.int32)), padded(count)
+        panels = self._pack(np.arange(count, dtype=np.int32))
+        width = padded(count)
         step = max(8, min(64, TABLE_CELLS // width))
         for first in range(0, len(points), step):
             rows = np.arange(first, min(first + step, len(points)), dtype=np.int32)
@@ -118,12 +121,14 @@ class Tables:
         if not len(numbers):
             return
         local, words = gather(queries, numbers, self._renumbered)
-        height, panels = padded(len(vocabulary)), self._pack(vocabulary)
+        height = padded(len(vocabulary))
+        panels = self._pack(vocabulary)
         uses = np.bincount(local.words)
         capacity = min(len(words), _COLUMN_CELLS // height)
         resident = np.argsort(-uses, kind="stable")[: min(capacity * 7 // 8, np.count_nonzero(uses > 1))]
         room = max(min(capacity - len(resident), 512), np.diff(local.starts).max())
-        columns, slots = aligned((len(resident) + room) * height, np.float32), np.full(len(words), -1, np.int64)
+        columns = aligned((len(resident) + room) * height, np.float32)
+        slots = np.full(len(words), -1, np.int64)
 
         def compute(chosen: I64, first: int) -> None:
             slots[chosen] = first + np.arange(len(chosen))

@@ -10,9 +10,9 @@ from scipy.spatial.distance import cdist
 from swmd_spark.kernels import codes
 from swmd_spark.transport import lists, near_words
 from swmd_spark.transport.context import as_codes, squared_gaps
-from swmd_spark.transport.lists import Lists, Sieve
+from swmd_spark.transport.lists import ListReader, Lists
 from swmd_spark.transport.metric import Metric
-from swmd_spark.transport.near_words import Vocabulary
+from swmd_spark.transport.near_words import NearWords, QuantizedWords
 from tests.references import pot_matrix, random_documents, random_metric
 from tests.transport.test_solving import matrix
 
@@ -41,13 +41,13 @@ def test_the_lists_bound_never_exceeds_the_distance(seed, learned, grid, context
     np.testing.assert_allclose(truth, expected, rtol=1e-5, atol=1e-9 * unit)
 
     bags, asking = corpus.bags(metric.weights), query.bags(metric.weights)
-    with patch.object(near_words, "DEPTH", depth), patch.multiple(lists, _FIRST_STAGE=8, _HOPELESS=1):
+    with patch.object(near_words, "DEPTH", depth), patch.multiple(lists, _FIRST_STAGE=8, _MOST_SURVIVORS=1):
         held = Lists.of(metric, bags, lasting=True)
         for own, distance in enumerate(truth):
-            near = held.near_words(metric, asking, np.array([distance]))
-            sieve = Sieve(held.postings, bags, near, np.ones(24, bool), factor, (longest, longest))
-            sieve.begin(asking.words, asking.mass, distance)
-            documents, bounds = sieve.within(gaps if context else gaps[:0], distance)
+            near = held.near_words(metric, asking, np.array([distance]), {})
+            reader = ListReader(held.postings, bags, near, np.ones(24, bool), factor, (longest, longest))
+            reader.begin(asking.words, asking.mass, distance)
+            documents, bounds = reader.within(gaps if context else gaps[:0], distance)
             assert own in documents
             assert (bounds <= truth[documents]).all()
 
@@ -60,12 +60,24 @@ def test_near_words_are_the_nearest_and_none_costs_too_much(squared, shift):
     points[-3:] *= 40  # far outside what a code can hold
     metric, own = Metric(points.astype(np.float32), squared=squared), np.arange(0, 2000, 2, dtype=np.int32)
     asked = np.arange(1940, 2000, dtype=np.int32)
-    near = Vocabulary.of(metric, own).near(metric, asked)
+    near = QuantizedWords.of(metric, own).near(metric, asked)
     true = cdist(metric.points[asked], metric.points[own], "sqeuclidean" if squared else "euclidean")
     assert (near.costs <= np.take_along_axis(true, near.near // 2, axis=1)).all()
     np.testing.assert_allclose(np.median(near.costs[:, 1:] / np.sort(true)[:, 1:256]), 1, rtol=1e-4)
     np.put_along_axis(true, near.near // 2, np.inf, axis=1)
     assert (near.costs[:, -1] <= true.min(axis=1)).all()
+
+
+def test_cached_near_words_are_the_same_and_serve_only_the_blocks_own_numbers():
+    points = np.random.default_rng(2).normal(size=(500, 16)).astype(np.float32)
+    words = QuantizedWords.of(Metric(points), np.arange(400, dtype=np.int32))
+    asked = np.arange(250, 500, dtype=np.int32)
+    cache = {}
+    for metric in (Metric(points), Metric(np.concatenate([points[:400], -points[400:]]))):
+        found = NearWords.blank(asked, 256)
+        words.fill(metric, found, np.arange(len(asked)), cache)
+        np.testing.assert_equal(tuple(found), tuple(words.near(metric, asked)))
+    assert sorted(cache) == list(range(250, 400))
 
 
 @pytest.mark.parametrize(("queries", "width"), [(1, 384), (7, 1), (13, 100)])

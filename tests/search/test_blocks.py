@@ -15,7 +15,7 @@ def test_blocks_are_built_again_only_if_their_own_words_have_changed():
     metric = Metric(np.eye(3, dtype=np.float32), np.ones(3, np.float32))
     more = metric.joined(Metric(np.ones((1, 3), np.float32), np.ones(1, np.float32)))
     metrics = [metric, more, replace(more, weights=np.float32([1, 1, 3, 1]))]
-    first, second, third = (held.blocks(each, lasting=False, threads=1)[0] for each in metrics)
+    first, second, third = (held.blocks(each, threads=1)[0] for each in metrics)
     assert first is second
     assert third.searchable.bags.mass.tolist() == [0.25, 0.75]
 

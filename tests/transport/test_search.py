@@ -41,8 +41,8 @@ def with_context(random, metric, documents, width=20):
 def small_lists(depth=12):
     """Have the smallest blocks use their lists, in several stages."""
     with (
-        patch.multiple(inverted, FEWEST_DOCUMENTS=1, LONGEST_MEAN=100, _FIRST_STAGE=16, _HOPELESS=0.9),
-        patch.multiple(routes, _DRAWN=2, _TABLED=1, _SEED_EFFORT=3),
+        patch.multiple(inverted, FEWEST_DOCUMENTS=1, LONGEST_MEAN=100, _FIRST_STAGE=16, _MOST_SURVIVORS=0.9),
+        patch.multiple(routes, _DRAWN_A_SEED=2, _TABLED_A_SEED=1, _SEEDS=3),
         patch.object(near_words, "DEPTH", depth),
     ):
         yield
@@ -137,7 +137,7 @@ def test_a_large_block_of_short_texts_is_searched_by_its_lists_as_pot_would(cont
     assert found.fates["list_bound"] > 0.95 * 3 * 9000
 
     rough = nearest(metric, queries, block, SearchSettings(k=5, shortlist=30))
-    assert rough.fates["shortlist"] >= 3 * (9000 - 90) - rough.fates["duplicate"]
+    assert rough.fates["shortlist"] >= 3 * (9000 - 30) - rough.fates["duplicate"]
     np.testing.assert_array_equal(rough.distance, truth[rough.query, rough.neighbor])
     assert len(rough.query) == 15
     assert np.isin(found.distance, rough.distance).mean() > 0.7
