@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import betaincinv
 
-from swmd_spark.arrays import F64, Mask
+from swmd_spark.arrays import F64, I64, Mask
 from swmd_spark.options import option_name
+from swmd_spark.training.folds import design_effect
 
 MAX_NOVELTY = 0.95  # a row above it is never accepted, which costs one ordinary row in twenty
 _FEW_ROWS = 200
@@ -63,21 +64,23 @@ class AcceptancePolicy:
 
     curve: tuple[RiskPoint, ...] = ()  # of the held-out rows that are not novel
     held_out_rows: int = 0
+    design_effect: float = 1.0  # so many of them are worth one independent row
 
     @classmethod
-    def fit(cls, confidence: F64, novelty: F64, wrong: Mask) -> Self:
-        """Take rows that the model was not fitted to."""
+    def fit(cls, confidence: F64, novelty: F64, wrong: Mask, groups: I64 | None = None) -> Self:
+        """Take rows that the model was not fitted to. Near copies have equal `groups`."""
         eligible = _is_ordinary(novelty)
         errors = wrong[eligible].astype(np.float64)
-        return cls(risk_coverage(confidence[eligible], errors, np.ones(len(errors)), len(wrong)), len(wrong))
+        curve = risk_coverage(confidence[eligible], errors, np.ones(len(errors)), len(wrong))
+        return cls(curve, len(wrong), 1.0 if groups is None else design_effect(wrong[eligible], groups[eligible]))
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> Self:
         curve = tuple(RiskPoint(*point) for point in stored.get("cuts", ()))
-        return cls(curve, stored.get("held_out_rows", 0) if curve else 0)
+        return cls(curve, stored.get("held_out_rows", 0) if curve else 0, stored.get("design_effect", 1.0))
 
     def stored(self) -> dict[str, Any]:
-        return {"cuts": self.curve, "held_out_rows": self.held_out_rows}
+        return {"cuts": self.curve, "held_out_rows": self.held_out_rows, "design_effect": self.design_effect}
 
     def accepts(self, confidence: F64, novelty: F64, max_error: float) -> Mask:
         return (confidence >= self.threshold(max_error)) & _is_ordinary(novelty)
@@ -108,7 +111,7 @@ class AcceptancePolicy:
     @cached_property
     def _bounds(self) -> F64:
         _, shares, error_rates = np.transpose(self.curve)
-        rows = shares * self.held_out_rows
+        rows = shares * self.held_out_rows / self.design_effect
         return error_bound(error_rates * rows, rows, confidence_level(self.held_out_rows))
 
 

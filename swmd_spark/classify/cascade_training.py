@@ -69,7 +69,7 @@ def _join_stages(fitted: FittedQuick, blend: HeldOut, calibrator: Calibrator) ->
     full_calibrator = calibrator.adapted(blend.shares[~exits], blend.truth[~exits], blend.remoteness[~exits])
     confidence = np.where(exits, quick_confidence, _decisions(full_calibrator, blend).confidence)
     wrong = np.where(exits, quick_wrong, full_wrong)
-    acceptance = AcceptancePolicy.fit(confidence, np.where(exits, quick_novelty, blend.novelty), wrong)
+    acceptance = AcceptancePolicy.fit(confidence, np.where(exits, quick_novelty, blend.novelty), wrong, blend.groups)
     classifier = replace(fitted.classifier, calibrator=quick_calibrator, novelty_scorer=novelty_scorer)
     report = CascadeReport(float(exits.mean()), float(wrong.mean()))
     return TrainedCascade(Cascade(classifier, exit_rule, full_calibrator, acceptance), report)

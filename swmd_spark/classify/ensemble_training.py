@@ -203,7 +203,7 @@ def _fit_words(
 def _weighed(idf: F64, shard: FeatureShard) -> tuple[FeatureShard, int]:
     matrix = features.weigh(shard.features, _FEATURES, idf).astype(np.float32)
     matrix.eliminate_zeros()
-    return shard._replace(features=matrix), 0
+    return shard._replace(features=logistic.for_products(matrix)), 0
 
 
 def _fit_embeddings(

@@ -151,6 +151,7 @@ def _score_folds(folds: Sequence[HeldOutFold]) -> tuple[NoveltyScorer, HeldOut]:
         folds=np.repeat(np.arange(len(folds)), [len(fold.bags) for fold in folds]),
         remoteness=remoteness,
         novelty=novelty_scorer.novelty(remoteness),
+        groups=np.concatenate([fold.groups for fold in folds]),
     )
 
 

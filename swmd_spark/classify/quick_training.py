@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
+from scipy.sparse import sparray
 
 from swmd_spark.arrays import F32, F64, I64
 from swmd_spark.classify.ensemble_training import SHARD_ENTRIES, TrainedEnsemble, choose_terms, least_pair_documents
@@ -53,7 +53,7 @@ class _WordVectors(NamedTuple):
 class _JoinedFeatures:
     """A sparse matrix beside a dense one, as `logistic.fit` multiplies them. As one sparse matrix, they are slower."""
 
-    sparse: csr_array
+    sparse: sparray
     dense: F32
     transposed: bool = False
 
@@ -92,7 +92,7 @@ def fit_quick(engine: Engine, blend: TrainedEnsemble, lexicon: Lexicon) -> Fitte
     def features_of(batch: Batch) -> _JoinedFeatures:
         classifier, (columns, vectors) = shared.get()
         tfidf = weigh(classifier.count(batch["content"]).known, FEATURES, classifier.idf).astype(np.float32)
-        return _JoinedFeatures(tfidf, tfidf[:, columns] @ vectors)
+        return _JoinedFeatures(logistic.for_products(tfidf), tfidf[:, columns] @ vectors)
 
     dimensions = word_vectors.vectors.shape[1]
     shard_count = math.ceil((frequencies.sum() + documents * dimensions) / SHARD_ENTRIES)

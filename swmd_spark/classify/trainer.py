@@ -65,5 +65,5 @@ def calibrate(held_out: HeldOut) -> Calibration:
     calibrated = calibrator.calibrated(held_out.shares, held_out.remoteness)
     chosen, confidence = calibrator.decide(calibrated, held_out.remoteness)
     wrong = calibrator.form.differ(chosen, held_out.truth)
-    acceptance = AcceptancePolicy.fit(confidence, held_out.novelty, wrong)
+    acceptance = AcceptancePolicy.fit(confidence, held_out.novelty, wrong, held_out.groups)
     return Calibration(calibrator, acceptance, held_out._replace(shares=calibrated))

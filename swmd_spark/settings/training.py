@@ -24,7 +24,9 @@ class TrainingSettings(Settings):
     steps: int = option("The most S-WMD steps.", default=200, at_least=0)
     batch_size: int = option("Queries in a step. Each 16 of them can use one core.", default=32, at_least=1)
     candidates: int = option(
-        "Documents that a query is compared with, the nearest by centroid.", default=200, at_least=2
+        "Documents that a query is compared with, the nearest by centroid. A blend takes a third as many.",
+        default=200,
+        at_least=2,
     )
     dimensions: int = option("Rows of the projection, at most the vectors' size.", default=64, at_least=1)
     temperature: float = option("τ, in p ∝ exp(−τ × distance).", default=30.0, above=0)
