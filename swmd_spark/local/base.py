@@ -216,7 +216,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _settings(self, group: type[S], **instead: Any) -> S:
         """Stop words, which may be a list here, are left to `_stop_words`."""
-        return group.of({name: value for name, value in self._values().items() if name != "stop_words"} | instead)
+        names = {each.name for each in dataclasses.fields(group)}.intersection(vars(self)) - {"stop_words"}
+        return group(**{name: plain(getattr(self, name)) for name in names} | instead)
 
     @property
     def _stop_words(self) -> Any:
