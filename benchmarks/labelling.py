@@ -1,22 +1,23 @@
 """Labelling with default settings, beside a tuned SVM and the same sentence encoder with logistic regression.
 
 A task is a corpus, `banking77-10` (ten rows a class) or `off-topic` (that, with 20 classes left out of training).
-Each text is embedded once for all methods, and every method's time is charged for it.
+The caches of vectors are turned off, so that each method's time has all its encoding.
 
 With --only-acceptance there are no peers, and only what a `max_error` accepts is measured. The task `few-classes` is
 for that: four of banking77's classes, and a batch that also has its other classes and sentences of film reviews.
 """
 
+import os
 import time
 import warnings
+from argparse import Namespace
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -25,18 +26,9 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.harness import arguments, print_header, print_row
 from swmd_spark.arrays import F32, F64, Mask
-from swmd_spark.classify.acceptance import AcceptancePolicy
-from swmd_spark.classify.fitting import Fitted, fit_model
-from swmd_spark.classify.knn_training import KNNTrainer
-from swmd_spark.classify.model import Model
-from swmd_spark.columns import in_order
-from swmd_spark.documents.inputs import of_contents
-from swmd_spark.documents.labels import voters
 from swmd_spark.encoders.encoder import embed, find_files
-from swmd_spark.engine.local import LocalEngine
+from swmd_spark.engine.threads import usable_cores
 from swmd_spark.local import GroupLassoClassifier, SupervisedWMD
-from swmd_spark.progress import Progress
-from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.distance import DEFAULT_VECTORS
 
 FEW = ("banking77-10", "off-topic")
@@ -105,26 +97,16 @@ def by_encoder(train: pd.DataFrame, embeddings: F32, queries: F32) -> Answers:
     return Answers(model.predict(queries), confidences, novelty=-(queries @ embeddings.T).max(axis=1))
 
 
-def by_blend(engine: LocalEngine, model: Model, texts: Sequence[str]) -> dict[str, Answers]:
-    """A blend's vote is the model of a default `train`, so one search serves both."""
-    vote = model.vote
-    rows = in_order(model.classify(engine, of_contents(engine, texts)).rows.collect(), ["id"])
-    assert vote is not None
-    distances, labels = voters(rows["neighbors"], vote.classes)
-    shares = np.zeros((len(texts), len(vote.classes)))
-    found = np.isfinite(distances[:, 0])
-    shares[found] = vote.calibrated_vote.probabilities(distances[found], labels[found])
+def by_model(model: SupervisedWMD, test: pd.DataFrame) -> Answers:
+    found = model.predict_frame(test.text, max_error=MAX_ERROR)
+    return Answers(*(found[name].to_numpy() for name in ("prediction", "confidence", "accepted", "novelty")))
 
-    def answers(predictions: pa.Array, confidences: F64, policy: AcceptancePolicy) -> Answers:
-        novelty = np.asarray(rows["novelty"])
-        accepted = policy.accepts(confidences, novelty, MAX_ERROR)
-        return Answers(np.array(predictions.to_pylist()), confidences, accepted, novelty)
 
-    voted = vote.classes.take(pa.array(shares.argmax(axis=1), mask=~found))
-    return {
-        "`train`": answers(voted, shares.max(axis=1), vote.acceptance),
-        "blend": answers(rows["prediction"], np.asarray(rows["confidence"]), model.acceptance),
-    }
+def choices(summary: dict[str, Any]) -> dict[str, Any]:
+    """Return what a training chose on its held-out rows."""
+    chosen = {"λ": summary["context_weight"], "step": summary["convergence"].get("kept_step")}
+    weights = {name: value for name, value in summary.get("blend", {}).items() if not name.startswith("held_out")}
+    return chosen | summary["vote"] | {"shortlist": summary["shortlist"]} | weights
 
 
 def calibration_gap(confidences: F64, right: Mask) -> float:
@@ -153,35 +135,24 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.process_time() - started, result
 
 
-def run(task: str, seed: int, train: pd.DataFrame, test: pd.DataFrame, vectors: str, known: dict[str, F32]) -> None:
-    files = find_files(vectors.removeprefix("hf:"))
-    engine = LocalEngine(Progress())
-    encoding, embeddings = timed(lambda: embed(files, list(train.text), engine.cores))
-    missing = [text for text in test.text if text not in known]
-    known.update(zip([*train.text, *missing], [*embeddings, *embed(files, missing, engine.cores)], strict=True))
-
-    def fit() -> Fitted:
-        trainer = KNNTrainer.of(engine, DistanceTraining(vectors=vectors, method="blend", no_cascade=True, seed=seed))
-        return fit_model(engine, of_contents(engine, list(train.text), label=pa.array(train.label)), trainer)
-
-    with mock.patch("swmd_spark.encoders.embedding.embed", lambda _, texts, *__: np.array([known[t] for t in texts])):
-        training, fitted = timed(fit)
-        results = by_blend(engine, fitted.model, list(test.text))
-    seconds = {"blend": encoding + training}
-    seconds["SVM"], results["SVM"] = timed(lambda: by_svm(train, test, task == "thucnews-zh"))
-    fitting, results["encoder"] = timed(lambda: by_encoder(train, embeddings, np.array([known[t] for t in test.text])))
-    seconds["encoder"] = encoding + fitting
-    facts = fitted.summary()
-    chosen = {"λ": facts["context_weight"], "step": facts["convergence"]["kept_step"]}
-    notes = {
-        "`train`": chosen | facts["vote"] | {"shortlist": facts["shortlist"]},
-        "blend": {name: value for name, value in facts["blend"].items() if not name.startswith("held_out")},
-    }
-    for method, found in results.items():
+def run(task: str, seed: int, train: pd.DataFrame, test: pd.DataFrame, vectors: str, options: Namespace) -> None:
+    def report(method: str, found: Answers, seconds: float, notes: Any = "") -> None:
         cells = figures(found, test.label.to_numpy(), test.label.isin(train.label).to_numpy())
-        print_row(
-            task, seed, method, *cells, f"{seconds[method]:.0f}" if method in seconds else "", notes.get(method, "")
-        )
+        print_row(task, seed, method, *cells, f"{seconds:.0f}", notes)
+
+    for method in options.methods:
+        model = SupervisedWMD(vectors=vectors, method=method, seed=seed)
+        with warnings.catch_warnings(action="ignore"):
+            seconds, _ = timed(partial(model.fit, train.text, train.label))
+            report(method, by_model(model, test), seconds, choices(model.summary_))
+    if options.no_peers:
+        return
+    seconds, found = timed(lambda: by_svm(train, test, task == "thucnews-zh"))
+    report("SVM", found, seconds)
+    encode = partial(embed, find_files(vectors.removeprefix("hf:")), threads=usable_cores())
+    queries = encode(list(test.text))
+    seconds, found = timed(lambda: by_encoder(train, encode(list(train.text)), queries))
+    report("encoder", found, seconds)
 
 
 def few_classes(data: Path, seed: int) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
@@ -222,15 +193,16 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="for the tasks whose training rows are drawn")
     parser.add_argument("--test-rows", type=int, help="score only the first so many, of rows in random order")
     parser.add_argument("--only-acceptance", action="store_true")
-    parser.add_argument("--methods", nargs="+", default=["blend"], help="for --only-acceptance: blend, swmd or sparse")
+    parser.add_argument("--methods", nargs="+", default=["blend"], help="blend, swmd or, for --only-acceptance, sparse")
+    parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     if options.only_acceptance:
         print_header("Task", "Seed", "Method", "Rows", "Error", "Accepted", "Error among them")
     elif "few-classes" in options.corpora:
         parser.error("few-classes needs --only-acceptance")
     else:
+        os.environ["SWMD_VECTOR_CACHE_MB"] = "0"
         print_header("Task", "Seed", "Method", "Error", "Gap", "Accepted", "Novelty AUC", "CPU s to train", "Chosen")
-    known: dict[str, dict[str, F32]] = {}
     for task in options.corpora:
         vectors = MULTILINGUAL if task == "thucnews-zh" else options.vectors or DEFAULT_VECTORS
         for seed in range(options.seeds if task in (*FEW, "few-classes") else 1):
@@ -243,7 +215,7 @@ def main() -> None:
                 for method in options.methods:
                     run_acceptance(task, seed, train, batches, vectors, method)
             else:
-                run(task, seed, train, batches["test"], vectors, known.setdefault(vectors, {}))
+                run(task, seed, train, batches["test"], vectors, options)
 
 
 if __name__ == "__main__":
