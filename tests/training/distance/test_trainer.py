@@ -68,9 +68,11 @@ def test_steps_lower_the_loss_and_favour_telling_words(rule):
     )
 
 
-def test_the_seed_alone_decides_the_model():
+def test_the_seed_alone_decides_the_model(monkeypatch):
+    monkeypatch.setattr("swmd_spark.training.distance.objective.BLEND_WORDS", 3)
     one, again, other = (
-        fit(threads=threads, seed=seed, patience=0).fit.parameters for threads, seed in ((1, 0), (3, 0), (1, 1))
+        fit(threads=threads, seed=seed, method="blend", patience=0).fit.parameters
+        for threads, seed in ((1, 0), (3, 0), (1, 1))
     )
     np.testing.assert_array_equal(one.projection, again.projection)
     np.testing.assert_array_equal(one.weights, again.weights)
