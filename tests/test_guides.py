@@ -9,6 +9,7 @@ import pytest
 
 from swmd_spark.app import cli
 from swmd_spark.search import distance
+from tests.link.people import people
 from tests.toy import topic_documents
 
 GUIDES = sorted((Path(__file__).parents[1] / "docs" / "guides").glob("*.md"))
@@ -44,6 +45,15 @@ def write_files():
         tagged.append({"id": one["id"], "split": split, "text": f"{one['text']} {other['text']}", "label": tags})
     write_csv("pairs.csv", pairs)
     write_csv("tagged.csv", tagged)
+    write_people()
+
+
+def write_people():
+    customers, members, matches = people(40)
+    write_csv("customers.csv", customers.to_pylist())
+    write_csv("members.csv", members.to_pylist())
+    write_csv("checked.csv", [{"left_id": left, "right_id": right, "label": "yes"} for left, right in sorted(matches)])
+    write_csv("signups.csv", customers[:5].to_pylist())
 
 
 def commands_of(guide):

@@ -22,6 +22,7 @@ from swmd_spark.settings.commands import JobOptions
 from swmd_spark.settings.compare import CompareOptions
 from swmd_spark.settings.dedup import DedupOptions
 from swmd_spark.settings.explaining import ReportOptions
+from swmd_spark.settings.link import LinkOptions
 from swmd_spark.settings.promote import PromoteOptions
 from swmd_spark.settings.sparse import TrainSparseOptions
 
@@ -51,6 +52,7 @@ COMMANDS = {
     "neighbors": Command(commands.NeighborsOptions, "neighbors:neighbors", "Find each query's nearest documents."),
     "index": Command(commands.IndexOptions, "index:index", "Store a prepared corpus for searching, or add to one."),
     "dedup": Command(DedupOptions, "dedup:dedup", "Drop the rows that repeat others, or another set."),
+    "link": Command(LinkOptions, "link:link", "Find the rows of two tables that describe the same thing."),
     "compare": Command(CompareOptions, "compare:compare", "Train, tune and score many methods on the same rows."),
     "pack": Command(commands.PackOptions, "pack:pack", "Pack this environment for spark-submit --archives."),
 }
