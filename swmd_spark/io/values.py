@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 # The named tuples and dataclasses of these modules can be saved.
-_MODULES = ("swmd_spark.training.", "swmd_spark.transport.", "swmd_spark.compare.")
+_MODULES = ("swmd_spark.engine.sharding", "swmd_spark.training.", "swmd_spark.transport.", "swmd_spark.compare.")
 
 
 def dumps(value: object, save_apart: Callable[[object], list[int] | None] = lambda _: None) -> bytes:

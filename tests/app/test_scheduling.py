@@ -24,6 +24,7 @@ def interrupted(swmd, monkeypatch, command, name, times, **options):
         patch.setattr(SavedCheckpoint, "put", put_and_stop)
         result = swmd.attempt(command, **options)
     assert result.status == 130
+    assert "could not be written" not in result.err
     (checkpoints,) = (path for path in result.folder.parent.iterdir() if path.name.startswith("."))
     assert not result.folder.exists()
     return result.folder, checkpoints
@@ -84,7 +85,7 @@ def test_a_search_before_a_batch_does_not_depend_on_later_or_empty_ones(swmd, tm
         for day, text in (("00", ""), ("01", "sun"), ("03", "rain"), ("02", "snow"))
     }
     for day, path in days.items():
-        swmd("index", input=path, output=tmp_path / "index", batch=day, append=True, vectors=sky, **RAW)
+        swmd("index", input=path, output=tmp_path / "index", batch=day, append=True, vectors=sky, max_rejected=1, **RAW)
     search = {"queries": days["02"], "index": tmp_path / "index"}
     assert swmd("neighbors", before_batch="02", **search).rows("neighbors", "neighbor_id") == [("01",)]
     assert swmd("neighbors", before_batch="01", **search).rows("neighbors", "neighbor_id") == []
