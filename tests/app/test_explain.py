@@ -93,5 +93,6 @@ def test_ratios_equal_what_predict_gives_without_the_sentence_before_calibration
     )
 
 
+@pytest.mark.slow_on_spark
 def test_a_sparse_model_has_no_pairs_to_explain(swmd, sparse_model, test_set):
     assert "has no distance" in swmd.refusal("explain", model=sparse_model, input=test_set, pairs=test_set)

@@ -19,7 +19,7 @@ from swmd_spark.local import GroupLassoClassifier, SupervisedWMD
 from tests.commands import write_parquet
 from tests.toy import TOPICS
 
-pytestmark = [pytest.mark.slow_on_spark, pytest.mark.filterwarnings("ignore:.*no known word")]
+pytestmark = pytest.mark.filterwarnings("ignore:.*no known word")
 GUIDE = Path(__file__).parents[2] / "docs" / "guides" / "tagging.md"
 RIDGE = {"groups": "none", "l1": 0, "l2": 0.1}
 
@@ -106,6 +106,7 @@ def test_a_sparse_model_is_a_logistic_regression_for_each_of_even_two_labels():
     assert model.summary_["held_out_micro_f1"] > 0.9
 
 
+@pytest.mark.slow_on_spark
 def test_each_predicted_label_is_explained(swmd, tagger, files):
     result = swmd("explain", model=tagger, input=files[1])
     alone = swmd("explain", model=tagger / "sparse", input=files[1])

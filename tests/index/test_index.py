@@ -128,7 +128,6 @@ def all_text(folder):
     return " ".join([*tables, *(path.read_bytes().decode("latin-1") for path in files)])
 
 
-@pytest.mark.slow_on_spark
 def test_upsert_delete_and_compact_and_each_again(swmd, tmp_path, index):
     (day := tmp_path / "day.csv").write_text("id,text\n1,sun\n2,star\n3,rain\n4,hail\n")
     (gone := tmp_path / "gone.csv").write_text("id\n4\n4\n77\nx\n")
@@ -302,6 +301,7 @@ def test_spark_reads_and_writes_blocks_that_its_tasks_cannot_reach(
     assert any(block.name in warning for warning in result.summary["warnings"])
 
 
+@pytest.mark.slow_on_spark
 def test_the_texts_are_those_of_the_live_documents(swmd, tmp_path, sky):
     index = tmp_path / "index"
     for batch, ids, texts in (("a", [1, 2, 3], ["Sun!", "moon", "rain"]), ("b", [2, 4], ["The star", "hail"])):

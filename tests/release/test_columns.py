@@ -41,7 +41,6 @@ def test_a_distance_model_and_its_report(swmd, tmp_path, vectors):
     assert ("29",) in report.rows("label_errors", "id")
 
 
-@pytest.mark.slow_on_spark
 def test_a_blend_and_the_commands_that_use_it_keep_the_inputs_types(swmd, tmp_path, vectors, documents):
     model = swmd("train", input=documents, vectors=vectors, steps=1).folder
     assert_layout(model, "train, blend", *TYPED)
@@ -69,13 +68,13 @@ def test_a_blend_and_the_commands_that_use_it_keep_the_inputs_types(swmd, tmp_pa
         assert result.table("predictions").num_rows == 0
 
 
+@pytest.mark.slow_on_spark
 def test_a_sparse_model(swmd, tmp_path):
     model = swmd("train-sparse", input=written(tmp_path, "string", "string"), l1=0.05, l2=0.1, group_strength=0.02)
     assert_layout(model.folder, "train-sparse")
 
 
 @pytest.mark.parametrize(("ids", "labels"), KINDS)
-@pytest.mark.slow_on_spark
 def test_a_comparison(swmd, tmp_path, ids, labels):
     result = swmd("compare", train=written(tmp_path, ids, labels), methods="majority,tfidf", tune_trials=1)
     assert_layout(result.folder, "compare", ids, labels)

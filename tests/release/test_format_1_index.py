@@ -55,11 +55,13 @@ def test_it_is_searched_with_its_addition(swmd, searching):
     assert_layout(result.folder, "neighbors")
 
 
+@pytest.mark.slow_on_spark
 def test_its_own_rows_add_nothing(swmd, tmp_path, index, appending):
     assert "Added 0 documents" in swmd("index", input=write_parquet(tmp_path / "d.parquet", **ROWS), **appending).out
     assert contents(index) == contents(SAMPLE)
 
 
+@pytest.mark.slow_on_spark
 def test_a_changed_text_is_refused_even_with_the_same_words(swmd, tmp_path, index, appending):
     changed = write_parquet(tmp_path / "d.parquet", **ROWS | {"text": ["moon sun", "moon star", "rain", "hail"]})
     assert "id 'a', 'd', with another text" in swmd.refusal("index", input=changed, **appending)

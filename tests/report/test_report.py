@@ -225,6 +225,7 @@ def test_a_blend_is_explained_and_reported_by_whichever_parts_know_a_word(swmd, 
         )
 
 
+@pytest.mark.slow_on_spark
 def test_tokens_without_labels_are_reported_without_scores(swmd, sparse_model, tmp_path):
     documents = write_parquet(tmp_path / "d.parquet", tokens=[["art1", ".", None, "Then", "sea2"]])
     result = swmd("report", model=sparse_model, input=documents, tokens_column="tokens")

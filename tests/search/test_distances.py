@@ -148,6 +148,7 @@ def test_too_many_pairs_are_refused_and_a_dry_run_writes_nothing(swmd, test_set,
     assert not result.folder.exists()
 
 
+@pytest.mark.slow_on_spark
 @pytest.mark.parametrize(("ids", "found"), [([1, 2], 1), (["1", "2"], 1), (["1", "2.0"], 0)])
 def test_a_pair_that_pandas_wrote_as_floats_is_found_unless_ids_have_points(on_each, tmp_path, ids, found):
     documents = write_parquet(tmp_path / "d.parquet", id=ids, text=["sun", "moon"])

@@ -17,8 +17,6 @@ from tests.commands import write_parquet
 from tests.formulas import distance_function
 from tests.toy import RAW, topic_documents
 
-pytestmark = pytest.mark.slow_on_spark
-
 
 def topic_pairs(count, seed=0):
     """Pair each document of `write_topics` with a later one. Every second pair has one topic."""
@@ -80,6 +78,7 @@ def products(count):
     return texts
 
 
+@pytest.mark.slow_on_spark
 @pytest.mark.parametrize("non_matches", [True, False])
 def test_the_printed_precision_is_that_of_a_search(swmd, tmp_path, vectors, non_matches):
     documents = write_parquet(tmp_path / "products.parquet", id=range(800), text=products(400))
@@ -96,6 +95,7 @@ def test_the_printed_precision_is_that_of_a_search(swmd, tmp_path, vectors, non_
     assert np.mean(right) > 0.3  # the listed pairs alone would take all the sisters, for a precision of 1/7
 
 
+@pytest.mark.slow_on_spark
 def test_the_form_and_order_of_pairs_do_not_change_the_model(swmd, tmp_path, vectors, training_set):
     pairs, options = topic_pairs(150), {"vectors": vectors, "patience": 0, "steps": 3}
     by_ids = write(tmp_path / "ids.parquet", pairs, "left_id", "right_id", "label")
@@ -112,6 +112,7 @@ def test_the_form_and_order_of_pairs_do_not_change_the_model(swmd, tmp_path, vec
     assert "spearman" in models[2].summary["metrics"]
 
 
+@pytest.mark.slow_on_spark
 def test_matches_alone_are_enough(swmd, tmp_path, vectors, training_set, unseen):
     matches = write_texts(tmp_path / "matches.parquet", topic_pairs(240, seed=2).take(np.arange(0, 240, 2)))
     first, model = (swmd("train", pairs=matches, input=training_set, vectors=vectors, steps=steps) for steps in (0, 50))
@@ -165,6 +166,7 @@ def test_the_context_is_learned_too(locally, tmp_path):
     assert locally("evaluate", model=free.folder, pairs=pairs).summary["metrics"]["f1"] == 1
 
 
+@pytest.mark.slow_on_spark
 def test_pairs_of_texts_need_no_input_and_each_is_used_or_rejected(swmd, tmp_path, sky):
     lines = ["left_text,right_text", "sun,moon", "sun,", "pluto,sun", "a,b,c,d", "rain,snow", "sun,moon"]
     (tmp_path / "pairs.csv").write_text("\n".join(lines))
@@ -175,6 +177,7 @@ def test_pairs_of_texts_need_no_input_and_each_is_used_or_rejected(swmd, tmp_pat
     assert result.summary["counts"]["read"] == 6
 
 
+@pytest.mark.slow_on_spark
 def test_pairs_in_several_files_are_numbered_by_file_name(swmd, tmp_path, sky):
     (folder := tmp_path / "pairs").mkdir()
     for name, word in (("c", "star"), ("a", "sun"), ("b", "moon")):
@@ -183,6 +186,7 @@ def test_pairs_in_several_files_are_numbered_by_file_name(swmd, tmp_path, sky):
     assert result.rows("distances", "left_id", "distance") == [(0, 0), (1, 5), (2, 10)]
 
 
+@pytest.mark.slow_on_spark
 def test_a_classifier_explains_and_is_scored_on_pairs_of_texts(swmd, tmp_path, model):
     pairs = topic_pairs(12)
     scores, ids = [None, *map(str, range(11))], [*pairs["left_id"].to_pylist()[:-1], None]
