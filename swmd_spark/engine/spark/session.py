@@ -80,6 +80,7 @@ def _own_machine_settings(master: str) -> dict[str, str]:
     """Let executors on this machine run this Python and this copy of the package."""
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    os.environ.setdefault("MALLOC_ARENA_MAX", "2")  # else glibc keeps freed Arrow buffers for each thread of the JVM
     if not is_local_master(master):  # local-cluster launches executors as a standalone worker does
         os.environ.setdefault("SPARK_HOME", str(Path(pyspark.__file__).parent))
     return _EMBEDDED | {
