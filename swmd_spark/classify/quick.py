@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import csr_array
 
 from swmd_spark.arrays import F32, F64
 from swmd_spark.classify.classifier import ScoreFunction, Scores
@@ -26,8 +27,8 @@ from swmd_spark.training.sparse.features import weigh
 from swmd_spark.training.sparse.model import SparseModel
 
 QUICK_FEATURE_COLUMNS = ("content", "reason")
-FEATURES = "log-tfidf"
 PAIR_SCALE = 0.5  # of a pair's idf
+_FEATURES = "log-tfidf"
 _TABLE = "quick_weights"
 
 
@@ -44,12 +45,15 @@ class QuickClassifier:
     def count(self, contents: pa.Array) -> TermCounts:
         return self._vocabulary.count(SplitTexts.of(contents, self.keep_case))
 
+    def tfidf(self, counts: TermCounts) -> csr_array:
+        features = weigh(counts.known, _FEATURES, self.idf)
+        features.data = features.data.astype(np.float32)  # or else a product would convert all the weights
+        return features
+
     def scores(self, contents: pa.Array) -> Scores:
         """A text with no known word has no answer. The remoteness is the outlier score of any linear classifier."""
         counts = self.count(contents)
-        features = weigh(counts.known, FEATURES, self.idf)
-        features.data = features.data.astype(np.float32)  # or else SciPy would convert all the weights
-        margins = (features @ self.weights).astype(np.float64)
+        margins = (self.tfidf(counts) @ self.weights).astype(np.float64)
         known_shares = self._known_shares(counts)
         probabilities = self.calibrator.form.probabilities(margins + self.intercepts) * (known_shares > 0)[:, None]
         outlier_scores = outlier_scores_of(margins, known_shares)
@@ -63,7 +67,7 @@ class QuickClassifier:
         model = SparseModel(
             like.weights.classes,
             terms,
-            FEATURES,
+            _FEATURES,
             self.idf,
             self.weights.astype(float),
             self.intercepts,

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import sparray
+from scipy.sparse import csr_array, sparray
 
 from swmd_spark.arrays import F32, F64, I64
 from swmd_spark.classify.ensemble_training import SHARD_ENTRIES, TrainedEnsemble, choose_terms, least_pair_documents
-from swmd_spark.classify.quick import FEATURES, PAIR_SCALE, QuickClassifier
+from swmd_spark.classify.quick import PAIR_SCALE, QuickClassifier
 from swmd_spark.columns import TEXT, TEXTS, Batch, Columns, as_array, positions
 from swmd_spark.documents.sampling import has_id
 from swmd_spark.engine.base import Engine
@@ -24,11 +24,11 @@ from swmd_spark.text.lexicon import Lexicon
 from swmd_spark.text.terms import SplitTexts, are_pairs
 from swmd_spark.training import logistic
 from swmd_spark.training.calibration import Calibrator
-from swmd_spark.training.sparse.features import inverse_frequencies, weigh
+from swmd_spark.training.sparse.features import inverse_frequencies
 from swmd_spark.training.voting import HeldOut
 
-_L2 = 0.1
-_VECTOR_LENGTH = 0.7
+_L2 = 0.03
+_SUM_LENGTH = 0.7  # the root mean square of ‖x E‖, beside ‖x‖ = 1
 _MOST_VECTORS = 30_000  # those of the commonest words
 
 
@@ -46,7 +46,15 @@ class _WordVectors(NamedTuple):
         vectors = lexicon.vectors[numbers[columns]].astype(np.float32)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
         vectors -= vectors.sum(axis=0) / max(1, len(vectors))
-        return cls(columns, _VECTOR_LENGTH * vectors)
+        return cls(columns, vectors)
+
+    def sums(self, tfidf: csr_array) -> F32:
+        return tfidf[:, self.columns] @ self.vectors
+
+    def scaled_for(self, tfidf: csr_array) -> "_WordVectors":
+        """Take a sample of the texts. A long one has many related words, and so a longer sum."""
+        mean_square = float(np.square(self.sums(tfidf)).sum()) / tfidf.shape[0]
+        return self._replace(vectors=self.vectors * (_SUM_LENGTH / math.sqrt(max(mean_square, 1e-2))))
 
 
 @dataclass(frozen=True)
@@ -83,22 +91,22 @@ def fit_quick(engine: Engine, blend: TrainedEnsemble, lexicon: Lexicon) -> Fitte
     rows = blend.rows.select("id", "label", "key", "vote_key", "content")
     terms, frequencies = choose_terms(_as_bags(rows, keep_case), documents, len(targets.classes))
     idf = inverse_frequencies(frequencies, documents) * np.where(are_pairs(terms), PAIR_SCALE, 1)
-    word_vectors = _WordVectors.of(lexicon, terms, frequencies)
     unfitted = QuickClassifier(
         terms, idf, np.empty((0, 0), np.float32), np.empty(0), keep_case, Calibrator.identity(targets.form)
     )
+    contents = _contents_of(rows, held_out.ids)
+    word_vectors = _WordVectors.of(lexicon, terms, frequencies).scaled_for(unfitted.tfidf(unfitted.count(contents)))
     shared = engine.share((unfitted, word_vectors))
 
     def features_of(batch: Batch) -> _JoinedFeatures:
-        classifier, (columns, vectors) = shared.get()
-        tfidf = weigh(classifier.count(batch["content"]).known, FEATURES, classifier.idf).astype(np.float32)
-        return _JoinedFeatures(logistic.for_products(tfidf), tfidf[:, columns] @ vectors)
+        classifier, vectors = shared.get()
+        tfidf = classifier.tfidf(classifier.count(batch["content"]))
+        return _JoinedFeatures(logistic.for_products(tfidf), vectors.sums(tfidf))
 
     dimensions = word_vectors.vectors.shape[1]
     shard_count = math.ceil((frequencies.sum() + documents * dimensions) / SHARD_ENTRIES)
     shards = engine.shards(rows, shard_count, partial(targets.examples, features_of))
 
-    contents = _contents_of(rows, held_out.ids)
     probabilities = np.zeros_like(held_out.shares)
     outlier_scores = np.zeros(len(contents))
     zeros = np.zeros((len(terms) + dimensions + 1, len(targets.classes)), np.float32)
