@@ -111,7 +111,7 @@ class Workspace:
 def scores(predictions: pd.DataFrame, rows: int) -> dict[str, Any]:
     """A row that has no prediction counts as an error."""
     right = predictions.prediction == predictions.label
-    found = {"rows": rows, "error": 1 - right.sum() / rows}
+    found = {"rows": rows, "error": 1 - int(right.sum()) / rows}
     if "stage" in predictions:
         found["quick_share"] = (predictions.stage == "quick").sum() / rows
     if "accepted" in predictions:

@@ -11,20 +11,17 @@ import os
 import time
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV, GroupKFold
-from sklearn.svm import LinearSVC
 
 from benchmarks.harness import arguments, print_header, print_row
+from benchmarks.labelling_peers import fit_logistic, fit_svm
 from swmd_spark.arrays import F32, F64, Mask
 from swmd_spark.encoders.encoder import embed, find_files
 from swmd_spark.engine.threads import usable_cores
@@ -47,7 +44,6 @@ CORPORA = (
 MULTILINGUAL = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_ERROR = 0.05
 UNSEEN_CLASSES = 20
-JUDGED_ROWS = 1500
 FEW_CLASSES = 4
 ROWS_A_CLASS = 30
 
@@ -72,27 +68,12 @@ def rows_of(data: Path, task: str, seed: int) -> tuple[pd.DataFrame, pd.DataFram
     return train, test
 
 
-def tuned(estimator: Any, strengths: Sequence[float], features: Any, rows: pd.DataFrame, scoring: Any) -> Any:
-    """Choose C on as many of five folds as hold JUDGED_ROWS, with equal texts together."""
-    folds = list(GroupKFold(5).split(rows, groups=rows.text))[: -(-5 * JUDGED_ROWS // len(rows))]
-    with warnings.catch_warnings(action="ignore"):
-        return GridSearchCV(estimator, {"C": strengths}, scoring=scoring, cv=folds).fit(features, rows.label)
-
-
 def by_svm(train: pd.DataFrame, test: pd.DataFrame, by_characters: bool) -> Answers:
-    """The folds also choose between single words, and words with their pairs."""
-    words = [{"token_pattern": r"\w+|[^\w\s]", "ngram_range": (1, most)} for most in (1, 2)]
-    choices = [{"analyzer": "char", "ngram_range": (1, most)} for most in (2, 3)] if by_characters else words
-    fits = [
-        (tfidf, tuned(LinearSVC(), (0.1, 0.3, 1, 3), tfidf.fit_transform(train.text), train, "accuracy"))
-        for tfidf in (TfidfVectorizer(sublinear_tf=True, **terms) for terms in choices)
-    ]
-    tfidf, model = max(fits, key=lambda fit: fit[1].best_score_)
-    return Answers(model.predict(tfidf.transform(test.text)))
+    return Answers(fit_svm(train.text, train.label, by_characters=by_characters).predict(test.text))
 
 
 def by_encoder(train: pd.DataFrame, embeddings: F32, queries: F32) -> Answers:
-    model = tuned(LogisticRegression(max_iter=300), (1, 3, 10, 30, 100, 300), embeddings, train, "accuracy")
+    model = fit_logistic(embeddings, train.text, train.label)
     confidences = model.predict_proba(queries).max(axis=1)
     return Answers(model.predict(queries), confidences, novelty=-(queries @ embeddings.T).max(axis=1))
 

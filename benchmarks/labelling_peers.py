@@ -93,7 +93,8 @@ def _fit_fasttext(texts: np.ndarray, labels: np.ndarray) -> Any:
             for row in np.random.default_rng(0).permutation(rows):
                 file.write(f"__label__{labels[row]} {_as_fasttext_line(texts[row])}\n")
             file.flush()
-            return fasttext.train_supervised(file.name, dim=50, bucket=200_000, thread=1, verbose=0, **settings)
+            # With few threads, part of its matrix is left uninitialised, and training ends in NaN.
+            return fasttext.train_supervised(file.name, dim=50, bucket=200_000, thread=12, verbose=0, **settings)
 
     fitted, judged = _folds(texts)[0]
     best = max(
