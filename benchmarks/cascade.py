@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -46,11 +46,6 @@ for ticket in tickets:
     seconds.append(time.process_time() - before)
 print(json.dumps({"import": imported - started, "load": loaded - imported, "median": statistics.median(seconds)}))
 """
-
-
-class Usage(NamedTuple):
-    core_seconds: float
-    peak_bytes: int
 
 
 @dataclass(frozen=True)
@@ -83,8 +78,8 @@ class Workspace:
         yield copy
         shutil.rmtree(copy)
 
-    def python(self, *arguments: object, cache: Path | None = None, code: Path | None = None) -> Usage:
-        """`code` is a folder with another version of the package."""
+    def python(self, *arguments: object, cache: Path | None = None, code: Path | None = None) -> float:
+        """Return the core-seconds of a new process. `code` is a folder with another version of the package."""
         environment = os.environ | {"SWMD_CACHE_DIR": str(cache or self.cache)}
         environment.pop("SWMD_VECTOR_CACHE_MB", None)
         if code:
@@ -94,18 +89,18 @@ class Workspace:
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise SystemExit(f"This failed: {' '.join(line)}")
-        return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10)
+        return usage.ru_utime + usage.ru_stime
 
     def train_model(self, name: str, rows: pd.DataFrame, code: Path | None = None, **options: object) -> float:
         line = command_line("train", self.folder / name, input=self.saved("train", rows), **options)
-        return self.python("-m", "swmd_spark", *line, code=code).core_seconds
+        return self.python("-m", "swmd_spark", *line, code=code)
 
     def predict(self, model: str, rows: pd.DataFrame, code: Path | None = None, **options: object) -> dict[str, Any]:
         output = self.folder / "labels"
         line = command_line("predict", output, model=self.folder / model, input=self.saved("test", rows), **options)
         with self.cache_of_words() as cache:
-            usage = self.python("-m", "swmd_spark", *line, cache=cache, code=code)
-        return scores(pd.read_parquet(output / "predictions"), len(rows)) | usage._asdict()
+            seconds = self.python("-m", "swmd_spark", *line, cache=cache, code=code)
+        return scores(pd.read_parquet(output / "predictions"), len(rows)) | {"core_seconds": seconds}
 
 
 def scores(predictions: pd.DataFrame, rows: int) -> dict[str, Any]:
@@ -149,8 +144,8 @@ def measure_peer(space: Workspace, peer: str) -> dict[str, Any]:
     output = space.folder / "peer.parquet"
     space.python(*module, "train", peer, space.saved("train", space.train), model)
     with space.cache_of_words() as cache:
-        usage = space.python(*module, "predict", peer, space.saved("test", space.test), model, output, cache=cache)
-    return {peer: scores(pd.read_parquet(output), len(space.test)) | usage._asdict()}
+        seconds = space.python(*module, "predict", peer, space.saved("test", space.test), model, output, cache=cache)
+    return {peer: scores(pd.read_parquet(output), len(space.test)) | {"core_seconds": seconds}}
 
 
 def measure_release(space: Workspace, options: argparse.Namespace) -> dict[str, Any]:

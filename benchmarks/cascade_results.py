@@ -71,9 +71,11 @@ def draw_chart(results: Results, path: Path) -> None:
             axes.text(rate, 0.97, f" {title}", transform=axes.get_xaxis_transform(), va="top", color=colour)
         else:
             axes.scatter(rate, error, color=colour)
-            axes.annotate(title, (rate, error), xytext=(0, 7), textcoords="offset points", ha="center", color=colour)
+            offset = (0, -15 if method == "no cascade" else 7)  # which has about the default's error
+            axes.annotate(title, (rate, error), xytext=offset, textcoords="offset points", ha="center", color=colour)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.xaxis.set_minor_formatter("")
     axes.margins(0.15)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlabel("Texts a core-second, whole command (geometric mean)")
