@@ -28,6 +28,7 @@ from swmd_spark.settings.inputs import column_names
 from swmd_spark.settings.link import LinkSettings
 
 _MOST_COLUMNS = 50
+_SAMPLED_CELLS = 2000  # of a column, to tell whether it is text
 
 
 class Filtered(NamedTuple):
@@ -123,11 +124,15 @@ def _shared_columns(left: Source, right: Source, settings: LinkSettings, feature
 
 def _by_content(names: Sequence[str], tables: Sequence[Table]) -> LinkColumns:
     """Take numbers and dates as features. Their types are not asked, so a CSV file gives what Parquet does."""
-    features = tuple(
-        name for name in names if any(Feature.of(table.cells[name]).kind != "category" for table in tables)
-    )
+    features = tuple(name for name in names if any(_has_sizes(table.cells[name]) for table in tables))
     texts = tuple(name for name in names if name not in features)
     return LinkColumns(texts, features) if texts else LinkColumns(features, ())
+
+
+def _has_sizes(cells: pa.Array) -> bool:
+    filled = cells.drop_null()
+    sample = filled.take(np.arange(0, len(filled), 1 + len(filled) // _SAMPLED_CELLS))
+    return Feature.of(sample).kind != "category"
 
 
 def _as_text(values: pa.Array, *, whole: bool = False) -> pa.Array:

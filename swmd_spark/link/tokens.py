@@ -48,7 +48,7 @@ class Cells:
     def __init__(self, texts: pa.Array, bits: int) -> None:
         self.count = len(texts)
         self._bits = bits
-        joined = "".join(f" {text}" for text in texts.to_pylist())
+        joined = " ".join(["", *texts.to_pylist()])
         spaced = np.frombuffer(joined.encode("utf-32-le"), np.uint32)
         places = np.flatnonzero(spaced != ord(" "))
         self._characters = spaced[places].astype(np.uint64)
