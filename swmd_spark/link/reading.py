@@ -150,6 +150,8 @@ def _read_table(
     remedy = f"Check {option_name('text_column')}, {option_name('feature_columns')} and {option_name('right_columns')}."
     columns = {f"cell_{at}": finder.single(own_name(name, renames), remedy) for at, name in enumerate(names)}
     cell_names = list(columns)
+    # Ids that are made from the cells must not depend on the order in which the columns were named.
+    by_name = [cell for _, cell in sorted(zip(map(headers.name_key, names), cell_names, strict=True))]
     id_name = own_name(settings.id_column or "id", renames)
     if settings.id_column or id_name != "id" or finder.has(id_name):
         columns["id"] = finder.single(id_name, f"Check {option_name('id_column')} and {option_name('right_columns')}.")
@@ -158,7 +160,7 @@ def _read_table(
     kept = {name: own for name, own in found.items() if own}
 
     def check(batch: Batch) -> Columns:
-        cells = {name: _as_text(batch[name]) for name in cell_names}
+        cells = {name: _as_text(batch[name]) for name in by_name}
         content = pc.binary_join_element_wise(*cells.values(), "\n", null_handling="replace")
         reason = pc.if_else(pc.match_substring_regex(content, r"[\pL\pN]"), None, "empty")
         if "id" in columns:
@@ -196,12 +198,14 @@ class ListedPairs(NamedTuple):
 def read_pairs(
     engine: Engine, name: str, given: Filtered, tables: Sequence[Table], settings: LinkSettings, *, labelled: bool
 ) -> ListedPairs:
-    """Read the pairs of option `name`. Those that have no labels are matches."""
+    """Read the pairs of option `name`. A table that has only their ids lists matches."""
     finder = ColumnFinder(given.source, name)
     remedy = "A list of pairs needs the columns left_id and right_id."
     columns = {column: finder.single(column, remedy) for column in PAIR_COLUMNS}
-    if labelled and (settings.label_column or finder.has("label")):
-        columns["target"] = finder.single(settings.label_column or "label", f"Check {option_name('label_column')}.")
+    has_more = bool(given.source.types.keys() - {PROBLEM, *columns.values()})
+    if labelled and (settings.label_column or has_more):
+        remedy = f"Name the labels with {option_name('label_column')}. If all the pairs match, give only their ids."
+        columns["target"] = finder.single(settings.label_column or "label", remedy)
     rows = finder.rows(columns, given.where)
     listed = (with_targets(rows, scored=False) if "target" in columns else rows).collect()
     labels = listed["target"].to_numpy() if "target" in columns else np.ones(len(listed))

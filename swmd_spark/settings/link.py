@@ -34,7 +34,7 @@ class LinkSettings(RejectsOption):
         "Columns to carry into links/ and unmatched/, as left_NAME and right_NAME.", default=(), metavar="A,B"
     )
     label_column: str | None = option(
-        "The column of the known pairs that says whether they match. Default: label; without one, all do.",
+        "The column of the known pairs that says whether they match. Default: label. Bare ids are matches.",
         default=None,
         metavar="NAME",
     )

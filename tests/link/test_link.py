@@ -199,6 +199,13 @@ def test_a_saved_model_scores_listed_pairs_as_the_run_that_made_it(locally, tmp_
     )
 
 
+def test_ids_made_from_the_cells_do_not_depend_on_the_order_of_the_columns(locally, tmp_path):
+    table = write_parquet(tmp_path / "firms.parquet", founded=[1901, 1950], name=["Acme", "Globex"])
+    first = locally("link", left=table, right=table)
+    second = locally("link", left=table, right=table, model=first.folder)
+    assert first.rows("links", "left_id", "right_id") == second.rows("links", "left_id", "right_id") != []
+
+
 def test_a_model_adapts_to_tables_with_few_matches(linked):
     left, right, matches = people(400, shared=0.05, seed=2)
     links = link(left, right, model=linked.model).links
@@ -246,6 +253,7 @@ def known(left_ids, right_ids, labels):
         ({"model": SAMPLE.parent / "format-2" / "tags-model"}, "does not link tables"),
         (known([0, 0], [4, 4], [1, 0]), r"lists \(0, 4\) as a match, and as none"),
         (known([0, 0], [3, 4], [1, 1]) | {"one_to_one": True}, "2 matches for 0 of left"),
+        ({"pairs": {"left_id": [0], "right_id": [3], "is_match": [0]}}, "no column 'label'.*label_column"),
         (known([7, 8], [3, 4], [1, 1]), "2 unknown_id"),
     ],
 )
