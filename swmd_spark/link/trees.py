@@ -52,7 +52,7 @@ def fit_trees(values: F32, scores: F64, targets: F64, weights: F64, seed: int) -
         gradients = weights * (targets - probabilities)
         hessians = weights * probabilities * (1 - probabilities)
         nodes = np.zeros(len(values), np.intp)
-        node_values: F64 = np.zeros(1)
+        node_values: np.ndarray = np.zeros(1)
         tree = []
         for depth in range(1, _DEPTH + 1):
             tried = random.choice(len(bins), tried_count, replace=False)
