@@ -37,6 +37,7 @@ from swmd_spark.training.ensemble import Ensemble
 
 _DEFAULT_SCORING = ScoringSettings()
 _MOST_CACHED_CLASSES = 100  # with more, the probabilities of a row would outweigh its features
+_MOST_CACHED_IN_CASCADE = 10  # where most rows have no features but their text
 _LINEAR_FOLDER = "sparse"  # of an ensemble; it is a whole model by itself
 
 
@@ -250,7 +251,7 @@ class Model:
     @property
     def _caches(self) -> bool:
         """Whether predicted rows hold their probabilities."""
-        return len(self.classes) <= _MOST_CACHED_CLASSES
+        return len(self.classes) <= (_MOST_CACHED_IN_CASCADE if self.cascade else _MOST_CACHED_CLASSES)
 
     # Saving
 

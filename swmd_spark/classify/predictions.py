@@ -56,7 +56,7 @@ class Classified(NamedTuple):
         if "accepted" in self.rows.types:
             after.append("accepted")
         after += ["stage", *kept_column(self.rows.types)]
-        rows = self.used.select(*before, *self.scorer.probability_columns(self.rows), *after)
+        rows = self.used.select(*dict.fromkeys([*before, *self.scorer.probability_columns(self.rows), *after]))
         rows = rows.in_files(self.row_counts.used, ["id"], _ROW_BYTES + _CLASS_BYTES * len(self.model.classes))
         return spread_kept(self.scorer.with_probabilities(rows).select(*before, "probabilities", *after))
 

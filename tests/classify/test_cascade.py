@@ -63,12 +63,13 @@ def test_a_few_unknown_texts_among_sure_ones_are_rejected_and_not_held_against_t
     assert result.summary["cascade"]["share"] == 1
 
 
+@pytest.mark.slow_on_spark
 @pytest.mark.parametrize("cached_classes", [0, 100])
 def test_an_answer_depends_on_neither_the_batch_nor_the_interface(
-    locally, monkeypatch, fitted, cascade, queries, cached_classes
+    swmd, monkeypatch, fitted, cascade, queries, cached_classes
 ):
-    monkeypatch.setattr(model_module, "_MOST_CACHED_CLASSES", cached_classes)
-    expected = predictions(locally("predict", model=cascade, input=queries, max_error=0.05)).loc[list(QUERIES)]
+    monkeypatch.setattr(model_module, "_MOST_CACHED_IN_CASCADE", cached_classes)
+    expected = predictions(swmd("predict", model=cascade, input=queries, max_error=0.05)).loc[list(QUERIES)]
     probabilities = np.array([[value for _, value in row] for row in expected.probabilities])
     texts = list(QUERIES.values())
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict_proba(texts), probabilities)
