@@ -12,7 +12,7 @@ from swmd_spark.errors import InputError, SwmdError
 if TYPE_CHECKING:
     from swmd_spark.ml import GroupLassoClassifier, GroupLassoModel, SupervisedWMD, SupervisedWMDModel
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "GroupLassoClassifier",
     "GroupLassoModel",
