@@ -13,7 +13,7 @@ from swmd_spark.dedup.deduplicate import Duplicates, chosen_match, find_duplicat
 from swmd_spark.dedup.texts import Indexed
 from swmd_spark.documents.column_finder import ColumnFinder
 from swmd_spark.documents.inputs import Input, as_documents, open_documents
-from swmd_spark.documents.metadata import KEPT, fields_of, kept_types, output_names
+from swmd_spark.documents.metadata import METADATA, fields_of, metadata_field_types, output_names
 from swmd_spark.documents.row_counts import account
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import PROBLEM, Rows
@@ -82,15 +82,15 @@ def _read_whole(engine: Engine, options: DedupOptions, remembered: tuple[str, ..
     """Read --input with all its columns."""
     table, options = open_documents(engine, "input", options.input, options, remembered)
     finder = ColumnFinder(table, "input")
-    finder.kept(dict.fromkeys(options.kept_names, "Check --keep-columns."), (), {})
-    finder.kept(dict.fromkeys(options.within_names, "Check --within."), (), {})
+    finder.metadata(dict.fromkeys(options.metadata_names, "Check --keep-columns."), (), {})
+    finder.metadata(dict.fromkeys(options.within_names, "Check --within."), (), {})
     names = [name for name in table.types if name != PROBLEM]
     # An empty file has no columns, and so lacks none.
     preferred = [preference.column for preference in options.preferences if preference.column]
     needed = names or [*options.content_names, *options.within_names, *preferred]
     settings = replace(options, label_column=_NO_LABEL)
     source = as_documents(engine, table, "input", settings, options.where, needed=dict.fromkeys(needed, ""))
-    fields = list(kept_types(source.rows.types))
+    fields = list(metadata_field_types(source.rows.types))
     if len(fields) < len(names):
         raise InputError("Two columns of --input have names too alike to keep both, as id and input_id do. Rename one.")
     return source, _Columns(dict(zip(names or needed[:1], fields, strict=False)), table.stored_types)
@@ -111,18 +111,18 @@ def _other_set(
 
 
 def _write_kept(engine: Engine, folder: Place, found: Duplicates, columns: _Columns) -> None:
-    rows = found.rows.where("match", None).select("id", "number", KEPT)
+    rows = found.rows.where("match", None).select("id", "number", METADATA)
     if not columns.stored_types:
         _flat(rows.in_files(found.kept, ["id", "number"], _ROW_BYTES), [], columns.fields).write(folder)
         return
 
     def as_file(batch: Batch) -> Iterator[bytes]:
         """Spark cannot write durations, time zones and the like, so Arrow writes the files on either engine."""
-        values = fields_of(in_order(batch, ["id", "key"])[KEPT])
+        values = fields_of(in_order(batch, ["id", "key"])[METADATA])
         table = pa.table({name: values[field] for name, field in columns.fields.items()})
         yield parquet.file_content(parquet.with_stored_types(table, columns.stored_types))
 
-    rows = rows.select("id", KEPT, key="number")
+    rows = rows.select("id", METADATA, key="number")
     if not found.kept:
         (folder / "part-00000.parquet").write_pieces(as_file(pa.schema(rows.types).empty_table()))
         return
@@ -135,22 +135,22 @@ def _write_clusters(folder: Place, found: Duplicates, fields: Mapping[str, str],
     columns = ["id", "kept_id", "distance", "cluster_size"]
     if options.against or options.index:
         columns.append("kept_in")
-    rows = found.rows.where("id", None, equal=False).select(*columns, "number", KEPT, reason="match")
+    rows = found.rows.where("id", None, equal=False).select(*columns, "number", METADATA, reason="match")
     columns.append("reason")
-    named = filter(None, (headers.match(name, fields) for name in options.kept_names))
+    named = filter(None, (headers.match(name, fields) for name in options.metadata_names))
     carried = {name: fields[own] for name, own in output_names(named, columns).items()}
-    rows = rows if carried else rows.drop(KEPT)
+    rows = rows if carried else rows.drop(METADATA)
     rows = rows.in_files(found.kept + found.dropped, ["kept_id", "distance", "id", "number"])
     _flat(rows, columns, carried).write(folder)
 
 
 def _flat(rows: Rows, columns: list[str], fields: Mapping[str, str]) -> Rows:
     """Return some columns, and then fields of `kept` under the names given."""
-    kinds = kept_types(rows.types)
+    kinds = metadata_field_types(rows.types)
     types = {name: rows.types[name] for name in columns} | {name: kinds[field] for name, field in fields.items()}
 
     def work(batch: Batch) -> list[Columns]:
-        values = fields_of(batch[KEPT]) if fields else {}
+        values = fields_of(batch[METADATA]) if fields else {}
         return [{name: batch[name] for name in columns} | {name: values[field] for name, field in fields.items()}]
 
     return rows.map(work, types)

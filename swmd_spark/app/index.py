@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from swmd_spark.app.choosing_distance import open_index
 from swmd_spark.app.job import Job
 from swmd_spark.documents.inputs import read_ids
-from swmd_spark.documents.metadata import kept_types
+from swmd_spark.documents.metadata import metadata_field_types
 from swmd_spark.documents.row_counts import account
 from swmd_spark.index import changes
 from swmd_spark.index.changes import Change
@@ -55,8 +55,10 @@ def _build(job: Job, options: IndexOptions) -> str | None:
 
 def _add(job: Job, options: IndexOptions, place: Place) -> str | None:
     existing = open_index(job.engine, place, options)
-    keep = dict.fromkeys(options.kept_names, "Check --keep-columns.")
-    keep |= dict.fromkeys(kept_types(existing.types(job.engine)), "The index keeps it, so new documents need it too.")
+    keep = dict.fromkeys(options.metadata_names, "Check --keep-columns.")
+    keep |= dict.fromkeys(
+        metadata_field_types(existing.types(job.engine)), "The index keeps it, so new documents need it too."
+    )
     source = job.read_input(options, keep=keep, remembered=existing.text_columns)
     change = changes.add(_JobWriter(job), existing, source, options.batch, replacing=options.upsert)
     if change is None:

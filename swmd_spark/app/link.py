@@ -6,7 +6,7 @@ from swmd_spark.documents.reading import open_table
 from swmd_spark.documents.row_counts import account
 from swmd_spark.engine.base import Engine
 from swmd_spark.io.places import Place
-from swmd_spark.link.learning import HeldOut
+from swmd_spark.link.learning import HeldOutPairs
 from swmd_spark.link.linking import Linkage, link_tables
 from swmd_spark.link.model import FOLDER, LinkModel
 from swmd_spark.link.reading import Filtered, own_name
@@ -58,7 +58,7 @@ def _outcome(found: Linkage, place: Place) -> str:
     )
 
 
-def _measures(held_out: HeldOut) -> str:
+def _measures(held_out: HeldOutPairs) -> str:
     measures = {
         "precision": held_out.precision,
         "recall": held_out.recall,

@@ -51,7 +51,7 @@ def evaluate_pairs(job: Job, options: EvaluateOptions, saved: SavedFolder) -> st
     if not pairs.count:
         raise InputError(f"No pair is left to score. {account(input_counts[-1:])} Check --pairs.")
     with job.writing(target, input_counts) as draft, engine.stage("Solving pairs"):
-        rows = distance.distances(engine, pairs, SolverSettings()).keep()
+        rows = distance.distances(engine, pairs, SolverSettings()).cache()
         distances, targets = map(np.asarray, rows.select("distance", "target").collect().columns)
         metrics = scores.metrics(distances, targets, table.scored, saved.details.get("threshold"))
         job.facts |= {"pairs": pairs.count, "exact": True, "metrics": metrics}

@@ -10,7 +10,7 @@ from swmd_spark.app.dry_run import describe_estimate
 from swmd_spark.app.job import Job
 from swmd_spark.columns import Types
 from swmd_spark.documents.inputs import read_documents
-from swmd_spark.documents.metadata import field_for, kept_types
+from swmd_spark.documents.metadata import field_for, metadata_field_types
 from swmd_spark.documents.row_counts import RowCounts, account
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError, Skipped
@@ -21,7 +21,7 @@ from swmd_spark.kernels import warming
 from swmd_spark.search import estimates
 from swmd_spark.search.corpus import Corpus
 from swmd_spark.search.distance import Distance
-from swmd_spark.search.neighbors import as_neighbors, with_kept
+from swmd_spark.search.neighbors import as_neighbors, with_metadata
 from swmd_spark.search.recall import search_with_quality
 from swmd_spark.search.within import Grouping
 from swmd_spark.settings.commands import NeighborsOptions
@@ -51,8 +51,8 @@ def _open(engine: Engine, options: NeighborsOptions, place: Place) -> StoredInde
 
 def _check_metadata(options: NeighborsOptions, sides: Sequence[Types]) -> None:
     """A column need be on only one side."""
-    fields = [field for types in sides for field in kept_types(types)]
-    if lacking := [name for name in options.kept_names if not field_for(name, dict.fromkeys(fields))]:
+    fields = [field for types in sides for field in metadata_field_types(types)]
+    if lacking := [name for name in options.metadata_names if not field_for(name, dict.fromkeys(fields))]:
         other = "the index's kept columns" if options.index else "--corpus"
         raise InputError(f"Neither --queries nor {other} has the column {lacking[0]!r}. Check --keep-columns.")
 
@@ -115,8 +115,8 @@ def _search(job: Job, options: NeighborsOptions, target: Target | None, index: S
     rows = min(solved, queries.count * (settings.count or corpus.count))  # a bound, for the number of files
     with job.writing(target, input_counts) as draft, engine.stage("Writing neighbours"):
         table = as_neighbors(matches, corpus.labelled).in_files(rows, ["query_id", "rank"])
-        corpus_columns = None if index and not options.kept_names else options.kept_names  # None is all of them
-        with_kept(table, options.kept_names, corpus_columns).write(draft.place / "neighbors")
+        corpus_columns = None if index and not options.metadata_names else options.metadata_names  # None is all of them
+        with_metadata(table, options.metadata_names, corpus_columns).write(draft.place / "neighbors")
         if index:
             index.require_standing()
     return (

@@ -61,7 +61,7 @@ def _label_sample(engine: Engine, options: ReportOptions, model: Model, source: 
         return {"draw": np.where(has_id(batch, shown), -1, draws(batch, seed, ("id", "detail")))}
 
     with engine.stage("Drawing a sample"):
-        rows = source.rows.add(drawn, draw=LONG).keep() if size else source.rows
+        rows = source.rows.add(drawn, draw=LONG).cache() if size else source.rows
         firsts = rows.select("draw").first(size + len(shown) + 1, ["draw"])["draw"].to_pylist() if size else []
     if not size or len(firsts) <= size + len(shown):
         result = model.classify(engine, replace(source, rows=rows.drop("draw")), explained=True)

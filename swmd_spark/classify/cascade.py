@@ -80,7 +80,7 @@ class Cascade:
         def stages(batch: Batch) -> Columns:
             return {"stage": pc.if_else(exit_rule.exits_of(batch), QUICK, FULL)}
 
-        routed = check_input(source, quick_scorer.predict(source.rows).add(stages, stage=TEXT).keep())
+        routed = check_input(source, quick_scorer.predict(source.rows).add(stages, stage=TEXT).cache())
         counts = Counter({group["stage"]: group["rows"] for group in routed.rows.totals(["stage"]).to_pylist()})
         if featurize_all:
             return Routing(routed, counts[QUICK])

@@ -102,7 +102,7 @@ def fit_ensemble(engine: Engine, source: Input, vote: Trained) -> TrainedEnsembl
     vote_rows = vote.training_set.prepared.source.rows.where("id", None, equal=False)
     vote_columns = ["id", "embedding"] if vote.embedder else ["id"]
     rows = bags.used.select("id", "label", "key", "content", "words", "counts")
-    rows = rows.lookup(vote_rows.select(*vote_columns, vote_key="key"), "id").keep()
+    rows = rows.lookup(vote_rows.select(*vote_columns, vote_key="key"), "id").cache()
     classes, shares = count_classes(bags.used)
     form = vote.classifier.calibrator.form
     held_out = _among_classes(vote, classes)

@@ -46,7 +46,7 @@ class Evaluation:
 
         columns = [name for name in _JUDGED_COLUMNS if name in result.rows.types]
         labelled = result.rows.select(*columns, "content").where("label", None, equal=False)
-        judged = labelled.add(work, wrong=pa.bool_(), in_training=pa.bool_()).drop("content").keep()
+        judged = labelled.add(work, wrong=pa.bool_(), in_training=pa.bool_()).drop("content").cache()
         rows = judged.filter(lambda batch: ~as_mask(batch["in_training"]))
         counts = _error_counts(judged, by="in_training")
         return cls(result.model, rows, counts[False], counts[True])

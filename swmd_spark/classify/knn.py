@@ -21,7 +21,7 @@ from swmd_spark.classify.novelty import NoveltyScorer
 from swmd_spark.columns import DOUBLE, Batch, Columns, columns_of, positions
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.labels import class_sizes, voters
-from swmd_spark.documents.metadata import kept_column
+from swmd_spark.documents.metadata import metadata_column
 from swmd_spark.documents.sampling import at_random
 from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.engine.base import Engine, Held
@@ -30,7 +30,7 @@ from swmd_spark.kernels import warming
 from swmd_spark.search.context import lengths_under
 from swmd_spark.search.corpus import Corpus
 from swmd_spark.search.distance import Distance
-from swmd_spark.search.neighbors import neighbor_columns, neighbor_types, search, with_kept
+from swmd_spark.search.neighbors import neighbor_columns, neighbor_types, search, with_metadata
 from swmd_spark.search.pairs import Pairs, side_of
 from swmd_spark.settings.distance import CentroidSearch, SearchSettings
 from swmd_spark.storage.manifest import SavedFolder
@@ -166,9 +166,9 @@ class KNNClassifier(StandaloneClassifier):
                 table = pa.table(neighbor_columns(batch) | {"vote": shares})
                 yield columns_of(table.filter(np.asarray(table["rank"]) <= k))
 
-        neighbors = rows.select("id", "neighbors", *kept_column(rows.types))
-        neighbors = neighbors.map(with_shares, neighbor_types(rows, True) | {"vote": DOUBLE}).keep()
-        yield "neighbors", with_kept(neighbors.in_files(count * k, ["query_id", "rank"]))
+        neighbors = rows.select("id", "neighbors", *metadata_column(rows.types))
+        neighbors = neighbors.map(with_shares, neighbor_types(rows, True) | {"vote": DOUBLE}).cache()
+        yield "neighbors", with_metadata(neighbors.in_files(count * k, ["query_id", "rank"]))
         pairs = neighbors.select(left_id="query_id", right_id="neighbor_id").lookup(side_of(rows, "left"), "left_id")
         pairs = pairs.lookup(side_of(self.corpus.rows(engine), "right"), "right_id")
         yield "flows", self.distance.flows(engine, Pairs(pairs, count * k))

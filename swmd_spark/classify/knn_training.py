@@ -174,7 +174,7 @@ class KNNTrainer:
         corpus = distance.recoded(engine, replace(rows.prepared.corpus, documents=rows.documents))
         calibrator = Calibrator.identity(LabelForm.of_column(corpus.types["label"]))
         classifier = KNNClassifier(distance, Vote(self.settings.k or Vote.k), rows.classes, corpus, calibrator)
-        convergence = {"held_out_rows": len(rows.judged), "folds": rows.folds.number} | convergence
+        convergence = {"held_out_rows": len(rows.held_out_rows), "folds": rows.folds.number} | convergence
         with engine.stage("Choosing the vote"):
             if not rows.folds.number:
                 return _Attempt(classifier.measured(engine), convergence), None
@@ -255,8 +255,10 @@ def _search_folds(
     engine: Engine, distances: Sequence[Distance], rows: TrainingSet, k: int, shortlist: int | None
 ) -> _Found:
     """Search the other rows for each fold's, under the distance that was learned without it."""
-    if len(rows.judged) == rows.prepared.corpus.count:  # they are all here, and too few to be worth a job for each fold
-        engine = engine.here()
+    if (
+        len(rows.held_out_rows) == rows.prepared.corpus.count
+    ):  # they are all here, and too few to be worth a job for each fold
+        engine = engine.driver()
     tables = []
     for fold, distance in enumerate(distances):
         own, others = (distance.recoded(engine, side) for side in rows.sides(engine, fold))

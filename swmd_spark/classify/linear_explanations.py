@@ -32,7 +32,7 @@ def explain_linear(
         keys["label"] = classes.type
     types = {name: rows.types[name] for name in ("id", "content", "stage")} | {"label": classes.type}
     tasks = engine.tasks_for(count * _SECONDS_A_DOCUMENT, count, count // _DOCUMENTS_A_TASK)
-    rows = rows.map(_by_predicted_label, types).where("label", None, equal=False).sorted(list(keys), tasks).keep()
+    rows = rows.map(_by_predicted_label, types).where("label", None, equal=False).sorted(list(keys), tasks).cache()
 
     def table(explain: _Explain, types: Types) -> Rows:
         def work(whole: Batch) -> Iterator[Columns]:

@@ -12,8 +12,9 @@ from swmd_spark.classify.novelty import NoveltyScorer
 from swmd_spark.classify.trainer import Trained, calibrate
 from swmd_spark.columns import spelled
 from swmd_spark.documents.bags import count_classes, read_bags, rules_of, warn_of_truncation
+from swmd_spark.documents.column_finder import ColumnFinder
 from swmd_spark.documents.findings import TextFindings
-from swmd_spark.documents.inputs import ColumnFinder, Input
+from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.reading import open_table
 from swmd_spark.documents.targets import LabelForm
 from swmd_spark.engine.base import Engine, one_blas_thread

@@ -180,9 +180,9 @@ class Model:
         model, featurized, search, findings = model._featurize(engine, routing.to_featurize)
         scorer = model._scorer(engine, settings, quick_scorer)
         with engine.stage("Classifying"):
-            rows = with_unique_ids(featurized, routing.predict(featurized.rows, scorer).keep()).rows
+            rows = with_unique_ids(featurized, routing.predict(featurized.rows, scorer).cache()).rows
             row_counts, sums = count_rows(source.name, rows, "truncated")
-        if not source.casual:
+        if not source.skip_text_checks:
             warn_of_truncation(engine.progress, sums["truncated"], self.first.rules)
             findings = replace(findings or TextFindings(0), truncated_documents=sums["truncated"])
             row_counts = row_counts.with_findings(findings)

@@ -9,7 +9,7 @@ from swmd_spark.classify.classifier import SearchReport, slices
 from swmd_spark.classify.linear_explanations import explain_linear
 from swmd_spark.classify.scoring import Scorer
 from swmd_spark.columns import Batch, Columns, as_batch, as_mask, columns_of, matrix_to_lists, positions
-from swmd_spark.documents.metadata import kept_column, spread_kept
+from swmd_spark.documents.metadata import metadata_column, unpack_metadata
 from swmd_spark.documents.row_counts import RowCounts
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
@@ -55,10 +55,10 @@ class Classified(NamedTuple):
         after = ["label", "novelty"] if labelled else ["novelty"]
         if "accepted" in self.rows.types:
             after.append("accepted")
-        after += ["stage", *kept_column(self.rows.types)]
+        after += ["stage", *metadata_column(self.rows.types)]
         rows = self.used.select(*dict.fromkeys([*before, *self.scorer.probability_columns(self.rows), *after]))
         rows = rows.in_files(self.row_counts.used, ["id"], _ROW_BYTES + _CLASS_BYTES * len(self.model.classes))
-        return spread_kept(self.scorer.with_probabilities(rows).select(*before, "probabilities", *after))
+        return unpack_metadata(self.scorer.with_probabilities(rows).select(*before, "probabilities", *after))
 
     def explanations(self, engine: Engine) -> Iterator[tuple[str, Rows]]:
         """Yield named tables, in the order to write them in. The rows must have been classified as `explained`."""

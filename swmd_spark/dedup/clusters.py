@@ -76,7 +76,7 @@ def _cluster_sizes(drops: Rows, parts: int) -> Rows:
         others, places = np.unique(np.asarray(batch["other"]), return_inverse=True)
         yield {"other": others, "size": 1 + np.bincount(places, np.asarray(batch["size"])).astype(np.int64)}
 
-    return drops.select("other").map(count, types | {"part": LONG}).group("part", parts, add_up, types).keep()
+    return drops.select("other").map(count, types | {"part": LONG}).group("part", parts, add_up, types).cache()
 
 
 def with_verdicts(rows: Rows, drops: Rows, names: Names, parts: int) -> Rows:
@@ -97,7 +97,7 @@ def with_verdicts(rows: Rows, drops: Rows, names: Names, parts: int) -> Rows:
 
     rows = rows.lookup(dropped, "number").lookup(sizes.select(number="other", own_size="size"), "number")
     rows = rows.add(work, kept_id=kind, kept_in=TEXT, distance=DOUBLE, cluster_size=LONG)
-    return rows.drop("other_id", "other_in", "size", "own_size").keep()
+    return rows.drop("other_id", "other_in", "size", "own_size").cache()
 
 
 def to_review(close: Rows, drops: Rows, parts: int) -> Rows:

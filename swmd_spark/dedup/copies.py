@@ -75,7 +75,7 @@ def _normalized(texts: Rows) -> Rows:
         return {"normalized": normalized, "words": words, "columns": columns}
 
     rows = texts.select("number", "group", "text").add(work, normalized=TEXT, words=TEXT, columns=TEXTS)
-    return rows.drop("text").keep()
+    return rows.drop("text").cache()
 
 
 def _as_keyed(normalized: Rows, get_boilerplate: Callable[[], Boilerplate]) -> Rows:

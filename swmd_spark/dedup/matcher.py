@@ -47,7 +47,7 @@ class DistanceMatcher:
             return no_rows(self.engine, CLOSE_TYPES)
         if (middle := self._middle_if_crowded(documents)) is None:
             return computed(self.engine, in_one_pass(self._all_earlier(documents, documents)))
-        if documents.portable and not self.engine.holds_all:  # the halves soon take less time than a job to start
+        if documents.portable and not self.engine.is_local:  # the halves soon take less time than a job to start
             return self.engine.table(self._here().settle(documents.gathered()).collect())
         rows = documents.rows(self.engine)
         head = self.subset(documents, rows.filter(lambda batch: np.asarray(batch["id"]) < middle))
@@ -72,7 +72,7 @@ class DistanceMatcher:
         return Corpus.measure(computed(self.engine, rows.select(*whole.types)), True).within(whole.groups)
 
     def _here(self) -> "DistanceMatcher":
-        return replace(self, engine=self.engine.here(), shared_metric=Held(self.metric))
+        return replace(self, engine=self.engine.driver(), shared_metric=Held(self.metric))
 
     def _search(self, queries: Corpus, corpus: Corpus, k: int | None, shortlist: int | None = None) -> Rows:
         settings = SearchSettings(k=k, max_distance=self.max_distance, exclude_self=True, shortlist=shortlist)

@@ -27,7 +27,7 @@ from swmd_spark.dedup.pairs import (
 from swmd_spark.dedup.texts import AGAINST, OWN, Sides, Texts, content_column
 from swmd_spark.documents.findings import TextFindings
 from swmd_spark.documents.inputs import Input
-from swmd_spark.documents.metadata import KEPT, as_kept, fields_of
+from swmd_spark.documents.metadata import METADATA, as_metadata, fields_of
 from swmd_spark.documents.sampling import at_random
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
@@ -169,11 +169,11 @@ def _with_guards(engine: Engine, rows: Rows, texts: Texts, distance: Distance, s
         for content in contents_of(batch["content"]):
             unknown = () if known is None else set(rules.bag(content)[0]) - known
             guards.append(guard_of(as_text(content), unknown, ignore_negations=ignore_negations))
-        return {KEPT: as_kept({"group": batch["group"], "guard": pa.array(guards, LONG)})}
+        return {METADATA: as_metadata({"group": batch["group"], "guard": pa.array(guards, LONG)})}
 
     rows = rows.where("reason", None).select("id", "label", "key", "content", "text_hash", "reason", *BAG_COLUMNS)
     rows = rows.lookup(texts.rows.select("group", id="number"), "id")
-    rows = rows.add(work, **{KEPT: pa.struct({"group": TEXT, "guard": LONG})}).drop("group")
+    rows = rows.add(work, **{METADATA: pa.struct({"group": TEXT, "guard": LONG})}).drop("group")
     return Corpus.measure(computed(engine, rows), True).within(_GUARDED)
 
 
@@ -254,9 +254,9 @@ class _Search:
 
 def _guards(documents: Rows) -> Rows:
     def work(batch: Batch) -> list[Columns]:
-        return [{"number": batch["id"], "guard": fields_of(batch[KEPT])["guard"]}]
+        return [{"number": batch["id"], "guard": fields_of(batch[METADATA])["guard"]}]
 
-    return documents.select("id", KEPT).map(work, {"number": LONG, "guard": LONG})
+    return documents.select("id", METADATA).map(work, {"number": LONG, "guard": LONG})
 
 
 def _later_first(pairs: Batch) -> Columns:

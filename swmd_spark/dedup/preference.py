@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from swmd_spark.arrays import I64
 from swmd_spark.columns import DOUBLE, LONG, TEXT, Batch, Columns, columns_of
 from swmd_spark.dedup.values import choose_parser, parse_values
-from swmd_spark.documents.metadata import KEPT, RENAMED, field_for, fields_of, kept_types
+from swmd_spark.documents.metadata import METADATA, RENAMED, field_for, fields_of, metadata_field_types
 from swmd_spark.documents.sampling import at_random
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError, suggest
@@ -49,7 +49,7 @@ def number_rows(rows: Rows, preferences: Sequence[Preference], first: int = 0) -
     parts = _count_parts(rows)
     edges = pa.schema(key_types).empty_table()
     if parts > 1:
-        keyed = keyed.keep()
+        keyed = keyed.cache()
         drawn = at_random(keyed.select("id", *keys), parts * _DRAWN_A_PART, 0).drop_columns("id")
         edges = drawn.sort_by(by).take(np.arange(_DRAWN_A_PART, len(drawn), _DRAWN_A_PART))
 
@@ -68,7 +68,7 @@ def number_rows(rows: Rows, preferences: Sequence[Preference], first: int = 0) -
         yield columns_of(batch) | {"number": first + (own_range << 32) + places}
 
     numbered = keyed.add(find_range, range=LONG).group("range", parts, number, rows.types | {"number": LONG})
-    return Numbered(numbered.keep(), parts)
+    return Numbered(numbered.cache(), parts)
 
 
 def _count_parts(rows: Rows) -> int:
@@ -84,7 +84,7 @@ def _spell_repeats(batch: Batch) -> pa.Array:
     firsts = np.asarray(pc.index_in(batch["id"], batch["id"]))
     repeated = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
     spellings = np.full(len(batch), None, object)
-    columns = [name for name in ("text", KEPT) if name in batch.schema.names]
+    columns = [name for name in ("text", METADATA) if name in batch.schema.names]
     spellings[repeated] = list(map(repr, batch.select(columns).take(repeated).to_pylist()))
     return pa.array(spellings, TEXT)
 
@@ -103,7 +103,7 @@ def _keys_of(preference: Preference, rows: Rows) -> list[_Key]:
     name = preference.column
     if name is None:
         return [_Key(lambda batch: pc.utf8_length(batch["text"]), LONG, preference.highest)]
-    kinds = kept_types(rows.types)
+    kinds = metadata_field_types(rows.types)
     if (field := field_for(name, kinds)) is None:
         nearest = suggest(name, (each.removeprefix(RENAMED) for each in kinds))
         raise InputError(f"The input has no column {name!r}.{nearest} Check {option_name('prefer')}.")
@@ -113,12 +113,12 @@ def _keys_of(preference: Preference, rows: Rows) -> list[_Key]:
         )
 
     def values(batch: Batch) -> pa.Array:
-        return fields_of(batch[KEPT])[field]
+        return fields_of(batch[METADATA])[field]
 
     as_given = _Key(values, kinds[field], preference.highest)
     if kinds[field] != TEXT:
         return [as_given]
-    column = rows.where("reason", None).select(KEPT).map(lambda batch: [{"value": values(batch)}], {"value": TEXT})
+    column = rows.where("reason", None).select(METADATA).map(lambda batch: [{"value": values(batch)}], {"value": TEXT})
     if (parser := choose_parser(column, name)) is None:
         return [as_given]
     return [_Key(lambda batch: parse_values(values(batch), parser), DOUBLE, preference.highest), as_given]

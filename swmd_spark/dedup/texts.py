@@ -12,7 +12,7 @@ from swmd_spark.dedup.pairs import DROP_TYPES, computed
 from swmd_spark.dedup.preference import Numbered, number_rows
 from swmd_spark.dedup.rule import EQUAL
 from swmd_spark.documents.inputs import Input
-from swmd_spark.documents.metadata import KEPT, kept_column
+from swmd_spark.documents.metadata import METADATA, metadata_column
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.search.corpus import Corpus
@@ -86,10 +86,10 @@ def _number_input(source: Input, preferences: Sequence[Preference] = (), first: 
             "detail": pc.if_else(is_empty, "no text", batch["detail"]),
         }
 
-    rows = source.rows.select("id", "content", "reason", "detail", *kept_column(source.rows.types))
+    rows = source.rows.select("id", "content", "reason", "detail", *metadata_column(source.rows.types))
     if rows.types["content"] == TEXT:
-        return number_rows(rows.add(work, text=TEXT).drop("content").keep(), preferences, first)
-    return number_rows(rows.add(work, text=TEXT).keep(), preferences, first)
+        return number_rows(rows.add(work, text=TEXT).drop("content").cache(), preferences, first)
+    return number_rows(rows.add(work, text=TEXT).cache(), preferences, first)
 
 
 def content_column(rows: Rows) -> str:
@@ -99,9 +99,9 @@ def content_column(rows: Rows) -> str:
 
 def _number_index(engine: Engine, index: Indexed) -> Numbered:
     """Return an index's documents as `_number_input` does, with `text_hash` and `is_bag`."""
-    rows = index.texts.drop("label").add(_mark_bags, is_bag=pa.bool_(), reason=TEXT, detail=TEXT).keep()
+    rows = index.texts.drop("label").add(_mark_bags, is_bag=pa.bool_(), reason=TEXT, detail=TEXT).cache()
     if len(rows.where("text", None).select("id").first(1, ["id"])):
-        rows = _with_bags_as_texts(engine, rows, index).keep()
+        rows = _with_bags_as_texts(engine, rows, index).cache()
     return number_rows(rows, (), _OTHER_SET)
 
 
@@ -136,10 +136,10 @@ def distinct_texts(engine: Engine, sides: Sides, within: Sequence[str], *, only_
         yield from _with_firsts(batch, only_against)
 
     parts = own.parts + (other.parts if other else 0)
-    rows = rows.add(_part_of, part=LONG).group("part", parts, work, _TEXT_TYPES | {"other": LONG}).keep()
+    rows = rows.add(_part_of, part=LONG).group("part", parts, work, _TEXT_TYPES | {"other": LONG}).cache()
     repeats = rows.where("other", None, equal=False).select("number", "other").map(_as_drops, DROP_TYPES)
     distinct = rows.where("other", None).where("text", "", equal=False).drop("other")
-    return Texts(distinct.keep(), computed(engine, repeats), parts)
+    return Texts(distinct.cache(), computed(engine, repeats), parts)
 
 
 def _as_texts(rows: Rows, grouping: Grouping) -> Rows:
@@ -160,7 +160,7 @@ def _blank_texts(rows: Rows) -> Rows:
     """A row with no text repeats only a row that has the same id and the same values."""
 
     def work(batch: Batch) -> Iterator[Columns]:
-        names = [name for name in ("id", KEPT) if name in batch.schema.names]
+        names = [name for name in ("id", METADATA) if name in batch.schema.names]
         groups = list(map(repr, batch.select(names).to_pylist()))
         yield {
             "number": batch["number"],

@@ -127,7 +127,7 @@ def sample_openings(rows: Rows) -> list[str]:
 def read_bags(engine: Engine, source: Input, rules: TextRules, stage: str = "Reading documents") -> Counted:
     """Count the words of an input, and keep all its columns."""
     with engine.stage(stage):
-        rows = count_words(source.rows, rules, cap=True).keep()
+        rows = count_words(source.rows, rules, cap=True).cache()
         row_counts, sums = count_rows(source.name, rows, "truncated", "length")
         check_rejected([row_counts], source.max_rejected)
         with_unique_ids(source, rows)

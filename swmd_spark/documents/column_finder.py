@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swmd_spark.columns import TEXT, TEXTS, Batch, Columns
-from swmd_spark.documents.metadata import KEPT, RENAMED, STANDARD, as_kept
+from swmd_spark.documents.metadata import METADATA, RENAMED, STANDARD, as_metadata
 from swmd_spark.documents.targets import class_type
 from swmd_spark.documents.text_columns import can_join
 from swmd_spark.engine.rows import PROBLEM, Rows, Source
@@ -75,7 +75,7 @@ class ColumnFinder:
             raise InputError(f"The column {name!r} of {self._input} is {kind}, not text. Cast it first.")
         return found
 
-    def kept(self, needed: Mapping[str, str], wanted: Sequence[str], standard: Mapping[str, str]) -> dict[str, str]:
+    def metadata(self, needed: Mapping[str, str], wanted: Sequence[str], standard: Mapping[str, str]) -> dict[str, str]:
         """Return the column for each field of the metadata.
 
         Those `needed` come with the remedy for their absence, and those `wanted` may be absent. `standard` has the
@@ -99,18 +99,18 @@ class ColumnFinder:
         where: str | None = None,
         *,
         spread: bool = True,
-        kept: Mapping[str, str] | None = None,
+        metadata: Mapping[str, str] | None = None,
     ) -> Rows:
         """Read columns that were found, given as new name: old name, with `problem` and the metadata.
 
         Blanks, NaN and infinities become NULL, except in `content` and the metadata.
         """
-        kept = kept or {}
-        fields = {f"{KEPT}_{number}": field for number, field in enumerate(kept)}
+        metadata = metadata or {}
+        fields = {f"{METADATA}_{number}": field for number, field in enumerate(metadata)}
         wanted = dict(columns)
         if PROBLEM in self._source.types:
             wanted["problem"] = PROBLEM
-        wanted |= {name: kept[field] for name, field in fields.items()}
+        wanted |= {name: metadata[field] for name, field in fields.items()}
         rows = self._source.rows(wanted, where, spread=spread)
         if fields:
             rows = _with_metadata(rows, fields)
@@ -135,10 +135,10 @@ def _with_metadata(rows: Rows, fields: Mapping[str, str]) -> Rows:
     """Gather columns, given as column: field, into the one column of metadata."""
 
     def gather(batch: Batch) -> Columns:
-        return {KEPT: as_kept({field: batch[name] for name, field in fields.items()})}
+        return {METADATA: as_metadata({field: batch[name] for name, field in fields.items()})}
 
     kind = pa.struct({field: _text_if_untyped(rows.types[name]) for name, field in fields.items()})
-    return rows.add(gather, **{KEPT: kind}).drop(*fields)
+    return rows.add(gather, **{METADATA: kind}).drop(*fields)
 
 
 def as_valid_text(values: pa.Array) -> pa.Array:

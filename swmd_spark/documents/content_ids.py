@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swmd_spark.columns import LONG, TEXT, Batch, Columns, columns_of, in_order
-from swmd_spark.documents.metadata import KEPT
+from swmd_spark.documents.metadata import METADATA
 from swmd_spark.engine.rows import Rows
 from swmd_spark.text.contents import as_literal
 
@@ -47,8 +47,8 @@ def _number_repeats(_: int, batch: Batch) -> Iterator[Columns]:
 def _metadata_of_repeats(batch: Batch) -> pa.Array:
     """Spell the metadata of the rows that share a hash, so that it can be sorted."""
     texts = np.full(len(batch), None, object)
-    if KEPT in batch.schema.names:
+    if METADATA in batch.schema.names:
         firsts = np.asarray(pc.index_in(batch["id"], batch["id"]))
         repeated = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
-        texts[repeated] = list(map(repr, batch[KEPT].take(repeated).to_pylist()))
+        texts[repeated] = list(map(repr, batch[METADATA].take(repeated).to_pylist()))
     return pa.array(texts, TEXT)

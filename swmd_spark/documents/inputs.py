@@ -42,7 +42,7 @@ class Input:
     rows: Rows
     labelled: bool
     unique: bool = False  # whether the ids are known to be
-    casual: bool = False  # skips the checks of coverage, language and truncation, which mean little for a few queries
+    skip_text_checks: bool = False  # of coverage, language and truncation, which mean little for a few queries
     representative: bool = True  # or else its rows are the odd ones of a larger input, and are not held against it
     max_rejected: float = 1.0  # the share of the rows, past which the job is refused
     text_columns: tuple[str, ...] = ()  # that `content` was made from, if it is text and they have names
@@ -70,10 +70,12 @@ def read_documents(
     `keep`, which come with a remedy and by default are all the kept columns.
     """
     if keep is None:
-        keep = dict.fromkeys(settings.kept_names, f"Check {option_name('keep_columns')}.")
+        keep = dict.fromkeys(settings.metadata_names, f"Check {option_name('keep_columns')}.")
     needed = {**keep, **dict.fromkeys(within, f"Check {option_name('within')}.")}
     source, settings = open_documents(engine, name, location, settings, remembered)
-    documents = as_documents(engine, source, name, settings, where, needed=needed, wanted=settings.kept_names, **how)
+    documents = as_documents(
+        engine, source, name, settings, where, needed=needed, wanted=settings.metadata_names, **how
+    )
     return replace(documents, max_rejected=settings.max_rejected)
 
 
@@ -128,8 +130,8 @@ def as_documents(
     found = finder.content(settings, text_option)
     contents = {"content": found[0]} if len(found) == 1 else {f"content_{at}": each for at, each in enumerate(found)}
     columns = contents | _find_columns(finder, settings, needs_labels, tree_column)
-    metadata = finder.kept(needed or {}, wanted, columns)
-    rows = _with_content(finder.rows(columns, where, spread=spread, kept=metadata), settings, list(contents))
+    metadata = finder.metadata(needed or {}, wanted, columns)
+    rows = _with_content(finder.rows(columns, where, spread=spread, metadata=metadata), settings, list(contents))
     if tree_column:
         rows = rows.add(lambda batch: {"tree": spelled(batch["tree"])}, tree=TEXT)
     if "label" in columns:
@@ -153,7 +155,7 @@ def of_contents(
     engine: Engine,
     contents: Sequence[Content] | pa.Array,
     *,
-    casual: bool = True,
+    skip_text_checks: bool = True,
     max_rejected: float = 1.0,
     text_columns: tuple[str, ...] = (),
     **more: pa.Array,
@@ -173,7 +175,7 @@ def of_contents(
         rows,
         labelled="label" in more,
         unique=True,
-        casual=casual,
+        skip_text_checks=skip_text_checks,
         max_rejected=max_rejected,
         text_columns=text_columns,
     )

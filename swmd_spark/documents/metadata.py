@@ -12,18 +12,18 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.io import headers
 
-KEPT = "kept"  # the column's name, in saved indexes too; a table without metadata lacks it
+METADATA = "kept"  # the column's name, in saved indexes too; a table without metadata lacks it
 RENAMED = "input_"  # before a name that is taken
 STANDARD = ("id", "label")  # a field with such a name is a copy of that column
 _OWN = "_swmd_"
 
 
-def kept_column(types: Types) -> tuple[str, ...]:
+def metadata_column(types: Types) -> tuple[str, ...]:
     """Return the column's name, to select it, if the table has it."""
-    return (KEPT,) if KEPT in types else ()
+    return (METADATA,) if METADATA in types else ()
 
 
-def kept_types(types: Types, column: str = KEPT) -> Types:
+def metadata_field_types(types: Types, column: str = METADATA) -> Types:
     return {field.name: field.type for field in types.get(column, ())}
 
 
@@ -38,13 +38,13 @@ def fields_of(kept: pa.Array | pa.ChunkedArray) -> dict[str, pa.Array]:
     return dict(zip((field.name for field in kept.type), as_array(kept, kept.type).flatten(), strict=True))
 
 
-def as_kept(fields: Columns) -> pa.Array:
+def as_metadata(fields: Columns) -> pa.Array:
     return pa.StructArray.from_arrays(list(fields.values()), list(fields))
 
 
 def stacked(tables: Sequence[pa.Table]) -> dict[str, pa.Array]:
     """Return the metadata of some tables, end to end. A column whose types differ becomes text."""
-    sides = [fields_of(table[KEPT]) for table in tables if KEPT in table.schema.names]
+    sides = [fields_of(table[METADATA]) for table in tables if METADATA in table.schema.names]
     columns = {}
     for name in sides[0] if sides else ():
         parts = [side[name] for side in sides]
@@ -69,11 +69,11 @@ def output_names(fields: Iterable[str], taken: Iterable[str], prefix: str = "") 
     return names
 
 
-def spread_kept(rows: Rows, column: str = KEPT, prefix: str = "", only: Sequence[str] | None = None) -> Rows:
+def unpack_metadata(rows: Rows, column: str = METADATA, prefix: str = "", only: Sequence[str] | None = None) -> Rows:
     """Turn the metadata, or `only` some fields, into columns of their own. This is the last step before writing."""
     if column not in rows.types:
         return rows
-    kinds = kept_types(rows.types, column)
+    kinds = metadata_field_types(rows.types, column)
     types = {name: kind for name, kind in rows.types.items() if name != column}
     fields = kinds if only is None else filter(None, (field_for(name, kinds) for name in only))
     names = output_names(fields, types, prefix)
@@ -87,12 +87,14 @@ def spread_kept(rows: Rows, column: str = KEPT, prefix: str = "", only: Sequence
 
 def filter_types(types: Types) -> Types:
     """Return the columns that a filter on stored documents may name."""
-    kinds = kept_types(types)
+    kinds = metadata_field_types(types)
     return {name: types[name] for name in STANDARD if name not in map(str.lower, kinds)} | kinds
 
 
 def filter_columns(batch: Batch) -> dict[str, pa.Array]:
-    return {name: batch[name] for name in STANDARD} | (fields_of(batch[KEPT]) if KEPT in batch.schema.names else {})
+    return {name: batch[name] for name in STANDARD} | (
+        fields_of(batch[METADATA]) if METADATA in batch.schema.names else {}
+    )
 
 
 def filtered(engine: Engine, rows: Rows, where: str) -> Rows:

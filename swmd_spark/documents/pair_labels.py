@@ -49,7 +49,7 @@ def with_targets(rows: Rows, *, scored: bool) -> Rows:
         targets = pa.array(list(map(read, given.dictionary.to_pylist())), DOUBLE).take(given.indices)
         return {"target": targets, "unread": pc.if_else(targets.is_null(), given.cast(TEXT), None)}
 
-    rows = rows.add(work, target=DOUBLE, unread=TEXT).keep()
+    rows = rows.add(work, target=DOUBLE, unread=TEXT).cache()
     counts = dict(zip(*rows.totals(["unread"], most=10_000).to_pydict().values(), strict=True))
     others = counts.pop(None, 0)
     if sum(counts.values()) > _MOST_UNREAD * (others + sum(counts.values())):

@@ -58,7 +58,7 @@ def with_embeddings(
         text_count = sum(parts["texts"].to_pylist())
         store = _FEWEST_CACHED <= text_count <= capacity_bytes() // _CACHED_BYTES
         tasks = engine.tasks_for(sum(parts["words"].to_pylist()) * _SECONDS_A_WORD, text_count)
-        rows = rows.group("text_hash", tasks, work, rows.types | {"embedding": BYTES}).keep()  # equal texts meet
+        rows = rows.group("text_hash", tasks, work, rows.types | {"embedding": BYTES}).cache()  # equal texts meet
         rows.totals(["reason"])
     return rows
 

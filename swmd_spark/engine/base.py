@@ -83,8 +83,8 @@ class Engine(ABC):
 
     name: ClassVar[str]
     task_overhead: ClassVar[float]  # seconds; less work than this is not worth a second task
-    holds_all = False  # whether every table is in this process, so that a task can have any of them for nothing
-    lasting = False  # whether what is shared stays after this piece of work, as in a caller's Spark session
+    is_local = False  # whether every table is in this process, so that a task can have any of them for nothing
+    shares_persist = False  # whether what is shared stays after this piece of work, as in a caller's Spark session
 
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
@@ -122,7 +122,7 @@ class Engine(ABC):
         """Stop the tasks that still run."""
 
     @abstractmethod
-    def here(self) -> "Engine":
+    def driver(self) -> "Engine":
         """Return an engine for many small pieces of work on tables that this process holds."""
 
     def tasks_for(self, seconds: float, most: int, least: int = 1) -> int:

@@ -40,7 +40,7 @@ class LocalEngine(Engine):
     name = "local"
     task_overhead = 0.005
     in_process = True
-    holds_all = True
+    is_local = True
 
     def __init__(self, progress: Progress, threads: int | None = None, *, on_trial: bool = False) -> None:
         super().__init__(progress)
@@ -69,7 +69,7 @@ class LocalEngine(Engine):
         self._cancelled.set()
         self._cancelled = threading.Event()  # for later tasks
 
-    def here(self) -> Engine:
+    def driver(self) -> Engine:
         return self
 
     def needs_spark(self, what: str) -> Exception:

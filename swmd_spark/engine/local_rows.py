@@ -39,7 +39,7 @@ class LocalRows(Rows):
     parts: Sequence[Part]
     run: Run
 
-    def keep(self) -> Rows:
+    def cache(self) -> Rows:
         return self._of([partial(iter, batches) for batches in self._computed()])
 
     def union(self, other: Rows) -> Rows:

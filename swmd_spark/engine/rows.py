@@ -26,7 +26,7 @@ class Measure(NamedTuple):
 
 
 class Rows(ABC):
-    """An immutable, lazy table. It is computed again for each use, unless `keep` has cached it.
+    """An immutable, lazy table. It is computed again for each use, unless `cache` was called.
 
     A function that is passed to a method may run in another process, so it must not capture an engine or rows. It
     never gets an empty batch. The columns that it returns are cast to the declared types, and any left out are NULL.
@@ -72,7 +72,7 @@ class Rows(ABC):
         return self.sorted(by, 1 + count * row_bytes // parquet.FILE_BYTES)
 
     @abstractmethod
-    def keep(self) -> "Rows":
+    def cache(self) -> "Rows":
         """Cache these rows for as long as the engine is open."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from swmd_spark.columns import TEXT, Batch, as_array, converted
 from swmd_spark.documents.inputs import Input
-from swmd_spark.documents.metadata import kept_column
+from swmd_spark.documents.metadata import metadata_column
 from swmd_spark.documents.row_counts import RowCounts, count_rows, with_ids
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
@@ -109,7 +109,7 @@ def add(writer: Writer, index: StoredIndex, source: Input, batch: str | None, *,
     with engine.stage("Comparing with the index"):
         rows = with_ids(prepared.source.rows)
         old = _old_documents(engine, index, rows, are_few=prepared.corpus.portable)
-        rows = differences(rows, old, labels=replacing and source.labelled).keep()
+        rows = differences(rows, old, labels=replacing and source.labelled).cache()
         changed = rows.where("change", None, equal=False).select("id", "change", "reason")
         if not replacing:
             _refuse_changed(changed)
@@ -133,7 +133,7 @@ def delete(writer: Writer, index: StoredIndex, ids: Rows) -> Change | None:
     engine = writer.engine
     types = index.types(engine)
     with engine.stage("Comparing with the index"):
-        ids = ids.keep()
+        ids = ids.cache()
         row_counts, _ = count_rows("input", ids)
         given = ids.where("reason", None).select("id").collect()["id"]
         wanted = converted(as_array(given, given.type), types["id"]).drop_null().unique()
@@ -182,8 +182,8 @@ def _is_new_or_changed(batch: Batch) -> pa.Array:
 def _old_documents(engine: Engine, index: StoredIndex, rows: Rows, *, are_few: bool) -> Rows:
     """Return what there is to compare of the index's documents, or at least of those that have the ids of some rows."""
     stored = index.stored(engine)
-    types = {name: stored.types[name] for name in ("id", "label", "text_hash", *kept_column(stored.types))}
-    if not are_few and not engine.holds_all:
+    types = {name: stored.types[name] for name in ("id", "label", "text_hash", *metadata_column(stored.types))}
+    if not are_few and not engine.is_local:
         return stored.rows(engine, types)
     ids = as_array(rows.select("id").collect()["id"], types["id"])
     return engine.table(stored.among(engine, ids, types))

@@ -32,6 +32,6 @@ def vote_among(engine: Engine, index: StoredIndex) -> Model:
         raise InputError(f"The index has more than {MOST_CLASSES:,} labels, which is the limit. Use `swmd neighbors`.")
     unlabelled = corpus.rows(engine).select("id", "label").where("label", None)
     if len(unlabelled.first(1, ["id"])):
-        corpus = Corpus.measure(corpus.rows(engine).where("label", None, equal=False).keep(), labelled=True)
+        corpus = Corpus.measure(corpus.rows(engine).where("label", None, equal=False).cache(), labelled=True)
     classifier = KNNClassifier.of(index.distance, index.voting, classes, corpus)
     return Model((classifier,), text_columns=index.text_columns).measured(engine)

@@ -44,7 +44,7 @@ def live_contents(engine: Engine, index: StoredIndex) -> Contents:
     """
     stored = index.stored(engine)
     batch_type = {BATCH: TEXT} if any(index.batches) else {}
-    rows = stored.rows(engine, stored.types | batch_type).keep()
+    rows = stored.rows(engine, stored.types | batch_type).cache()
     texts = stored.rows(engine, text_types(stored.types) | batch_type, TEXTS_TABLE)
     first, *later = (segment.saved for segment in index.segments)
     distance = Distance.read(first, later)

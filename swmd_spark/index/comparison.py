@@ -10,7 +10,14 @@ import pyarrow.compute as pc
 from swmd_spark.arrays import Mask
 from swmd_spark.columns import TEXT, Batch, Columns, Types, as_mask, converted
 from swmd_spark.documents.inputs import Input
-from swmd_spark.documents.metadata import KEPT, as_kept, field_for, fields_of, kept_column, kept_types
+from swmd_spark.documents.metadata import (
+    METADATA,
+    as_metadata,
+    field_for,
+    fields_of,
+    metadata_column,
+    metadata_field_types,
+)
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
 from swmd_spark.options import option_name
@@ -45,17 +52,17 @@ def _matching_fields(stored: Types, given: Types) -> dict[str, str]:
 
 def in_types_of(stored: Types, source: Input) -> Input:
     """Give an input's ids, labels and metadata the index's types. Refuse one whose values that would change."""
-    metadata_types = kept_types(stored)
-    fields = _matching_fields(metadata_types, kept_types(source.rows.types))
-    types = {name: stored[name] for name in ("id", "label", *kept_column(stored))}
+    metadata_types = metadata_field_types(stored)
+    fields = _matching_fields(metadata_types, metadata_field_types(source.rows.types))
+    types = {name: stored[name] for name in ("id", "label", *metadata_column(stored))}
 
     def work(batch: Batch) -> Columns:
         is_used = as_mask(batch["reason"].is_null())
         columns = {name: _in_type(name, batch[name], types[name], is_used) for name in ("id", "label")}
         if fields:
-            given = fields_of(batch[KEPT])
+            given = fields_of(batch[METADATA])
             values = {name: _in_type(name, given[fields[name]], kind, is_used) for name, kind in metadata_types.items()}
-            columns[KEPT] = as_kept(values)
+            columns[METADATA] = as_metadata(values)
         return columns
 
     return replace(source, rows=source.rows.add(work, **types))
@@ -81,9 +88,9 @@ def differences(rows: Rows, old: Rows, *, labels: bool) -> Rows:
             ("text", _differ(batch["text_hash"], batch["old_text_hash"])),
             ("label", _differ(batch["label"], batch["old_label"]) & (labels | as_mask(batch["label"].is_valid()))),
         ]
-        if KEPT in batch.schema.names:
-            before = fields_of(batch[f"old_{KEPT}"])
-            changes += [(name, _differ(values, before[name])) for name, values in fields_of(batch[KEPT]).items()]
+        if METADATA in batch.schema.names:
+            before = fields_of(batch[f"old_{METADATA}"])
+            changes += [(name, _differ(values, before[name])) for name, values in fields_of(batch[METADATA]).items()]
         names, masks = zip(*changes, strict=True)
         same = ~(np.any(masks, axis=0) & as_mask(batch["old_text_hash"].is_valid()))
         return {"change": pa.array(names, TEXT).take(pa.array(np.argmax(masks, axis=0), mask=same))}

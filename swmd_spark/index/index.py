@@ -130,7 +130,7 @@ class StoredIndex:
         stored = self.stored(engine)
         labelled = bool(self.total("labelled"))
         if where and not stored.can_filter(where):
-            return Corpus.measure(metadata.filtered(engine, stored.rows(engine), where).keep(), labelled)
+            return Corpus.measure(metadata.filtered(engine, stored.rows(engine), where).cache(), labelled)
         stored = replace(stored, where=where)
         count = stored.count(engine) if where or self.until else self.count
         words = self.total("words") * count // max(1, self.total("documents"))

@@ -1,7 +1,7 @@
 """The texts of an index's documents, in a table of their own, so that a search by distance never reads them."""
 
 from swmd_spark.columns import LONG, TEXT, Batch, Columns, Types
-from swmd_spark.documents.metadata import kept_column
+from swmd_spark.documents.metadata import metadata_column
 from swmd_spark.engine.rows import Rows
 from swmd_spark.search.corpus import Corpus
 from swmd_spark.storage.output import Draft
@@ -15,7 +15,7 @@ _BYTES_A_WORD = 12  # of a text, for each distinct word that counts
 def text_types(document_types: Types) -> Types:
     """Return the columns of `texts/`. It repeats those that a filter may name, so that reading it needs no join."""
     types = {"id": document_types["id"], "label": document_types["label"], "text": TEXT, "text_hash": LONG}
-    return types | {name: document_types[name] for name in kept_column(document_types)}
+    return types | {name: document_types[name] for name in metadata_column(document_types)}
 
 
 def texts_of(documents: Rows) -> Rows:

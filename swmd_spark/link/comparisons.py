@@ -47,7 +47,7 @@ TEXT_COMPARISONS = (
 VALUE_COMPARISONS = (*_OF_VALUES, "near", "same_size", "other_date")
 
 
-class Comparison(NamedTuple):
+class ColumnComparison(NamedTuple):
     column: int | None  # None for the whole row
     name: str
 
@@ -57,20 +57,20 @@ class Compared(NamedTuple):
     similarities: F32  # pairs × columns: one figure from 0 to 1 for people to read, or NaN where a cell is empty
 
 
-def comparisons_of(columns: LinkColumns) -> list[Comparison]:
+def comparisons_of(columns: LinkColumns) -> list[ColumnComparison]:
     """List the comparisons, in the order in which `compare` returns them."""
     return _comparisons(len(columns.texts), len(columns.names))
 
 
-def _comparisons(text_count: int, column_count: int) -> list[Comparison]:
-    listed = [Comparison(None, name) for name in ROW_COMPARISONS]
+def _comparisons(text_count: int, column_count: int) -> list[ColumnComparison]:
+    listed = [ColumnComparison(None, name) for name in ROW_COMPARISONS]
     for column in range(column_count):
         names = TEXT_COMPARISONS if column < text_count else VALUE_COMPARISONS
-        listed += [Comparison(column, name) for name in names]
+        listed += [ColumnComparison(column, name) for name in names]
     return listed
 
 
-class _Side:
+class _PairedRows:
     """The rows that some pairs have on one side. Each is tokenized once."""
 
     def __init__(self, records: Records, rows: I64, bits: int) -> None:
@@ -139,7 +139,7 @@ def _most(pairs: I64, values: F64, count: int) -> F64:
     return most
 
 
-def _covered_trigrams(own: _Side, other: _Side, column: int, pairs: I64, words: I64) -> F64:
+def _covered_trigrams(own: _PairedRows, other: _PairedRows, column: int, pairs: I64, words: I64) -> F64:
     """Return the share of the trigrams of some words that the other row of their pairs has."""
     cells = own.columns[column]
     grams: Tokens = own.grams[column]
@@ -150,7 +150,7 @@ def _covered_trigrams(own: _Side, other: _Side, column: int, pairs: I64, words: 
     return np.bincount(owners, found, len(words)) / np.maximum(counts, 1)
 
 
-def _coverage(own: _Side, other: _Side, column: int, rarity: F32) -> _Coverage:
+def _coverage(own: _PairedRows, other: _PairedRows, column: int, rarity: F32) -> _Coverage:
     cells = own.columns[column]
     count = len(own.of_pair)
     pairs, words = own.for_pairs(cells.words.rows)
@@ -174,7 +174,9 @@ def _coverage(own: _Side, other: _Side, column: int, rarity: F32) -> _Coverage:
     )
 
 
-def _compare_values(left: _Side, right: _Side, column: int, rarity: F32, *, is_text: bool) -> dict[str, np.ndarray]:
+def _compare_values(
+    left: _PairedRows, right: _PairedRows, column: int, rarity: F32, *, is_text: bool
+) -> dict[str, np.ndarray]:
     """Compare two cells as wholes."""
     left_hashes = left.whole(column)
     right_hashes = right.whole(column)
@@ -256,8 +258,8 @@ def _compare_features(left: Feature, right: Feature, rows: tuple[I64, I64], spre
 
 def compare(left: Records, right: Records, index: KeyIndex, left_rows: I64, right_rows: I64) -> Compared:
     """Compare some pairs of rows."""
-    left_side = _Side(left, left_rows, index.bits)
-    right_side = _Side(right, right_rows, index.bits)
+    left_side = _PairedRows(left, left_rows, index.bits)
+    right_side = _PairedRows(right, right_rows, index.bits)
     left_coverage = [_coverage(left_side, right_side, column, index.rarity) for column in range(left.text_count)]
     right_coverage = [_coverage(right_side, left_side, column, index.rarity) for column in range(left.text_count)]
     of_columns = []

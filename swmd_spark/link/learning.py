@@ -6,10 +6,10 @@ import numpy as np
 
 from swmd_spark.arrays import F32, I64, Mask
 from swmd_spark.link.model import LinkModel
-from swmd_spark.link.pairs import Pairs, Sides, rows_of
+from swmd_spark.link.pairs import IndexedTables, RecordPairs, rows_of
 from swmd_spark.link.records import LinkColumns
 from swmd_spark.link.rivals import THRESHOLD
-from swmd_spark.link.training import Examples, train
+from swmd_spark.link.training import TrainingPairs, train
 from swmd_spark.training.folds import Folds
 from swmd_spark.transport.search import ranks
 
@@ -20,7 +20,7 @@ _FOLDS = 3
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutPairs:
     """How the known pairs fare, each under a model that saw no label of its left row.
 
     A known match that is no candidate counts as missed. A measure is None if it has no pairs to go by.
@@ -34,7 +34,9 @@ class HeldOut:
     candidate_recall: float | None
 
 
-def learn(sides: Sides, pairs: Pairs, columns: LinkColumns, seed: int) -> tuple[LinkModel, HeldOut | None]:
+def learn(
+    sides: IndexedTables, pairs: RecordPairs, columns: LinkColumns, seed: int
+) -> tuple[LinkModel, HeldOutPairs | None]:
     """Learn from a sample of the left rows, whose size does not grow with the tables."""
     is_drawn = _draw_rows(sides, pairs, seed)
     left_rows, right_rows = rows_of(pairs.keys)
@@ -46,7 +48,7 @@ def learn(sides: Sides, pairs: Pairs, columns: LinkColumns, seed: int) -> tuple[
     chosen = np.union1d(np.flatnonzero(is_own), others[_best_of_rows(right_rows[others], pairs.cosines[others])])
     keys = pairs.keys[chosen]
     left_count = len(np.unique(sides.left.contents[is_drawn]))
-    examples = Examples(
+    examples = TrainingPairs(
         values=np.concatenate([sides.compare(some).values for some in sides.in_batches(keys)]),
         labels=np.where(is_own, pairs.labels, np.nan)[chosen],
         is_own=is_own[chosen],
@@ -67,7 +69,7 @@ def _best_of_rows(rows: I64, cosines: F32) -> I64:
     return best[np.unique(rows[best], return_index=True)[1]]
 
 
-def _draw_rows(sides: Sides, pairs: Pairs, seed: int) -> Mask:
+def _draw_rows(sides: IndexedTables, pairs: RecordPairs, seed: int) -> Mask:
     """Draw left rows in groups that have the same best candidate, so that the closest rivals come together."""
     count = len(sides.left)
     if count <= _MOST_ROWS:
@@ -85,7 +87,7 @@ def _draw_rows(sides: Sides, pairs: Pairs, seed: int) -> Mask:
     return is_drawn
 
 
-def _held_out(examples: Examples, folds: I64, is_candidate: Mask, columns: LinkColumns, seed: int) -> HeldOut:
+def _held_out(examples: TrainingPairs, folds: I64, is_candidate: Mask, columns: LinkColumns, seed: int) -> HeldOutPairs:
     is_known = ~np.isnan(examples.labels)
     is_found = np.zeros(len(folds), bool)
     for fold in np.unique(folds[is_known]):
@@ -108,7 +110,7 @@ def _held_out(examples: Examples, folds: I64, is_candidate: Mask, columns: LinkC
     found = int((is_found & is_known).sum())
     right = int((is_found & is_match).sum())
     has_both = 0 < matches < is_known.sum()
-    return HeldOut(
+    return HeldOutPairs(
         pairs=int(is_known.sum()),
         matches=matches,
         precision=right / found if has_both and found else None,

@@ -11,11 +11,11 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.engine.threads import one_blas_thread
 from swmd_spark.errors import InputError
 from swmd_spark.link.candidates import KeyIndex
-from swmd_spark.link.learning import HeldOut, learn
+from swmd_spark.link.learning import HeldOutPairs, learn
 from swmd_spark.link.model import LinkModel
 from swmd_spark.link.outputs import Links, Shown
-from swmd_spark.link.pairs import Pairs, Scored, Sides, find_candidates, rows_of, score_pairs
-from swmd_spark.link.reading import Filtered, ListedPairs, Table, read_pairs, read_tables
+from swmd_spark.link.pairs import IndexedTables, RecordPairs, Scored, find_candidates, rows_of, score_pairs
+from swmd_spark.link.reading import Filtered, ListedPairs, RecordTable, read_pairs, read_tables
 from swmd_spark.link.records import LinkColumns
 from swmd_spark.link.rivals import THRESHOLD, Tolerance
 from swmd_spark.options import option_name
@@ -30,7 +30,7 @@ _LEAST_ASSIGNED = 0.3  # a probability that one of two or three equally good par
 class Linkage:
     links: Links
     model: LinkModel
-    held_out: HeldOut | None  # if there were known pairs
+    held_out: HeldOutPairs | None  # if there were known pairs
     input_counts: list[RowCounts]
 
     def summary(self) -> dict[str, Any]:
@@ -89,12 +89,12 @@ def link_tables(
     return Linkage(links, model, held_out, [each.row_counts for each in (*tables, known, wanted) if each])
 
 
-def _indexed(engine: Engine, tables: tuple[Table, Table], columns: LinkColumns) -> Sides:
+def _indexed(engine: Engine, tables: tuple[RecordTable, RecordTable], columns: LinkColumns) -> IndexedTables:
     left, right = (table.records(engine, columns) for table in tables)
-    return Sides(left, right, KeyIndex.of(left, right))
+    return IndexedTables(left, right, KeyIndex.of(left, right))
 
 
-def _check_labels(known: ListedPairs, tables: tuple[Table, Table], settings: LinkSettings) -> None:
+def _check_labels(known: ListedPairs, tables: tuple[RecordTable, RecordTable], settings: LinkSettings) -> None:
     """Refuse labels that contradict one another."""
     if not len(known.keys):
         raise InputError(f"{option_name('pairs')} has no pair to learn from. Add some, or leave it out.")
@@ -114,7 +114,9 @@ def _check_labels(known: ListedPairs, tables: tuple[Table, Table], settings: Lin
             )
 
 
-def _decide(sides: Sides, pairs: Pairs, scored: Scored, model: LinkModel, settings: LinkSettings) -> tuple[F64, Mask]:
+def _decide(
+    sides: IndexedTables, pairs: RecordPairs, scored: Scored, model: LinkModel, settings: LinkSettings
+) -> tuple[F64, Mask]:
     """Return each pair's probability, and whether it is taken as a match."""
     probabilities = sides.rivals(pairs.keys, sides.left.distinct_count).adapted_probabilities(
         scored.scores,
@@ -146,13 +148,13 @@ def _assign(keys: I64, probabilities: F64, is_eligible: Mask) -> Mask:
     return matched
 
 
-def _by_rank(places: I64, pairs: Pairs, scored: Scored, probabilities: F64, matched: Mask) -> I64:
+def _by_rank(places: I64, pairs: RecordPairs, scored: Scored, probabilities: F64, matched: Mask) -> I64:
     """Sort some pairs by their left rows, and those of a row from the best."""
     left_rows, _ = rows_of(pairs.keys[places])
     return places[np.lexsort((-scored.scores[places], -probabilities[places], ~matched[places], left_rows))]
 
 
-def _first_of_each(engine: Engine, places: I64, pairs: Pairs, matched: Mask, count: int) -> I64:
+def _first_of_each(engine: Engine, places: I64, pairs: RecordPairs, matched: Mask, count: int) -> I64:
     left_rows, _ = rows_of(pairs.keys[places])
     own_ranks = ranks(left_rows)
     last_looked_at = max(count, _FEWEST_CANDIDATES) - 1

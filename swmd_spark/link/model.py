@@ -14,7 +14,7 @@ from swmd_spark.io.places import Place
 from swmd_spark.link.comparisons import comparisons_of
 from swmd_spark.link.records import LinkColumns
 from swmd_spark.link.rivals import Tolerance
-from swmd_spark.link.trees import Level, Tree, add_steps
+from swmd_spark.link.trees import Tree, TreeLevel, add_steps
 from swmd_spark.options import option_name
 from swmd_spark.storage.manifest import MANIFEST, SavedFolder, write_manifest
 from swmd_spark.storage.output import Draft, standing
@@ -82,7 +82,7 @@ class LinkModel:
         if list(zip(weights["column"], weights["comparison"], strict=True)) != _comparison_names(columns):
             raise saved.damaged("its comparisons are not those of its columns")
         trees = [
-            [Level(row["comparison"], row["threshold"], row["steps"]) for row in rows]
+            [TreeLevel(row["comparison"], row["threshold"], row["steps"]) for row in rows]
             for _, rows in itertools.groupby(saved.table("trees").to_pylist(), itemgetter("tree"))
         ]
         tolerance = Tolerance(**details["tolerance"])

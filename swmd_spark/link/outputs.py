@@ -35,19 +35,19 @@ class Shown(NamedTuple):
         return {f"{side}_{name}": values.take(rows) for name, values in {"id": self.ids, **self.kept}.items()}
 
 
-class Cell(NamedTuple):
+class ShownCell(NamedTuple):
     column: str
     left: str | None
     right: str | None
     weight: float
 
 
-class Example(NamedTuple):
+class ShownPair(NamedTuple):
     left_id: Any
     right_id: Any
     probability: float
     matched: bool
-    cells: list[Cell]
+    cells: list[ShownCell]
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,26 +133,26 @@ class Links:
         sides = (self.left.take("left", left_rows), self.right.take("right", right_rows))
         return pa.Table.from_batches([as_batch(columns, types) for columns in sides])
 
-    def doubtful_examples(self, count: int) -> list[Example]:
+    def doubtful_examples(self, count: int) -> list[ShownPair]:
         """Return the doubtful pairs that are nearest to an even chance, the likeliest first."""
         places = self._doubtful()
         places = places[np.argsort(np.abs(self.probabilities[places] - 0.5), kind="stable")[:count]]
         return [self._example(place) for place in places[np.argsort(-self.probabilities[places], kind="stable")]]
 
-    def matched_examples(self, count: int) -> list[Example]:
+    def matched_examples(self, count: int) -> list[ShownPair]:
         """Return some of the matches that are not in doubt, spread evenly from the likeliest to the least likely."""
         places = self.written[self.matched[self.written] & (self.probabilities[self.written] >= DOUBTFUL[1])]
         places = places[np.argsort(-self.probabilities[places], kind="stable")]
         chosen = np.linspace(0, len(places) - 1, min(count, len(places))).astype(np.int64)
         return [self._example(place) for place in places[chosen]]
 
-    def _example(self, place: int) -> Example:
+    def _example(self, place: int) -> ShownPair:
         left_row, right_row = (rows[0] for rows in rows_of(self.keys[[place]]))
         cells = [
-            Cell(name, self.left.cells[name][left_row].as_py(), self.right.cells[name][right_row].as_py(), weight)
+            ShownCell(name, self.left.cells[name][left_row].as_py(), self.right.cells[name][right_row].as_py(), weight)
             for name, weight in zip(self.columns.names, self.scored.weights[place].tolist(), strict=True)
         ]
-        return Example(
+        return ShownPair(
             left_id=self.left.ids[left_row].as_py(),
             right_id=self.right.ids[right_row].as_py(),
             probability=float(self.probabilities[place]),

@@ -31,7 +31,7 @@ def rows_of(keys: I64) -> tuple[I64, I64]:
 
 
 @dataclass(frozen=True, eq=False)
-class Sides:
+class IndexedTables:
     """Both tables and their index, which every task has."""
 
     left: Records
@@ -60,7 +60,7 @@ class Sides:
         return Rivals(self.left.contents[left_rows], self.right.contents[right_rows], left_count, right_count)
 
 
-class Pairs(NamedTuple):
+class RecordPairs(NamedTuple):
     """Distinct pairs, in order: the candidates, and those that the user has listed."""
 
     keys: I64
@@ -68,12 +68,12 @@ class Pairs(NamedTuple):
     cosines: F32  # 0 for a pair that is no candidate
     labels: F64  # NaN if unknown
 
-    def including(self, keys: I64) -> "Pairs":
+    def including(self, keys: I64) -> "RecordPairs":
         """Return these pairs, and those with some more keys."""
         places = np.searchsorted(self.keys, keys)
         new = np.unique(keys[np.append(self.keys, -1)[places] != keys])
         places = np.searchsorted(self.keys, new)
-        return Pairs(
+        return RecordPairs(
             keys=np.insert(self.keys, places, new),
             is_candidate=np.insert(self.is_candidate, places, False),
             cosines=np.insert(self.cosines, places, 0),
@@ -102,7 +102,7 @@ def in_ranges(
     return engine.numbers(tasks).map(run, types)
 
 
-def find_candidates(engine: Engine, shared: Shared[Sides], count: int) -> Pairs:
+def find_candidates(engine: Engine, shared: Shared[IndexedTables], count: int) -> RecordPairs:
     """Find up to `count` candidates for each left row."""
 
     def work(first: int, stop: int) -> Columns:
@@ -116,10 +116,10 @@ def find_candidates(engine: Engine, shared: Shared[Sides], count: int) -> Pairs:
     found = in_ranges(engine, rows, size, seconds, work, {"key": LONG, "cosine": pa.float32()}).collect()
     order = np.argsort(found["key"].to_numpy(), kind="stable")
     keys = found["key"].to_numpy()[order]
-    return Pairs(keys, np.ones(len(keys), bool), found["cosine"].to_numpy()[order], np.full(len(keys), np.nan))
+    return RecordPairs(keys, np.ones(len(keys), bool), found["cosine"].to_numpy()[order], np.full(len(keys), np.nan))
 
 
-def score_pairs(engine: Engine, shared: Shared[Sides], pairs: Pairs, model: LinkModel) -> Scored:
+def score_pairs(engine: Engine, shared: Shared[IndexedTables], pairs: RecordPairs, model: LinkModel) -> Scored:
     shared_keys = engine.share(pairs.keys)
 
     def work(first: int, stop: int) -> Columns:

@@ -13,7 +13,7 @@ from swmd_spark.columns import TEXT, Batch, Columns, as_array, in_order, positio
 from swmd_spark.documents.column_finder import ColumnFinder, blanks_to_null
 from swmd_spark.documents.content_ids import with_content_ids
 from swmd_spark.documents.inputs import PAIR_COLUMNS, Input
-from swmd_spark.documents.metadata import KEPT, fields_of
+from swmd_spark.documents.metadata import METADATA, fields_of
 from swmd_spark.documents.pair_labels import with_targets
 from swmd_spark.documents.row_counts import RowCounts, check_rejected, count_rows, with_unique_ids
 from swmd_spark.engine.base import Engine
@@ -39,7 +39,7 @@ class Filtered(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class RecordTable:
     """The usable rows of the left or the right table, in the order of their ids."""
 
     ids: pa.Array
@@ -60,7 +60,7 @@ class Table:
 
 def read_tables(
     engine: Engine, left: Filtered, right: Filtered, settings: LinkSettings, learned: LinkColumns | None
-) -> tuple[Table, Table, LinkColumns]:
+) -> tuple[RecordTable, RecordTable, LinkColumns]:
     """Read the columns that the settings name, or else those that a model has `learned`, or else all shared ones."""
     named = _named_columns(settings, learned)
     renames = settings.right_names
@@ -122,7 +122,7 @@ def _shared_columns(left: Source, right: Source, settings: LinkSettings, feature
     return tuple(shared)
 
 
-def _by_content(names: Sequence[str], tables: Sequence[Table]) -> LinkColumns:
+def _by_content(names: Sequence[str], tables: Sequence[RecordTable]) -> LinkColumns:
     """Take numbers and dates as features. Their types are not asked, so a CSV file gives what Parquet does."""
     features = tuple(name for name in names if any(_has_sizes(table.cells[name]) for table in tables))
     texts = tuple(name for name in names if name not in features)
@@ -145,7 +145,7 @@ def _as_text(values: pa.Array, *, whole: bool = False) -> pa.Array:
 
 def _read_table(
     engine: Engine, side: str, given: Filtered, names: Sequence[str], renames: Mapping[str, str], settings: LinkSettings
-) -> Table:
+) -> RecordTable:
     finder = ColumnFinder(given.source, side)
     remedy = f"Check {option_name('text_column')}, {option_name('feature_columns')} and {option_name('right_columns')}."
     columns = {f"cell_{at}": finder.single(own_name(name, renames), remedy) for at, name in enumerate(names)}
@@ -155,8 +155,8 @@ def _read_table(
     id_name = own_name(settings.id_column or "id", renames)
     if settings.id_column or id_name != "id" or finder.has(id_name):
         columns["id"] = finder.single(id_name, f"Check {option_name('id_column')} and {option_name('right_columns')}.")
-    kept_names = [name for name in column_names(settings.keep_columns) if name.lower() != "id"]
-    found = {name: headers.match(own_name(name, renames), given.source.types) for name in kept_names}
+    metadata_names = [name for name in column_names(settings.keep_columns) if name.lower() != "id"]
+    found = {name: headers.match(own_name(name, renames), given.source.types) for name in metadata_names}
     kept = {name: own for name, own in found.items() if own}
 
     def check(batch: Batch) -> Columns:
@@ -174,15 +174,15 @@ def _read_table(
         rows = rows.add(check, **dict.fromkeys([*cell_names, "content", "label", "reason", "detail"], TEXT))
         if "id" not in columns:
             rows = with_content_ids(rows, given.source.size, engine.cores)
-        rows = rows.drop("content", "label", "problem").keep()
+        rows = rows.drop("content", "label", "problem").cache()
         row_counts, _ = count_rows(side, rows)
         check_rejected([row_counts], settings.max_rejected)
         with_unique_ids(Input(side, rows, labelled=False, unique="id" not in columns), rows)
         table = in_order(rows.where("reason", None).drop("reason", "detail").collect(), ["id"])
-    return Table(
+    return RecordTable(
         ids=as_array(table["id"], table["id"].type),
         cells={name: as_array(table[cell], TEXT) for name, cell in zip(names, cell_names, strict=True)},
-        kept=fields_of(table[KEPT]) if kept else {},
+        kept=fields_of(table[METADATA]) if kept else {},
         row_counts=row_counts,
     )
 
@@ -196,7 +196,7 @@ class ListedPairs(NamedTuple):
 
 
 def read_pairs(
-    engine: Engine, name: str, given: Filtered, tables: Sequence[Table], settings: LinkSettings, *, labelled: bool
+    engine: Engine, name: str, given: Filtered, tables: Sequence[RecordTable], settings: LinkSettings, *, labelled: bool
 ) -> ListedPairs:
     """Read the pairs of option `name`. A table that has only their ids lists matches."""
     finder = ColumnFinder(given.source, name)
@@ -233,7 +233,7 @@ def read_pairs(
     return ListedPairs(keys[order], labels[is_used][order], row_counts)
 
 
-def _find_rows(given: pa.Array, table: Table) -> tuple[I64, pa.Array]:
+def _find_rows(given: pa.Array, table: RecordTable) -> tuple[I64, pa.Array]:
     """Return the row that has each id, or −1 and the reason."""
     rows = positions(given, table.ids)
     if (rows < 0).any():

@@ -69,7 +69,7 @@ _PHASES = (
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class TrainingPairs:
     """The candidates and the known pairs of some left rows, and their right rows' best other candidates."""
 
     values: F32  # pairs × comparisons
@@ -78,7 +78,7 @@ class Examples:
     rivals: Rivals
 
 
-def train(examples: Examples, columns: LinkColumns, seed: int) -> LinkModel:
+def train(examples: TrainingPairs, columns: LinkColumns, seed: int) -> LinkModel:
     prior = _prior(columns)
     coefficients = prior
     competition = Competition(0.0, _PHASES[0].least_tolerance, _PHASES[0].least_tolerance)
@@ -110,7 +110,7 @@ def _prior(columns: LinkColumns) -> F64:
     return np.array([_PRIOR_INTERCEPT, *weights])
 
 
-def _thinned(examples: Examples, probabilities: F64, draws: F64) -> tuple[I64, F64]:
+def _thinned(examples: TrainingPairs, probabilities: F64, draws: F64) -> tuple[I64, F64]:
     """Choose the known pairs, the plausible ones and a few of the rest. Return their places and weights."""
     is_known = ~np.isnan(examples.labels)
     chances = np.clip(20 * probabilities, _LEAST_KEPT, 1)

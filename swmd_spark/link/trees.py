@@ -19,7 +19,7 @@ _BINS = 16
 _TRIED_SHARE = 0.25  # of the comparisons, at each level
 
 
-class Level(NamedTuple):
+class TreeLevel(NamedTuple):
     """One level of a tree. A pair goes from node n to node 2n + 1 if its comparison is above the threshold, else 2n."""
 
     comparison: int
@@ -27,7 +27,7 @@ class Level(NamedTuple):
     steps: list[float]  # what each node of the next level adds to the score
 
 
-Tree = list[Level]
+Tree = list[TreeLevel]
 
 
 def add_steps(trees: list[Tree], values: F32, parts: F64, part_of: I64) -> None:
@@ -63,7 +63,9 @@ def fit_trees(values: F32, scores: F64, targets: F64, weights: F64, seed: int) -
             parent_values = np.repeat(node_values, 2)
             node_values = _LEARNING_RATE * np.bincount(nodes, gradients, 1 << depth)
             node_values /= np.bincount(nodes, hessians, 1 << depth) + _PENALTY
-            tree.append(Level(comparison, float(thresholds[comparison][edge]), (node_values - parent_values).tolist()))
+            tree.append(
+                TreeLevel(comparison, float(thresholds[comparison][edge]), (node_values - parent_values).tolist())
+            )
         scores = scores + node_values[nodes]
         trees.append(tree)
     return trees

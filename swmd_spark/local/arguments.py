@@ -12,7 +12,7 @@ from swmd_spark.columns import TEXT, as_array, as_lists
 from swmd_spark.documents.classes import refuse_continuous
 from swmd_spark.documents.column_finder import cells_as_text
 from swmd_spark.documents.label_layout import LabelLayout, LabelSurvey
-from swmd_spark.documents.metadata import KEPT, RENAMED, STANDARD, as_kept
+from swmd_spark.documents.metadata import METADATA, RENAMED, STANDARD, as_metadata
 from swmd_spark.documents.text_columns import can_join, join_columns
 from swmd_spark.errors import InputError, suggest
 from swmd_spark.io import headers
@@ -186,7 +186,7 @@ def as_column(values: Any, rows: int | None, name: str) -> pa.Array:
     return column
 
 
-def kept_columns(columns: Table | None, rows: int, what: str) -> dict[str, pa.Array]:
+def metadata_columns(columns: Table | None, rows: int, what: str) -> dict[str, pa.Array]:
     """Return a caller's columns as the one column of metadata, if there are any. `what` is the argument's name."""
     if columns is None or not list(columns):
         return {}
@@ -197,4 +197,4 @@ def kept_columns(columns: Table | None, rows: int, what: str) -> dict[str, pa.Ar
         is_taken = what == "columns" and str(name).lower() in STANDARD
         field = f"{RENAMED}{name}" if is_taken else str(name)
         fields[field] = as_column(columns[name], rows, f"{what}[{name!r}]")
-    return {KEPT: as_kept(fields)}
+    return {METADATA: as_metadata(fields)}

@@ -150,7 +150,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
             kind, labels = as_labels(y, len(contents))
             max_rejected = self._settings(RejectsOption).max_rejected
             source = of_contents(
-                engine, contents, casual=False, max_rejected=max_rejected, text_columns=names, label=labels, **more
+                engine,
+                contents,
+                skip_text_checks=False,
+                max_rejected=max_rejected,
+                text_columns=names,
+                label=labels,
+                **more,
             )
             self._hold(Recorded.fit(engine, source, self._trainer(engine, bool(more)), self._values()), kind)
         return self

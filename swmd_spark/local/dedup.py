@@ -15,7 +15,7 @@ from swmd_spark.documents.inputs import Input, of_contents
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
-from swmd_spark.local.arguments import Table, Texts, as_contents, as_settings, kept_columns, text_columns_of
+from swmd_spark.local.arguments import Table, Texts, as_contents, as_settings, metadata_columns, text_columns_of
 from swmd_spark.options import options_of
 from swmd_spark.report.thresholds import duplicates_page
 from swmd_spark.settings.dedup import DuplicateSettings
@@ -84,4 +84,4 @@ def _read(engine: Engine, contents: list[Content], name: str, columns: Table | N
     if lacking := [each for each in needed if columns is None or each not in columns]:
         raise InputError(f"{what} has no column {lacking[0]!r}. Add it, with a value for each text.")
     chosen = None if columns is None else {each: columns[each] for each in needed}
-    return of_contents(engine, contents, casual=False, **kept_columns(chosen, len(contents), what))
+    return of_contents(engine, contents, skip_text_checks=False, **metadata_columns(chosen, len(contents), what))

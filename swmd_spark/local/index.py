@@ -29,7 +29,7 @@ from swmd_spark.local.arguments import (
     as_column,
     as_contents,
     as_settings,
-    kept_columns,
+    metadata_columns,
     on_disk,
     text_columns_of,
 )
@@ -161,7 +161,7 @@ class Index:
                 raise InputError(f"{min(unfit)} is only for `swmd neighbors`. Leave it out.")
             wanted = as_settings(SearchSettings, settings | {"k": k})
             corpus = snapshot.corpus(where, before_batch).within(list(within) if within is not None else ())
-            groups = kept_columns(_for_each_query(within, len(contents)), len(contents), "within")
+            groups = metadata_columns(_for_each_query(within, len(contents)), len(contents), "within")
             distance, (prepared,) = snapshot.index.distance.prepare(engine, [of_contents(engine, contents, **groups)])
             every_query = dataclasses.replace(prepared.corpus, documents=prepared.source.rows)  # rejected ones too
             rows = distance.neighbors(engine, every_query, corpus, wanted).rows.select("id", "neighbors").collect()
@@ -309,9 +309,15 @@ def _documents(
         raise InputError(f"{nested[0]}s must be single values, not {singles[nested[0]].type}.")
     if singles["id"].null_count or pc.count_distinct(singles["id"]).as_py() < len(contents):
         raise InputError("ids must all be there, and differ from one another. Give each text its own.")
-    metadata = kept_columns(columns, len(contents), "columns")
+    metadata = metadata_columns(columns, len(contents), "columns")
     return of_contents(
-        engine, contents, casual=False, max_rejected=max_rejected, text_columns=text_columns, **singles, **metadata
+        engine,
+        contents,
+        skip_text_checks=False,
+        max_rejected=max_rejected,
+        text_columns=text_columns,
+        **singles,
+        **metadata,
     )
 
 

@@ -14,7 +14,7 @@ from swmd_spark.engine.local import LocalEngine
 from swmd_spark.errors import InputError
 from swmd_spark.io import headers
 from swmd_spark.io.places import LocalPlace
-from swmd_spark.link.learning import HeldOut
+from swmd_spark.link.learning import HeldOutPairs
 from swmd_spark.link.linking import link_tables
 from swmd_spark.link.model import LinkModel
 from swmd_spark.link.reading import Filtered, own_name
@@ -34,7 +34,7 @@ class Linked:
     unmatched: pd.DataFrame = field(repr=False)
     rejects: pd.DataFrame = field(repr=False)  # the rows and pairs that could not be used; ids are text
     model: LinkModel = field(repr=False)  # for the `model` of a later call
-    held_out: HeldOut | None  # if there were known pairs
+    held_out: HeldOutPairs | None  # if there were known pairs
     page: str = field(repr=False)  # HTML, with the doubtful pairs side by side
 
     def save_model(self, path: Location, *, overwrite: bool = False) -> None:

@@ -15,7 +15,8 @@ from pyspark.sql import functions as sf
 
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.record import Recorded
-from swmd_spark.documents.inputs import ColumnFinder, as_documents
+from swmd_spark.documents.column_finder import ColumnFinder
+from swmd_spark.documents.inputs import as_documents
 from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.engine.spark.rows import column
 from swmd_spark.errors import InputError
@@ -119,7 +120,9 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
         keyed = dataset.withColumn(_KEY, sf.sha2(sf.to_json(sf.array(content)), 256))
         texts = keyed.select(sf.col(_KEY).alias("id"), content.alias("text")).dropDuplicates(["id"])
         columns = ColumnSettings(tokens_column=self._settings(ColumnSettings).tokens_column and "text")
-        source = replace(as_documents(engine, engine.source(texts), "input", columns), unique=True, casual=True)
+        source = replace(
+            as_documents(engine, engine.source(texts), "input", columns), unique=True, skip_text_checks=True
+        )
         model = self._configured
         answers = engine.frozen(model.classify(engine, source, self._settings(ScoringSettings)).answers(engine))
         answers = answers.select(sf.col("id").alias(_KEY), sf.struct(*model.answer_types).alias(_ANSWER))

@@ -108,7 +108,7 @@ def check_labels(engine: Engine, model: Model, most: int) -> LabelCheck:
         "agreeing": INT,
     }
     types |= dict.fromkeys(("distance", "label_probability", "order"), DOUBLE) | {"counts": pa.list_(LONG)}
-    rows = documents.group("key", count, work, types).keep()
+    rows = documents.group("key", count, work, types).cache()
     counts = rows.where("counts", None, equal=False).select("counts").collect()["counts"].to_pylist()
     doubtful, checked, suspected = np.array(counts, np.int64).reshape(-1, 3).sum(axis=0).tolist()
     return LabelCheck(doubtful, checked, suspected, rows.where("counts", None).drop("counts"))

@@ -199,7 +199,7 @@ class Distance:
 
     def shared_metric(self, engine: Engine) -> Shared[Metric]:
         """An engine that keeps all that is shared is sent the stored words once, and then only each call's new ones."""
-        if self.origin is None or not engine.lasting:
+        if self.origin is None or not engine.shares_persist:
             return engine.share(self.metric)
         added = self._metric_of(*self.added, len(self.lexicon.words))
         return _JoinedMetric(engine.share(self.origin.metric), engine.share(added))

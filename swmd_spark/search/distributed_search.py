@@ -71,7 +71,7 @@ def search_in_rounds(searcher: Searcher, queries: Rows, schedule: BlockSchedule)
     found: Rows | None = None
     fates = np.zeros(len(FATES), np.int64)
     for blocks in _rounds(schedule.block_count, searcher.settings):
-        rows = schedule.search(blocks, found).keep()
+        rows = schedule.search(blocks, found).cache()
         reports = rows.where("fates", None, equal=False).select(*_REPORT_TYPES).collect()
         if damaged := reports["damaged"].drop_null().to_pylist():
             raise DamagedBlockError(min(damaged))

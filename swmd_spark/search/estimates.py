@@ -86,7 +86,7 @@ def of_search(
 ) -> dict[str, Any]:
     """Search one block's worth of the corpus. Later blocks prune better than the first, so the time errs high."""
     left = _sample(queries.rows(engine), _QUERIES, seed, "id")
-    in_place = engine.holds_all or isinstance(corpus.documents, Stored)
+    in_place = engine.is_local or isinstance(corpus.documents, Stored)
     size = corpus.count // (corpus.large_block_count if in_place else corpus.block_count())
     right = _sample(corpus.rows(engine), size, seed + 1, "id")
     block = Searchable.of(metric, Documents.from_table(right))

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from swmd_spark.arrays import I64
 from swmd_spark.columns import DOUBLE, INT, Batch, Columns, Types, columns_of, in_order, lengths_of
-from swmd_spark.documents.metadata import KEPT, kept_column, spread_kept
+from swmd_spark.documents.metadata import METADATA, metadata_column, unpack_metadata
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.search.blocks import BlockSource
@@ -32,8 +32,8 @@ from swmd_spark.settings.distance import SearchSettings
 from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.search import FATES, ranks
 
-NEIGHBOR_METADATA = f"neighbor_{KEPT}"
-_QUERY_METADATA = f"query_{KEPT}"
+NEIGHBOR_METADATA = f"neighbor_{METADATA}"
+_QUERY_METADATA = f"query_{METADATA}"
 _GROUPED_SECONDS = 80  # a core, at most, that a search within groups is taken to last: few of its pairs may meet
 
 
@@ -77,7 +77,7 @@ def _search_index(
 
 def _search_rows(engine: Engine, searcher: Searcher, queries: Corpus, corpus: Corpus) -> tuple[Rows, I64]:
     """Build the blocks where they are searched."""
-    if not corpus.portable and not engine.holds_all:
+    if not corpus.portable and not engine.is_local:
         return search_in_rounds(searcher, queries.rows(engine), ShuffledBlocks(engine, searcher, queries, corpus))
     if isinstance(corpus.documents, Stored) and not corpus.portable:  # the engine may find it too large
         corpus = replace(corpus, documents=corpus.rows(engine))
@@ -89,7 +89,7 @@ def _search_shared(
 ) -> tuple[Rows, I64]:
     """Each task has some queries, and all the blocks."""
     document_count = corpus.count
-    threads = engine.cores if engine.holds_all else 1
+    threads = engine.cores if engine.is_local else 1
 
     def work(_: int, batch: Batch) -> Iterator[Columns]:
         batch = in_order(batch, ["key"])  # equal queries are solved once
@@ -105,7 +105,7 @@ def _search_shared(
         seconds = min(seconds, _GROUPED_SECONDS * engine.cores)
     tasks = engine.tasks_for(seconds, queries.count, query_block_count(queries))
     rows = queries.rows(engine)
-    rows = rows.group("key", tasks, work, rows.types | searcher.list_types | FATE_TYPES).keep()
+    rows = rows.group("key", tasks, work, rows.types | searcher.list_types | FATE_TYPES).cache()
     reports = rows.where("fates", None, equal=False).select("fates").collect()
     return rows.drop("fates"), total_fates(reports)
 
@@ -114,7 +114,7 @@ def neighbor_columns(batch: Batch) -> dict[str, pa.Array]:
     """Return the rows of `neighbors/` for a batch of `Matches`."""
     entries = batch["neighbors"].flatten()
     owners = np.repeat(np.arange(len(batch)), lengths_of(batch["neighbors"]))
-    query = {f"query_{name}": batch[name].take(owners) for name in ("id", KEPT) if name in batch.schema.names}
+    query = {f"query_{name}": batch[name].take(owners) for name in ("id", METADATA) if name in batch.schema.names}
     return query | {"rank": ranks(owners) + 1} | {field.name: entries.field(field.name) for field in entries.type}
 
 
@@ -123,8 +123,8 @@ def neighbor_types(rows: Rows, labelled: bool) -> Types:
     types = {"query_id": rows.types["id"], "neighbor_id": entry["neighbor_id"], "rank": INT, "distance": DOUBLE}
     if labelled:
         types["neighbor_label"] = entry["neighbor_label"]
-    if KEPT in rows.types:
-        types[_QUERY_METADATA] = rows.types[KEPT]
+    if METADATA in rows.types:
+        types[_QUERY_METADATA] = rows.types[METADATA]
     if NEIGHBOR_METADATA in entry:
         types[NEIGHBOR_METADATA] = entry[NEIGHBOR_METADATA]
     return types
@@ -132,11 +132,11 @@ def neighbor_types(rows: Rows, labelled: bool) -> Types:
 
 def as_neighbors(matches: Matches, labelled: bool) -> Rows:
     """Return the `neighbors/` table, with each side's metadata still in one column."""
-    rows = matches.rows.select("id", "neighbors", *kept_column(matches.rows.types))
+    rows = matches.rows.select("id", "neighbors", *metadata_column(matches.rows.types))
     return rows.map(lambda batch: [neighbor_columns(batch)], neighbor_types(rows, labelled))
 
 
-def with_kept(neighbors: Rows, queries: Sequence[str] | None = None, corpus: Sequence[str] | None = None) -> Rows:
+def with_metadata(neighbors: Rows, queries: Sequence[str] | None = None, corpus: Sequence[str] | None = None) -> Rows:
     """Give `neighbors/` a column for each field of a side's metadata, or for those that are named."""
-    neighbors = spread_kept(neighbors, _QUERY_METADATA, "query_", queries)
-    return spread_kept(neighbors, NEIGHBOR_METADATA, "neighbor_", corpus)
+    neighbors = unpack_metadata(neighbors, _QUERY_METADATA, "query_", queries)
+    return unpack_metadata(neighbors, NEIGHBOR_METADATA, "neighbor_", corpus)

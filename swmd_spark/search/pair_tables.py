@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swmd_spark.columns import DOUBLE, TEXT, Batch, Columns, columns_of, spelled
-from swmd_spark.documents.inputs import PAIR_COLUMNS, ColumnFinder, Input, as_documents
+from swmd_spark.documents.column_finder import ColumnFinder
+from swmd_spark.documents.inputs import PAIR_COLUMNS, Input, as_documents
 from swmd_spark.documents.pair_labels import with_targets
 from swmd_spark.documents.reading import open_table
 from swmd_spark.documents.row_counts import RowCounts, count_rows, with_ids
@@ -42,7 +43,7 @@ class PairTable:
     def sides(self, engine: Engine) -> list[Input]:
         """Return each column of texts as documents, whose label is the pair's target."""
         renamed = {PROBLEM: "problem"} | ({"label": "target"} if self.has_targets else {})
-        source = engine.as_source(self.rows.select("id", *TEXT_COLUMNS, **renamed).keep(), 0)
+        source = engine.as_source(self.rows.select("id", *TEXT_COLUMNS, **renamed).cache(), 0)
         return [
             as_documents(engine, source, "pairs", ColumnSettings(text_column=(name,)), needs_labels=self.has_targets)
             for name in TEXT_COLUMNS
@@ -134,7 +135,7 @@ def join_texts(engine: Engine, table: PairTable, left: Input, right: Input, *mor
         return {"reason": reason, "detail": detail} | ({"target": batch["label"]} if targets else {})
 
     with engine.stage("Matching pairs"):
-        rows = rows.add(judge, reason=TEXT, detail=TEXT, **targets).keep()
+        rows = rows.add(judge, reason=TEXT, detail=TEXT, **targets).cache()
         row_counts, _ = count_rows("pairs", rows)
     solvable = rows.where("reason", None).select(*(f"{side}_{name}" for side in SIDES for name in carried), *targets)
     return Pairs(solvable, row_counts.used), row_counts

@@ -168,7 +168,7 @@ def resolve_pairs(engine: Engine, pairs: Rows, documents: Input, *more: str) -> 
     with engine.stage("Matching pairs"):
         for side in SIDES:
             rows = rows.lookup(side_of(known, side, "reason", *more), f"{side}_id")
-        rows = rows.add(judge, id=given, reason=TEXT, detail=TEXT).keep()
+        rows = rows.add(judge, id=given, reason=TEXT, detail=TEXT).cache()
         row_counts, _ = count_rows("pairs", rows)
     solvable = [f"{side}_{name}" for side in SIDES for name in ("id", *BAG_COLUMNS, *more)]
     return Pairs(rows.where("reason", None).select(*solvable, *target), row_counts.used), row_counts

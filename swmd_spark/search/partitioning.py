@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swmd_spark.columns import LONG, Batch, Columns
-from swmd_spark.documents.metadata import KEPT
+from swmd_spark.documents.metadata import METADATA
 from swmd_spark.engine.base import Engine
 from swmd_spark.search.corpus import Corpus
 from swmd_spark.search.searcher import Searcher, query_block_count
@@ -66,7 +66,7 @@ def plan_blocks(engine: Engine, searcher: Searcher, queries: Corpus, corpus: Cor
 def _large_groups(engine: Engine, side: Corpus, grouping: Grouping, block_count: int) -> dict[int, int]:
     """Return how many blocks each group needs that would fill half of one."""
     rows_a_block = max(1, side.count / block_count)
-    hashes = side.rows(engine).select(KEPT).map(lambda batch: [{"group": grouping.hashes(batch)}], {"group": LONG})
+    hashes = side.rows(engine).select(METADATA).map(lambda batch: [{"group": grouping.hashes(batch)}], {"group": LONG})
     sizes = hashes.totals(["group"], least=math.ceil(rows_a_block / 2)).to_pylist()
     return {each["group"]: math.ceil(each["rows"] / rows_a_block) for each in sizes}
 

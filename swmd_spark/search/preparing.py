@@ -11,7 +11,7 @@ from swmd_spark.columns import DOUBLE, INT, INTS, TEXTS, Batch, Columns, as_mask
 from swmd_spark.documents.bags import count_words, note_contents, reject_unknown, sample_openings, warn_of_truncation
 from swmd_spark.documents.findings import TextFindings, VectorFindings
 from swmd_spark.documents.inputs import Input
-from swmd_spark.documents.metadata import kept_column
+from swmd_spark.documents.metadata import metadata_column
 from swmd_spark.documents.row_counts import RowCounts, check_input, count_rows
 from swmd_spark.encoders.encoder import precision_of
 from swmd_spark.encoders.vectors import look_up_on
@@ -59,7 +59,7 @@ class Preparer:
         self, sources: Sequence[Input], check: Callable[[Rows], object] | None, keep: Collection[str]
     ) -> tuple[Found, list[Prepared]]:
         """Return the words that come after the lexicon's, and the documents. See `Distance.prepare`."""
-        is_checked = not all(source.casual for source in sources)
+        is_checked = not all(source.skip_text_checks for source in sources)
         has_texts = any(source.rows.types["content"] != TEXTS for source in sources)
         with self.engine.stage("Reading documents"):
             counted = [self._count_words(source, "content" in keep, is_checked) for source in sources]
@@ -95,7 +95,7 @@ class Preparer:
         rows = note_contents(rows, sampled=self._has_encoder and is_checked)
         if not keeps_content and not (self.context and self.encodes):
             rows = rows.drop("content")
-        return check_input(source, rows.keep())
+        return check_input(source, rows.cache())
 
     def _look_up(self, words: set[str], has_texts: bool) -> _NewWords:
         """Parts are asked for together with their joined forms, since a look-up may be a pass over a large file."""
@@ -161,10 +161,10 @@ class Preparer:
             }
 
         rows = source.rows.add(work, word_ids=INTS, coverage=DOUBLE, with_words=INT, unreadable=INT)
-        rows = rows.drop("words", "is_text", "opening").keep()
+        rows = rows.drop("words", "is_text", "opening").cache()
         row_counts, sums = count_rows(source.name, rows, "length", "truncated", "coverage", "with_words", "unreadable")
         rows = rows.drop("length", "coverage", "with_words", "unreadable")
-        documents = rows.where("reason", None).select(*DOCUMENT_COLUMNS, *kept_column(rows.types))
+        documents = rows.where("reason", None).select(*DOCUMENT_COLUMNS, *metadata_column(rows.types))
         return _NumberedInput(
             source=replace(source, rows=rows),
             corpus=Corpus(documents, row_counts.used, sums["length"], source.labelled),

@@ -144,7 +144,7 @@ class _TuningCosts:
         self._uses_lists = corpus.has_lists and bool(settings.count)
         self._may_scan = not self._uses_lists or bool(corpus.groups)
         seconds = _STAGES_A_SEARCH * engine.task_overhead * engine.cores
-        if not engine.holds_all and not (isinstance(corpus.documents, Stored) and corpus.documents.is_mapped):
+        if not engine.is_local and not (isinstance(corpus.documents, Stored) and corpus.documents.is_mapped):
             seconds += _BUILDING_SECONDS * corpus.weight
         self._overhead = seconds * queries.count / max(estimated_seconds(queries, corpus), 1e-9)
         # The exact search of both samples is no loss, but for its overhead.

@@ -20,7 +20,7 @@ from swmd_spark.columns import (
     lengths_of,
     positions,
 )
-from swmd_spark.documents.metadata import KEPT, kept_column
+from swmd_spark.documents.metadata import METADATA, metadata_column
 from swmd_spark.engine.base import Shared
 from swmd_spark.search.blocks import BAG_COLUMNS, SearchBlock
 from swmd_spark.search.corpus import Corpus
@@ -52,7 +52,7 @@ class Searcher(NamedTuple):
     @classmethod
     def of(cls, metric: Shared[Metric], settings: SearchSettings, queries: Types, corpus: Corpus) -> "Searcher":
         types = corpus.types
-        neighbor = {f"neighbor_{name}": types[name] for name in ("id", "label", *kept_column(types))}
+        neighbor = {f"neighbor_{name}": types[name] for name in ("id", "label", *metadata_column(types))}
         within = Grouping.of_sides(corpus.groups, queries, types) if corpus.groups else None
         return cls(metric, settings, {"row": LONG, "distance": DOUBLE, **neighbor}, within)
 
@@ -67,7 +67,7 @@ class Searcher(NamedTuple):
     @property
     def query_columns(self) -> list[str]:
         """All that is read of a query."""
-        return ["id", *BAG_COLUMNS, *([KEPT] if self.within else [])]
+        return ["id", *BAG_COLUMNS, *([METADATA] if self.within else [])]
 
     def slices(self, queries: int, documents: int) -> Iterator[slice]:
         size = max(256, MOST_PAIRS_HELD // max(1, min(documents, self.settings.count or documents)))

@@ -214,7 +214,7 @@ class Stored:
 
     def shared(self, engine: Engine) -> Shared[BlockSource]:
         """Let every task map all the blocks."""
-        if engine.holds_all:
+        if engine.is_local:
             return Held(self)
         files = [(engine.files.share(each.file.place), each.selection) for each in self.files]
         return engine.share(_SharedBlocks(files, [segment.saved.fingerprint for segment in self.segments]))

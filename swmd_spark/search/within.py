@@ -11,7 +11,7 @@ from pyarrow import types as kinds
 
 from swmd_spark.arrays import I64
 from swmd_spark.columns import TEXT, Batch, Types, positions, spelled
-from swmd_spark.documents.metadata import KEPT, field_for, fields_of, kept_types
+from swmd_spark.documents.metadata import METADATA, field_for, fields_of, metadata_field_types
 from swmd_spark.errors import InputError, suggest
 from swmd_spark.options import option_name
 
@@ -60,15 +60,15 @@ class Grouping(NamedTuple):
         query_fields = []
         corpus_fields = []
         for name in names:
-            query_field, query_type = _field(name, kept_types(queries))
-            corpus_field, corpus_type = _field(name, kept_types(corpus))
+            query_field, query_type = _field(name, metadata_field_types(queries))
+            corpus_field, corpus_type = _field(name, metadata_field_types(corpus))
             rules = _rules(query_type, corpus_type)
             query_fields.append((query_field, rules))
             corpus_fields.append((corpus_field, rules))
         return cls(tuple(query_fields)), cls(tuple(corpus_fields))
 
     def names(self, batch: Batch) -> pa.Array:
-        values = fields_of(batch[KEPT])
+        values = fields_of(batch[METADATA])
         return pc.binary_join_element_wise(*(_spelling(values[field], rules) for field, rules in self.fields), ",")
 
     def hashes(self, batch: Batch) -> I64:

@@ -99,7 +99,7 @@ class ReadSettings(ColumnSettings, RejectsOption):
     )
 
     @property
-    def kept_names(self) -> tuple[str, ...]:
+    def metadata_names(self) -> tuple[str, ...]:
         return column_names(self.keep_columns)
 
 

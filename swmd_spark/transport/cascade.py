@@ -36,7 +36,7 @@ class Candidates(NamedTuple):
     context: F64  # the term that adds to each one's distance
 
 
-class Cascade:
+class Pruner:
     """For one thread, and documents of up to `longest` words. `wanted` is the number of neighbours, if any."""
 
     def __init__(self, settings: SearchSettings, wanted: int | None, longest: int) -> None:

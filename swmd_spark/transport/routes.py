@@ -9,7 +9,7 @@ from swmd_spark.arrays import F32, F64, I64, Mask
 from swmd_spark.kernels import codes, costs
 from swmd_spark.settings.distance import CentroidSearch
 from swmd_spark.transport import lists
-from swmd_spark.transport.cascade import Candidates, Cascade
+from swmd_spark.transport.cascade import Candidates, Pruner
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.lists import ListReader, Lists, lowest
 from swmd_spark.transport.metric import Metric
@@ -41,7 +41,7 @@ class _FirstPass(NamedTuple):
     tabled: int  # the best of those, which go on to the cascade
 
     @classmethod
-    def of(cls, cascade: Cascade) -> "_FirstPass":
+    def of(cls, cascade: Pruner) -> "_FirstPass":
         """A shortlist is chosen here and not by the cascade, whose lower bounds rank worse than the lists' estimate."""
         if cascade.is_approximate:
             places = max(cascade.wanted or 0, cascade.settings.shortlist or 0)
@@ -64,7 +64,7 @@ class Queries(NamedTuple):
 class Search:
     """Queries against one block, in one thread. Candidates are numbers of sets of the block's `copies`."""
 
-    def __init__(self, metric: Metric, queries: Queries, block: Searchable, cascade: Cascade) -> None:
+    def __init__(self, metric: Metric, queries: Queries, block: Searchable, cascade: Pruner) -> None:
         self._metric = metric
         self._block = block
         self._cascade = cascade

@@ -8,7 +8,7 @@ import numpy as np
 
 from swmd_spark.arrays import F64, I64, Mask
 from swmd_spark.settings.distance import SearchSettings
-from swmd_spark.transport.cascade import FATES, Cascade
+from swmd_spark.transport.cascade import FATES, Pruner
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.metric import Metric
 from swmd_spark.transport.routes import Queries, Search
@@ -60,7 +60,7 @@ def nearest(
     query_sets, document_sets, spans = _group_spans(Copies.of(numbers), block.copies, within)
     widest = np.maximum.reduceat(limits[query_sets.members], query_sets.starts[:-1])
 
-    cascade = Cascade(settings, wanted, max(longest(queries), block.longest))
+    cascade = Pruner(settings, wanted, max(longest(queries), block.longest))
     skipped = np.full(len(widest), -1)
     if selves is not None:
         skipped = np.where(np.diff(query_sets.starts) == 1, selves[query_sets.members[query_sets.starts[:-1]]], -1)

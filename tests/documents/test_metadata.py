@@ -104,7 +104,7 @@ def test_within_equals_brute_force_in_each_group(swmd, monkeypatch, tmp_path, ve
         searched = {"index": swmd("index", input=corpus, keep_columns="tenant,day", vectors=vectors).folder}
     elif way == "rounds":
         monkeypatch.setattr(corpora, "PORTABLE_WORDS", 0)
-        monkeypatch.setattr(LocalEngine, "holds_all", False)
+        monkeypatch.setattr(LocalEngine, "is_local", False)
     result = swmd("neighbors", queries=tmp_path / "q.parquet", within="tenant,day", k=3, vectors=vectors, **searched)
     found, formula, pairs = defaultdict(list), distance_function(), 0
     for query, _, neighbor, distance in result.rows("neighbors", "query_id", "rank", "neighbor_id", "distance"):

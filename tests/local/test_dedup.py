@@ -7,7 +7,7 @@ from swmd_spark.dedup import matcher, preference
 from swmd_spark.errors import InputError
 from swmd_spark.local import deduplicate
 from swmd_spark.text.negations import count_negations
-from swmd_spark.transport.cascade import Cascade
+from swmd_spark.transport.cascade import Pruner
 from tests.toy import RAW, write_vectors
 
 
@@ -62,8 +62,8 @@ def test_the_result_is_that_of_one_pass_in_any_row_order_however_it_is_split(tmp
 @pytest.mark.parametrize(("gap", "copies", "kept"), [(0, 1, 1), (1e-4, 1, 1), (0.9, 1, 400), (9, 200, 4)])
 def test_copies_cliques_and_chains_take_few_distances_a_row(tmp_path, monkeypatch, gap, copies, kept):
     points = {word(n): (1 + gap * (n // copies), 1e-4 * (n % copies)) for n in range(800)}
-    texts, pairs, solve = list(points) if gap else ["wa"] * 800, [], Cascade._solve
-    monkeypatch.setattr(Cascade, "_solve", lambda *given: pairs.append(len(given[2])) or solve(*given))
+    texts, pairs, solve = list(points) if gap else ["wa"] * 800, [], Pruner._solve
+    monkeypatch.setattr(Pruner, "_solve", lambda *given: pairs.append(len(given[2])) or solve(*given))
     monkeypatch.setattr("swmd_spark.dedup.thresholds.survey", lambda *_: [])
     result = deduplicate(texts, vectors=write_vectors(tmp_path / "line.vec", points), max_distance=1, **RAW)
     assert len(result.kept) == kept
@@ -94,8 +94,8 @@ def test_cliques_that_differ_by_a_negation_take_few_distances_a_row(tmp_path, mo
     monkeypatch.setattr("swmd_spark.dedup.meaning._LARGE_SET", 200)
     points = {word(n): (1, 1e-4 * n) for n in range(400)}
     pairs = []
-    solve = Cascade._solve
-    monkeypatch.setattr(Cascade, "_solve", lambda *given: pairs.append(len(given[2])) or solve(*given))
+    solve = Pruner._solve
+    monkeypatch.setattr(Pruner, "_solve", lambda *given: pairs.append(len(given[2])) or solve(*given))
     options = {"vectors": write_vectors(tmp_path / "line.vec", points | {"not": (1, 0)}), "max_distance": 1, **RAW}
     result = deduplicate([f"not {each}" for each in points], against=list(points), only_against=True, **options)
     assert len(result.kept) == result.review.id.nunique() == 400

@@ -45,7 +45,7 @@ def test_neighbours_equal_brute_force_in_any_blocks(swmd, monkeypatch, test_set,
     monkeypatch.setattr(rounds, "_ROUND_GROWTH", 2)
     if learned:
         monkeypatch.setattr(corpora, "PORTABLE_WORDS", 0)
-        monkeypatch.setattr(LocalEngine, "holds_all", False)
+        monkeypatch.setattr(LocalEngine, "is_local", False)
     split = swmd("neighbors", **options)
     assert split.rows("neighbors", *COLUMNS, "neighbor_label") == whole.rows("neighbors", *COLUMNS, "neighbor_label")
     for summary in (whole.summary, split.summary):
@@ -68,7 +68,7 @@ def test_real_text_equals_brute_force_with_gensim(swmd, tmp_path, reuters):
 @pytest.mark.slow_on_spark
 def test_ties_duplicates_and_a_large_k_in_a_self_join(swmd, monkeypatch, tmp_path, sky, portable):
     monkeypatch.setattr(corpora, "PORTABLE_WORDS", portable)
-    monkeypatch.setattr(LocalEngine, "holds_all", False)
+    monkeypatch.setattr(LocalEngine, "is_local", False)
     monkeypatch.setattr(corpora, "BLOCK_WORDS", 12)
     documents = write_parquet(tmp_path / "d.parquet", id=[10, 9, 2, 7, 5], text=["moon", "moon", "star", "sun", ""])
     options = {"queries": documents, "corpus": documents, "vectors": sky, "exclude_self": True, **RAW}

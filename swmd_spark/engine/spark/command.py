@@ -23,7 +23,7 @@ from swmd_spark.settings.commands import JobOptions
 class CommandEngine(SparkEngine):
     """Spark starts when it is first needed, so that most wrong calls are refused before that."""
 
-    lasting = False
+    shares_persist = False
 
     def __init__(self, progress: Progress, name: str, options: JobOptions) -> None:
         super().__init__(progress)

@@ -48,7 +48,7 @@ class SparkEngine(Engine):
 
     name = "spark"
     task_overhead = 0.3
-    lasting = True
+    shares_persist = True
 
     def __init__(self, progress: Progress, spark: SparkSession | None = None) -> None:
         super().__init__(progress)
@@ -127,7 +127,7 @@ class SparkEngine(Engine):
                 finished.set()
                 watcher.join()
 
-    def here(self) -> Engine:
+    def driver(self) -> Engine:
         return LocalEngine(Progress())
 
     def cancel(self) -> None:

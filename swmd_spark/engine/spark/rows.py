@@ -134,7 +134,7 @@ class SparkRows(Rows):
         same = column(name).eqNullSafe(value)
         return replace(self, source=self.source.where(same if equal else ~same))
 
-    def keep(self) -> Rows:
+    def cache(self) -> Rows:
         kept = self.persist(self.frame)
         return self._of(kept.coalesce(1) if self.single else kept, single=self.single)
 

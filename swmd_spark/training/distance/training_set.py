@@ -30,7 +30,7 @@ class TrainingSet:
     prepared: Prepared  # whose rows have their `content`, and their `embedding` if there is context
     classes: pa.Array
     folds: Folds
-    judged: pa.Table  # the rows of the folds, which are few
+    held_out_rows: pa.Table  # the rows of the folds, which are few
     copies: NearCopies = NO_COPIES
 
     @classmethod
@@ -81,14 +81,14 @@ class TrainingSet:
         return learned._replace(convergence=report)
 
     def held_out(self, fold: int) -> pa.Table:
-        return self.judged.filter(self.folds.of_keys(np.asarray(self.judged["key"])) == fold)
+        return self.held_out_rows.filter(self.folds.of_keys(np.asarray(self.held_out_rows["key"])) == fold)
 
     def sides(self, engine: Engine, fold: int) -> tuple[Corpus, Corpus]:
         """Return a fold's rows, and all the others."""
         folds = self.folds
         corpus = self.prepared.corpus
         own = self.held_out(fold)
-        whole = engine.table(self.judged) if len(self.judged) == corpus.count else self.documents
+        whole = engine.table(self.held_out_rows) if len(self.held_out_rows) == corpus.count else self.documents
         others = whole.filter(lambda batch: folds.of_keys(np.asarray(batch["key"])) != fold)
         words = int(lengths_of(own["word_ids"]).sum())
         rest = Corpus(others, corpus.count - len(own), corpus.words - words, True)

@@ -72,7 +72,7 @@ class _TrainingPairs:
         def sizes(batch: Batch) -> Columns:
             return {"words": sum(lengths_of(batch[f"{side}_word_ids"]) for side in SIDES)}
 
-        rows = pairs.select(*pairs.types, key="left_key").keep()
+        rows = pairs.select(*pairs.types, key="left_key").cache()
         table = rows.add(sizes, words=LONG).select("key", "right_key", "target", "words").collect()
         left, right, targets, words = map(np.asarray, table.columns)
         lowest_match = scores.lowest_match(targets)
@@ -115,7 +115,7 @@ def fit_to_pairs(
     point, listed, convergence = checkpoint.once("distance", partial(_learn, engine, first, pairs, options, checkpoint))
     distance = _distance_at(point, first, options.context_weight)
     with engine.stage("Choosing the threshold"):
-        recoded = distance.recoded(engine, Corpus.measure(texts, labelled=False)).rows(engine).keep()
+        recoded = distance.recoded(engine, Corpus.measure(texts, labelled=False)).rows(engine).cache()
         search = partial(nearest_texts, engine, distance.shared_metric(engine), recoded)
         threshold = choose_threshold(listed, pairs.lowest_match, pairs.graph, search)
 

@@ -60,7 +60,7 @@ def distinct_texts(texts: Sequence[Prepared], more: Sequence[str]) -> Rows:
     usable = (each.source.rows.where("reason", None).select(*names) for each in texts)
     rows = functools.reduce(lambda one, other: one.union(other), usable)
     tasks = math.ceil(sum(each.corpus.count for each in texts) / _DOCUMENTS_A_TASK)
-    return rows.group("key", tasks, first_of_each, rows.types | {"id": LONG, "label": TEXT}).keep()
+    return rows.group("key", tasks, first_of_each, rows.types | {"id": LONG, "label": TEXT}).cache()
 
 
 def nearest_texts(
