@@ -1,6 +1,7 @@
 """The command in a process of its own, as a shell, spark-submit or a cluster runs it."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,6 +13,14 @@ from tests.commands import in_new_process, write_parquet
 from tests.faults.runs import Job, Run
 from tests.servers import ROOT, spark_environment
 from tests.toy import RAW, SKY, write_topics, write_vectors
+
+SHOW_HELP = """
+import contextlib, runpy, sys
+for launcher in sys.argv[1:]:
+    sys.argv = [launcher, "-h"]
+    with contextlib.suppress(SystemExit):
+        runpy.run_path(launcher, run_name="__main__")
+"""
 
 
 @pytest.fixture
@@ -47,7 +56,7 @@ def test_no_thread_outlives_a_refusal(pair, tmp_path):
     assert "_start_a_worker" not in result.out and "MainThread" in result.out
 
 
-@pytest.mark.parametrize("engine", ["local", "spark"])
+@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=pytest.mark.slow)])
 def test_sigterm_to_the_process_group_gives_one_line_and_leaves_nothing(vectors, tmp_path, engine):
     options = {"input": write_topics(tmp_path / "d.parquet", 300), "vectors": vectors, "steps": 10**6, "patience": 0}
     with Run(Job("train", options, {}, {}), tmp_path / "model", engine=engine) as run:
@@ -59,12 +68,11 @@ def test_sigterm_to_the_process_group_gives_one_line_and_leaves_nothing(vectors,
 
 
 def test_every_job_has_a_launcher_and_example_settings():
-    for name in COMMANDS.keys() - {"pack"}:
-        done = subprocess.run(
-            [sys.executable, ROOT / "jobs" / f"{name.replace('-', '_')}.py", "-h"], capture_output=True, check=True
-        )
-        assert done.stdout.startswith(f"usage: swmd {name} ".encode())
-        assert (ROOT / "conf" / f"{name}.toml").exists()
+    names = sorted(COMMANDS.keys() - {"pack"})
+    launchers = [ROOT / "jobs" / f"{name.replace('-', '_')}.py" for name in names]
+    done = subprocess.run([sys.executable, "-c", SHOW_HELP, *launchers], capture_output=True, text=True, check=True)
+    assert re.findall(r"^usage: swmd (\S+)", done.stdout, re.MULTILINE) == names
+    assert [name for name in names if not (ROOT / "conf" / f"{name}.toml").exists()] == []
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "conf").glob("*.toml")), ids=lambda path: path.name)

@@ -170,7 +170,7 @@ def _read_table(
         return cells | {"content": content, "reason": reason, "detail": detail}
 
     with engine.stage(f"Reading the {side} table"):
-        rows = finder.rows(columns, given.where, kept=kept)
+        rows = finder.rows(columns, given.where, metadata=kept)
         rows = rows.add(check, **dict.fromkeys([*cell_names, "content", "label", "reason", "detail"], TEXT))
         if "id" not in columns:
             rows = with_content_ids(rows, given.source.size, engine.cores)

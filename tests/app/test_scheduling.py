@@ -30,10 +30,12 @@ def interrupted(swmd, monkeypatch, command, name, times, **options):
     return result.folder, checkpoints
 
 
+@pytest.mark.parametrize("on_each", ["locally", pytest.param("on_spark", marks=pytest.mark.slow)], indirect=True)
 def test_training_resumes_to_the_same_model_and_only_from_its_own_checkpoint(
     on_each, monkeypatch, model, vectors, training_set
 ):
-    options = {"input": training_set, "vectors": vectors, "steps": 10, "patience": 0, "temperature": 3}
+    options = {"input": training_set, "vectors": vectors, "method": "swmd", "steps": 10, "patience": 0}
+    options["temperature"] = 3
     output, checkpoints = interrupted(on_each, monkeypatch, "train", "steps", 6, **options)
     resumed = on_each("train", output=output, resume=True, **options)
     assert resumed.summary["resumed"]

@@ -18,6 +18,7 @@ def parameters(folder):
     return [pq.read_table(folder / name) for name in ("projection", "word_weights")]
 
 
+@pytest.mark.slow_on_spark
 def test_the_learned_distance_beats_plain_wmd(swmd, model, vectors, training_set, test_set):
     plain = swmd("train", input=training_set, vectors=vectors, method="wmd", k=1).folder
     plain_result, learned = (swmd("evaluate", model=each, input=test_set) for each in (plain, model))

@@ -40,6 +40,7 @@ def test_a_tuned_model_labels_new_text_and_every_row_is_accounted_for(swmd, tmp_
     assert scored.summary["metrics"]["error"] == pytest.approx((wrong + 2) / 32)
 
 
+@pytest.mark.slow_on_spark
 def test_a_known_optimum_from_tokens_and_a_groups_table_on_four_shards(swmd, tmp_path, sample_data):
     case = json.loads((sample_data / "oracles" / "group_lasso_cases.json").read_text())[2]
     tokens = [[f"W{word:02}" for word, count in enumerate(row) for _ in range(count)] for row in case["X"]]

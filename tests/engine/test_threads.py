@@ -115,10 +115,12 @@ def test_overlapping_calls_leave_the_callers_blas_as_it_was():
             first_left.wait(60)
 
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        before = blas_threads()  # a library that was built without threads stays at 1
+        assert 2 in before
         with one_blas_thread():
             later = pool.submit(second)
             second_entered.wait(60)
             assert blas_threads() == {1}
         first_left.set()
         later.result()
-        assert blas_threads() == {2}
+        assert blas_threads() == before

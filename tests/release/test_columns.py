@@ -68,7 +68,6 @@ def test_a_blend_and_the_commands_that_use_it_keep_the_inputs_types(swmd, tmp_pa
         assert result.table("predictions").num_rows == 0
 
 
-@pytest.mark.slow_on_spark
 def test_a_sparse_model(swmd, tmp_path):
     model = swmd("train-sparse", input=written(tmp_path, "string", "string"), l1=0.05, l2=0.1, group_strength=0.02)
     assert_layout(model.folder, "train-sparse")

@@ -45,9 +45,9 @@ def test_the_model_searches_and_explains_but_does_not_label(swmd, idf, tmp_path)
 
 def test_what_cannot_be_learned_is_refused(locally, tmp_path, sky):
     empty = write_parquet(tmp_path / "empty.parquet", text=[""])
-    assert "No document is left" in locally.refusal("train", input=empty, vectors=sky, method="idf")
+    assert "No document is left" in locally.refusal("train", input=empty, vectors=sky, method="idf", max_rejected=1)
     assert "Leave it out" in locally.refusal("train", input=empty, method="idf", tune=True)
-    with pytest.raises(InputError, match="one of swmd, swcd, wmd, blend"):
+    with pytest.raises(InputError, match="one of blend, swmd, swcd, wmd"):
         SupervisedWMD(method="idf").fit(["sun", "moon"], [0, 1])
 
 
