@@ -75,7 +75,7 @@ def _outcome(found: Duplicates, options: DedupOptions, place: Place) -> str:
         line += f" ({found.dropped_for_other_set:,} repeat {other})"
     if found.threshold:
         line += f", at a distance of up to {found.threshold.max_distance:.3g}"
-    return f"{line}. {found.review_count:,} close pairs were not merged, and are in review/. See {place / PAGE}."
+    return f"{line}. Close pairs in review/, not merged: {found.review_count:,}. See {place / PAGE}."
 
 
 def _read_whole(engine: Engine, options: DedupOptions, remembered: tuple[str, ...]) -> tuple[Input, _Columns]:

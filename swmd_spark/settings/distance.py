@@ -30,7 +30,9 @@ class TextSettings(WordSettings):
         metavar="SPEC",
     )
     stop_words: str | None = option(
-        f"{STOP_WORDS_HELP} Default: english, or none in dedup with an encoder.", default=None, metavar="LIST"
+        f"{STOP_WORDS_HELP} Default: english, or none in dedup --match meaning with an encoder.",
+        default=None,
+        metavar="LIST",
     )
     max_words: int | None = option(
         f"Keep at most this many distinct words of a document, the most frequent. Default: {DEFAULT_MAX_WORDS}.",
@@ -46,8 +48,8 @@ class TextSettings(WordSettings):
     )
     context: str = option(
         "The encoder whose embedding of the whole text joins each word's vector: auto, none, static or hf:NAME. auto "
-        "is the encoder of --vectors, if that is one, in train and dedup, and otherwise none. static is a much "
-        "quicker model, distilled from that encoder.",
+        "is the encoder of --vectors, if that is one, in train and dedup --match meaning, and otherwise none. static "
+        "is a much quicker model, distilled from that encoder.",
         default="auto",
         metavar="SPEC",
     )
