@@ -12,7 +12,7 @@ INTRODUCTION = """# Options
 
 `python scripts/options_page.py > docs/options.md` writes this page. `swmd COMMAND --help` has the same text.
 
-`--config FILE.toml` takes any option under its flag's name, as in [`conf/`](../conf). A flag beats the file, which
+`--config FILE.toml` takes any option under its flag's name, as in `conf/`. A flag beats the file, which
 beats the default. Relative paths start at the working folder.
 """
 GROUPS = {"Every job": JobOptions, "Columns": ColumnSettings, "Text and vectors": TextSettings}

@@ -1,4 +1,4 @@
-"""The recipes of docs/querying.md, and the layout that makes look-ups quick."""
+"""The recipes of docs/outputs.md, and the layout that makes look-ups quick."""
 
 import datetime
 import itertools
@@ -15,12 +15,11 @@ from tests.commands import flags, write_parquet
 from tests.servers import ROOT
 from tests.toy import RAW, write_topics
 
-PAGE = (ROOT / "docs/querying.md").read_text()
+PAGE = (ROOT / "docs/outputs.md").read_text()
 TEXTS = {"a": "rain", "b": "rain snow", "c": "snow snow snow hail", "d": "snow", "e": "star", "f": "star star"}
 EXPECTED = [
     [("b", 0.5), ("d", 1.0), ("e", pytest.approx(45**0.5))],
     [("star", "star star", 0.0), ("star star", "star", 0.0)],
-    [("a", "a"), ("b", "a"), ("d", "a"), ("e", "e"), ("f", "e")],
     [
         (datetime.date(2026, 3, 2), "art", 2),
         (datetime.date(2026, 3, 2), "law", 1),

@@ -1,4 +1,4 @@
-"""The fault suite. `scripts/faults` runs it, and docs/failures.md has its results.
+"""The fault suite. `scripts/faults` runs it, and docs/failures.md has the promises that it checks.
 
 Every job writes over an earlier output. It must end with the result of an undisturbed run; or else fail clearly,
 leave the earlier output intact, and succeed when it is run again. No hidden folder may be left in the end.
