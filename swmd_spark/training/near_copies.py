@@ -12,7 +12,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from swmd_spark.arrays import I64
 from swmd_spark.columns import LONG, Batch, Columns
@@ -62,6 +61,8 @@ def find_near_copies(documents: Rows, count: int) -> NearCopies:
 
 def group_linked(left: list[int], right: list[int], count: int) -> NearCopies:
     """Follow links between keys in order, but for those that would make a group too large a part of `count` rows."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and labelling does not need it
+
     largest_group = _largest_group(count)
     keys = sorted({*left, *right})
     sets = DisjointSet(keys)
