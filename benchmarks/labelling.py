@@ -5,6 +5,7 @@ The caches of vectors are turned off, so that each method's time has all its enc
 
 With --only-acceptance there are no peers, and only what a `max_error` accepts is measured. The task `few-classes` is
 for that: four of banking77's classes, and a batch that also has its other classes and sentences of film reviews.
+It trains on 30 rows a class, and `few-classes-all` on all their rows.
 """
 
 import os
@@ -45,7 +46,7 @@ MULTILINGUAL = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_ERROR = 0.05
 UNSEEN_CLASSES = 20
 FEW_CLASSES = 4
-ROWS_A_CLASS = 30
+ROWS_A_CLASS = {"few-classes": 30, "few-classes-all": None}
 
 
 class Answers(NamedTuple):
@@ -136,11 +137,13 @@ def run(task: str, seed: int, train: pd.DataFrame, test: pd.DataFrame, vectors: 
     report("encoder", found, seconds)
 
 
-def few_classes(data: Path, seed: int) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+def few_classes(data: Path, seed: int, rows_a_class: int | None) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
     """Return training rows, and batches of on-topic and off-topic ones."""
     banking = pd.read_parquet(data / "banking77.parquet")
     chosen = banking.label.isin(np.random.default_rng(seed).permutation(sorted(set(banking.label)))[:FEW_CLASSES])
-    train = banking[chosen & (banking.split == "train")].groupby("label").sample(ROWS_A_CLASS, random_state=seed)
+    train = banking[chosen & (banking.split == "train")]
+    if rows_a_class:
+        train = train.groupby("label").sample(rows_a_class, random_state=seed)
     on_topic = banking[chosen & (banking.split == "test")]
     return train, {
         "on-topic": on_topic,
@@ -179,16 +182,16 @@ def main() -> None:
     options = parser.parse_args()
     if options.only_acceptance:
         print_header("Task", "Seed", "Method", "Rows", "Error", "Accepted", "Error among them")
-    elif "few-classes" in options.corpora:
+    elif ROWS_A_CLASS.keys() & options.corpora:
         parser.error("few-classes needs --only-acceptance")
     else:
         os.environ["SWMD_VECTOR_CACHE_MB"] = "0"
         print_header("Task", "Seed", "Method", "Error", "Gap", "Accepted", "Novelty AUC", "CPU s to train", "Chosen")
     for task in options.corpora:
         vectors = MULTILINGUAL if task == "thucnews-zh" else options.vectors or DEFAULT_VECTORS
-        for seed in range(options.seeds if task in (*FEW, "few-classes") else 1):
-            if task == "few-classes":
-                train, batches = few_classes(options.data, seed)
+        for seed in range(options.seeds if task in (*FEW, *ROWS_A_CLASS) else 1):
+            if task in ROWS_A_CLASS:
+                train, batches = few_classes(options.data, seed, ROWS_A_CLASS[task])
             else:
                 train, test = rows_of(options.data, task, seed)
                 batches = {"test": test[: options.test_rows]}

@@ -21,6 +21,7 @@ MAX_ADDED_ERROR = 0.003
 _STANDARD_ERRORS = 1.645  # of a one-sided bound at 95%
 _UNSEEN_VARIANCE = 0.5  # of the disagreements that a sample happens to lack
 _LEAST_EXIT_SHARE = 0.05  # below it, the quick stage would cost about as much as it saves
+MOST_EXIT_SHARE = 0.8  # where nearly all rows could leave, so could off-topic ones that are worded alike
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ def choose_exit(confidence: F64, novelty: F64, regrets: F64, added_errors: F64) 
     A row's `added_errors` is 1 if only the quick stage is wrong, and −1 if only the blend is. Their sum must be
     within the limit, but it is a few rows either way, and so mostly luck. A row's regret is its expected added error
     under the blend's calibrated probabilities, and varies far less. An upper bound on their sum must be within it too.
+
+    If more than MOST_EXIT_SHARE of the rows would then leave, the most novel of them go on.
     """
     candidates = np.flatnonzero((confidence > 0) & (novelty <= MAX_EXIT_NOVELTY))
     order = candidates[np.argsort(-confidence[candidates], kind="stable")]
@@ -88,7 +91,10 @@ def choose_exit(confidence: F64, novelty: F64, regrets: F64, added_errors: F64) 
     is_within = (_upper_bounds(regrets[order]) <= limit) & (np.cumsum(added_errors[order]) <= limit)
     is_last_of_equals = np.diff(confidence[order], append=-1) < 0
     allowed = order[is_within & is_last_of_equals]
-    return ExitRule(float(confidence[allowed[-1]]) if len(allowed) else np.inf)
+    rule = ExitRule(float(confidence[allowed[-1]]) if len(allowed) else np.inf)
+    leaving = np.sort(novelty[rule.exits(confidence, novelty)])
+    most = int(MOST_EXIT_SHARE * len(confidence))
+    return replace(rule, max_novelty=float(leaving[most - 1])) if len(leaving) > most else rule
 
 
 def _upper_bounds(regrets: F64) -> F64:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from swmd_spark.classify.acceptance import AcceptancePolicy
 from swmd_spark.classify.cascade_training import CascadeReport, fit_cascade
+from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.ensemble_training import EnsembleReport, fit_ensemble
 from swmd_spark.classify.leakage import hashes_of
 from swmd_spark.classify.model import CalibratedEnsemble, Model
@@ -60,13 +61,14 @@ def fit_model(engine: Engine, source: Input, trainer: Trainer, run: Run | None =
 def blend(engine: Engine, source: Input, vote: Trained, *, cascades: bool = False) -> Fitted:
     """Add linear classifiers to a vote that was trained on the same input, and perhaps a quick stage before them."""
     trained = fit_ensemble(engine, source, vote)
-    held_out = trained.held_out
+    novelty, held_out = _fit_novelty(vote, trained.held_out)
+    trained = trained._replace(held_out=held_out)
     if held_out:
         calibrator, acceptance, held_out = calibrate(held_out)
     else:
         calibrator = Calibrator.identity(vote.classifier.calibrator.form)
         acceptance = AcceptancePolicy()
-    ensemble = CalibratedEnsemble(trained.report.weights, calibrator, acceptance)
+    ensemble = CalibratedEnsemble(trained.report.weights, calibrator, acceptance, novelty)
     model = _with_held_out(Model((vote.classifier, *trained.classifiers), ensemble), held_out)
     row_counts = trained.row_counts.with_findings(vote.row_counts.findings)
     fitted = Fitted(model, row_counts, vote.report, _scores(held_out), trained.report)
@@ -74,6 +76,17 @@ def blend(engine: Engine, source: Input, vote: Trained, *, cascades: bool = Fals
     if cascades and (found := fit_cascade(engine, trained, model.vote.distance.whole().lexicon, calibrator)):
         return replace(fitted, model=replace(model, cascade=found.cascade), cascade_report=found.report)
     return fitted
+
+
+def _fit_novelty(vote: Trained, held_out: HeldOut | None) -> tuple[EmbeddingNovelty | None, HeldOut | None]:
+    """Return what refines the vote's novelty, if there is an encoder, and the held-out rows with their final one."""
+    if held_out is None or vote.embedder is None:
+        return None, held_out
+    rows = vote.training_set
+    assert rows is not None
+    assert held_out.novelty is not None
+    fitted, novelty = EmbeddingNovelty.fit(rows.documents, rows.held_out_rows, rows.copies.groups_of, held_out.novelty)
+    return fitted, held_out._replace(novelty=novelty)
 
 
 def _scores(held_out: HeldOut | None) -> ScoredRule | None:

@@ -13,6 +13,7 @@ from swmd_spark.classify.acceptance import AcceptancePolicy
 from swmd_spark.classify.cascade import Cascade, Routing
 from swmd_spark.classify.classifier import FULL, QUICK, Classifier, SearchReport, StandaloneClassifier
 from swmd_spark.classify.dense import EmbeddingClassifier
+from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.knn import KNNClassifier
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.predictions import Classified
@@ -45,6 +46,7 @@ class CalibratedEnsemble(NamedTuple):
     weights: Ensemble
     calibrator: Calibrator
     acceptance: AcceptancePolicy
+    novelty: EmbeddingNovelty | None = None  # or else it is the vote's
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +120,7 @@ class Model:
             "confidence": DOUBLE,
             "novelty": DOUBLE,
             "accepted": pa.bool_(),
+            "stage": TEXT,
         }
 
     # Variants
@@ -199,6 +202,7 @@ class Model:
             return None
         batch = pa.record_batch({"content": contents, "reason": pa.nulls(len(contents), TEXT)})
         answers = replace(scorer, caches_probabilities=True).predictions(batch)
+        answers["stage"] = pa.repeat(QUICK, len(batch))
         return as_batch(answers, self.answer_types) if model.cascade.exit_rule.exits_of(answers).all() else None
 
     def warn_about(self, engine: Engine, settings: ScoringSettings) -> None:
@@ -235,8 +239,17 @@ class Model:
             for each in self.classifiers
         )
         weights = self.ensemble.weights if self.ensemble else None
+        novelty = engine.share(self.ensemble.novelty) if self.ensemble and self.ensemble.novelty else None
         return Scorer(
-            members, weights, self.calibrator, self.acceptance, self.classes, settings.max_error, self._caches, quick
+            members,
+            weights,
+            self.calibrator,
+            self.acceptance,
+            self.classes,
+            settings.max_error,
+            self._caches,
+            quick,
+            novelty,
         )
 
     def _quick_scorer(self, share: Callable[[Any], Shared[Any]], settings: ScoringSettings) -> Scorer | None:
@@ -286,7 +299,9 @@ class Model:
             classifiers.append(EmbeddingClassifier.read(saved, classes, vote.calibrator.form))
         calibration = saved.details["pooled_trust"] or {}
         weights = Ensemble.read(saved.details["blend"])
-        ensemble = CalibratedEnsemble(weights, Calibrator.read(calibration), AcceptancePolicy.read(calibration))
+        novelty = EmbeddingNovelty.read(saved, saved.details["novelty"]) if "novelty" in saved.details else None
+        acceptance = AcceptancePolicy.read(calibration)
+        ensemble = CalibratedEnsemble(weights, Calibrator.read(calibration), acceptance, novelty)
         return cls(tuple(classifiers), ensemble, cascade=Cascade.read(saved))
 
     def write(self, draft: Draft) -> None:
@@ -303,6 +318,8 @@ class Model:
             details["blend"] = asdict(self.ensemble.weights)
             details["pooled_trust"] = self.ensemble.calibrator.stored() | self.ensemble.acceptance.stored()
             details["cascade"] = self.cascade.write(draft) if self.cascade else None
+            if self.ensemble.novelty:
+                details["novelty"] = self.ensemble.novelty.write(draft)
         if self.held_out is not None:
             draft.write_table("held_out", self.held_out)
         if self.training_hashes is not None:

@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 from swmd_spark.arrays import F64, I64
 from swmd_spark.classify.acceptance import AcceptancePolicy
 from swmd_spark.classify.classifier import QUICK, ScoreFunction, Scores, slices
+from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.columns import DOUBLE, DOUBLES, Batch, Columns, as_mask, columns_of, lists_to_matrix, matrix_to_lists
+from swmd_spark.engine.base import Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.ensemble import Ensemble
@@ -40,6 +42,7 @@ class Scorer:
     max_error: float | None
     caches_probabilities: bool  # or else rows keep their features, and probabilities are computed again when read
     quick: "Scorer | None" = None  # the stage before this one, in a cascade
+    embedding_novelty: Shared[EmbeddingNovelty] | None = None  # which refines the first member's
 
     def predict(self, rows: Rows) -> Rows:
         """Add `prediction`, `confidence`, `novelty` and, if wanted, `accepted`.
@@ -115,6 +118,8 @@ class Scorer:
         probabilities, remoteness, novelty = self._scores(batch)
         assert remoteness is not None
         assert novelty is not None
+        if self.embedding_novelty is not None:
+            novelty = self.embedding_novelty.get().novelty(batch["embedding"], novelty)
         answered = np.asarray(probabilities.any(axis=1))
         chosen, confidence = self.calibrator.decide(probabilities, remoteness)
         columns = {

@@ -106,7 +106,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
         return float(np.average([not is_wrong(*answer, classes) for answer in answers], weights=sample_weight))
 
     def predict_frame(self, X: Texts, *, max_error: float | None = None) -> pd.DataFrame:
-        """Return each text's `prediction`, `confidence` and `novelty`, and the `reason` if it only got the prior.
+        """Return each text's `prediction`, `confidence`, `novelty` and `stage`, and a `reason` if it got the prior.
 
         `max_error` adds `accepted`: true for the texts that are not novel, and so sure that the error among them is
         within that fraction. No row depends on the others. A pandas X gives its index to the result.
@@ -116,7 +116,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
                 self._recorded = self._recorded.measured(engine)
         answers = self._answers(X, max_error=plain(max_error))
         accepted = [] if max_error is None else ["accepted"]
-        frame = answers.select(["prediction", "confidence", "novelty", *accepted, "reason"]).to_pandas()
+        frame = answers.select(["prediction", "confidence", "novelty", *accepted, "stage", "reason"]).to_pandas()
         if self._model.form.multilabel:  # lists in place of arrays
             frame["prediction"] = pd.Series(answers["prediction"].to_pylist(), dtype=object)
         return frame.set_axis(X.index) if isinstance(X, pd.Series | pd.DataFrame) else frame

@@ -146,3 +146,10 @@ def test_the_exit_keeps_the_true_added_error_within_the_limit(rows):
         added.append(0.4 * (1 - min(rule.min_confidence, 1)) ** 3 / 3)
     assert np.mean(np.array(added) > MAX_ADDED_ERROR) <= 0.1
     assert np.mean(added) > MAX_ADDED_ERROR / 5
+
+
+def test_where_every_row_could_leave_the_most_novel_fifth_goes_on():
+    novelty = np.linspace(0, 1, 1000)
+    sure = np.ones(1000)
+    rule = choose_exit(sure, novelty, np.zeros(1000), np.zeros(1000))
+    assert rule.exits(sure, novelty).tolist() == [True] * 800 + [False] * 200

@@ -25,12 +25,12 @@ def test_the_frame_has_the_columns_of_the_command_and_marks_a_prior(model, local
 
     frame = model.predict_frame(TEST.text, max_error=0.1)
 
-    names = ["prediction", "confidence", "novelty", "accepted"]
+    names = ["prediction", "confidence", "novelty", "accepted", "stage"]
     pd.testing.assert_frame_equal(
         frame[names][1:], written.set_index("id")[names], check_dtype=False, check_index_type=False
     )
     assert frame.accepted[1:].nunique() == 2
-    assert frame.iloc[0].tolist() == ["art", pytest.approx(1 / 3), 1, False, "no_known_words"]
+    assert frame.iloc[0].tolist() == ["art", pytest.approx(1 / 3), 1, False, "full", "no_known_words"]
     assert frame.reason[1:].isna().all()
 
 
@@ -39,7 +39,7 @@ def test_no_row_depends_on_the_others():
     whole = model.predict_frame(TEST.text, max_error=0.4)
     pd.testing.assert_frame_equal(model.predict_frame(TEST.text[:4], max_error=0.4), whole[:4])
     assert whole.accepted.nunique() == 2
-    assert list(model.predict_frame([])) == ["prediction", "confidence", "novelty", "reason"]
+    assert list(model.predict_frame([])) == ["prediction", "confidence", "novelty", "stage", "reason"]
     with pytest.raises(InputError, match="max_error must be at most 1"):
         model.predict_frame(["art1"], max_error=5)
 

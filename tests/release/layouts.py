@@ -89,6 +89,7 @@ ADDED_TABLES = (
     "words",
     "context_projection",
     "embedding_weights",
+    "novelty_references",
     "quick_weights",
 )
 ADDED_COLUMNS = {
