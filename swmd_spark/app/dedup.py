@@ -21,6 +21,7 @@ from swmd_spark.errors import InputError
 from swmd_spark.index.index import StoredIndex
 from swmd_spark.index.layout import steadily
 from swmd_spark.io import headers, parquet
+from swmd_spark.io.parquet_input import in_nanoseconds, nanoseconds_column
 from swmd_spark.io.places import Place
 from swmd_spark.report.thresholds import PAGE, duplicates_page
 from swmd_spark.settings.dedup import MEANING, DedupOptions
@@ -33,7 +34,8 @@ _ROW_BYTES = 1000  # a guess, for the number of files
 class _Columns(NamedTuple):
     """The input's own columns."""
 
-    fields: dict[str, str]  # the field of `kept` that has each
+    fields: dict[str, str]  # the field of the metadata that has each
+    stored_fields: dict[str, str]  # the same, but for timestamps whose nanoseconds are in a field of their own
     stored_types: Types  # of those that the engines carry in another type
 
 
@@ -81,6 +83,7 @@ def _outcome(found: Duplicates, options: DedupOptions, place: Place) -> str:
 def _read_whole(engine: Engine, options: DedupOptions, remembered: tuple[str, ...]) -> tuple[Input, _Columns]:
     """Read --input with all its columns."""
     table, options = open_documents(engine, "input", options.input, options, remembered)
+    table = table.with_nanoseconds(engine)
     finder = ColumnFinder(table, "input")
     finder.metadata(dict.fromkeys(options.metadata_names, "Check --keep-columns."), (), {})
     finder.metadata(dict.fromkeys(options.within_names, "Check --within."), (), {})
@@ -93,7 +96,9 @@ def _read_whole(engine: Engine, options: DedupOptions, remembered: tuple[str, ..
     fields = list(metadata_field_types(source.rows.types))
     if len(fields) < len(names):
         raise InputError("Two columns of --input have names too alike to keep both, as id and input_id do. Rename one.")
-    return source, _Columns(dict(zip(names or needed[:1], fields, strict=False)), table.stored_types)
+    field_of = dict(zip(names or needed[:1], fields, strict=False))
+    whole = {name: field_of.pop(nanoseconds_column(name)) for name in in_nanoseconds(table.stored_types)}
+    return source, _Columns(field_of, field_of | whole, table.stored_types)
 
 
 def _other_set(
@@ -119,7 +124,7 @@ def _write_kept(engine: Engine, folder: Place, found: Duplicates, columns: _Colu
     def as_file(batch: Batch) -> Iterator[bytes]:
         """Spark cannot write durations, time zones and the like, so Arrow writes the files on either engine."""
         values = fields_of(in_order(batch, ["id", "key"])[METADATA])
-        table = pa.table({name: values[field] for name, field in columns.fields.items()})
+        table = pa.table({name: values[field] for name, field in columns.stored_fields.items()})
         yield parquet.file_content(parquet.with_stored_types(table, columns.stored_types))
 
     rows = rows.select("id", METADATA, key="number")
@@ -145,7 +150,7 @@ def _write_clusters(folder: Place, found: Duplicates, fields: Mapping[str, str],
 
 
 def _flat(rows: Rows, columns: list[str], fields: Mapping[str, str]) -> Rows:
-    """Return some columns, and then fields of `kept` under the names given."""
+    """Return some columns, and then fields of the metadata under the names given."""
     kinds = metadata_field_types(rows.types)
     types = {name: rows.types[name] for name in columns} | {name: kinds[field] for name, field in fields.items()}
 

@@ -44,18 +44,25 @@ class UserTable(Source):
         self,
         source: Source,
         no_label: Mapping[str, Sequence[Any]] | None = None,
-        parquet_files: Sequence[DataFile] = (),
+        parquet: discovery.InputFiles | None = None,
     ) -> None:
         self.types = source.types
         self.size = source.size
         self._source = source
         self._no_label = no_label or {}
-        self._parquet_files = parquet_files
+        self._parquet = parquet
 
     @functools.cached_property
     def stored_types(self) -> Types:
         """The columns whose type in the files says more than the one in `types`, such as a unit or a time zone."""
-        return parquet_input.ParquetInput(self._parquet_files).stored_types
+        return parquet_input.ParquetInput(self._parquet.files).stored_types if self._parquet else {}
+
+    def with_nanoseconds(self, engine: Engine) -> "UserTable":
+        """Add a `nanoseconds_column` for each timestamp that is finer than the engines' microseconds."""
+        if self._parquet is None or not parquet_input.in_nanoseconds(self.stored_types):
+            return self
+        source = engine.read_parquet(self._parquet._replace(counts_nanoseconds=True))
+        return UserTable(source, self._no_label, self._parquet)
 
     def rows(self, columns: Mapping[str, str], where: str | None = None, *, spread: bool = True) -> Rows:
         rows = self._source.rows(columns, where, spread=spread)
@@ -83,7 +90,7 @@ def open_table(engine: Engine, name: str, location: str, expected: Expected) -> 
         return UserTable(source)
     if found.format == discovery.PARQUET:
         source = engine.read_parquet(found)
-        return UserTable(source, dict.fromkeys(parquet_input.class_label_columns(found.files), (-1,)), found.files)
+        return UserTable(source, dict.fromkeys(parquet_input.class_label_columns(found.files), (-1,)), found)
     rows = _READERS[found.format](engine, found.files, expected)
     source = engine.as_source(rows, sum(file.size for file in found.files))
     if found.format in (discovery.WORKBOOK, discovery.DELIMITED):

@@ -89,7 +89,7 @@ class LocalEngine(Engine):
         if found.delta:
             raise NoConnector
         self._check_files(file.place for file in found.files)
-        table = ParquetInput(found.files)
+        table = ParquetInput(found.files, counts_nanoseconds=found.counts_nanoseconds)
 
         def parts(names: Collection[str]) -> list[Part]:
             return [partial(table.read, file, table.wanted(names)) for file in table.files]

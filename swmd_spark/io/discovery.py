@@ -92,6 +92,7 @@ class InputFiles(NamedTuple):
     format: str
     files: list[DataFile]
     delta: DeltaSelection | None = None  # in place of files
+    counts_nanoseconds: bool = False  # see `ParquetInput`
 
 
 class _Listing(NamedTuple):

@@ -73,14 +73,25 @@ def class_label_columns(files: Sequence[DataFile]) -> list[str]:
     return [field.name for field in schema if field.name in names and kinds.is_signed_integer(field.type)]
 
 
+def in_nanoseconds(types: Types) -> list[str]:
+    return [name for name, kind in types.items() if kinds.is_timestamp(kind) and kind.unit == "ns"]
+
+
+def nanoseconds_column(name: str) -> str:
+    return f"_swmd_nanoseconds_{name}"
+
+
 class ParquetInput:
     """Columns are matched across files by name, in any letter case. A file that lacks one has NULL there.
 
     A column that cannot be read is in `types` as text, and is refused only when it is used. A key is a column's name
     in lower case.
+
+    Timestamps are read in microseconds, as Spark has them. If it `counts_nanoseconds`, each one that is stored in that
+    unit is also there whole, as the integers of its `nanoseconds_column`.
     """
 
-    def __init__(self, files: Sequence[DataFile]) -> None:
+    def __init__(self, files: Sequence[DataFile], *, counts_nanoseconds: bool = False) -> None:
         self.files = [file for file in files if file.size]
         self.partitions = partition_types(files)
         self.file_types: dict[DataFile, Types] = {}  # by key; a column of NULLs alone is left out
@@ -101,6 +112,9 @@ class ParquetInput:
             self._arrow_types.pop(name.lower(), None)
         self.types: Types = dict(columns.values())
         self.faults = {self._names[key]: why for key, why in self._faults.items()}
+        counted = in_nanoseconds(self.stored_types) if counts_nanoseconds else []
+        self.counted = {nanoseconds_column(name): name for name in counted}
+        self.types |= dict.fromkeys(self.counted, LONG)
 
     @property
     def stored_types(self) -> Types:
@@ -168,14 +182,18 @@ class ParquetInput:
         file_types = self.file_types[file]
         folders = {name: partition_value(file.partitions.get(name), kind) for name, kind in self.partitions.items()}
         names = {name.lower(): name for name in types if name not in folders and name.lower() in file_types}
+        counts = {of.lower(): name for name, of in self.counted.items() if name in types and of.lower() in file_types}
         with _opened(file, _content(file)) as opened:
-            spellings = [spelling for spelling in opened.schema_arrow.names if spelling.lower() in names]
+            spellings = [spelling for spelling in opened.schema_arrow.names if spelling.lower() in names | counts]
             for batch in opened.iter_batches(_BATCH_ROWS, columns=spellings):
                 columns = {name: pa.repeat(value, len(batch)) for name, value in folders.items()}
-                for spelling in spellings:  # only nanoseconds, and digits that no float has, can be lost
+                for spelling in spellings:
                     key = spelling.lower()
-                    values = batch[spelling].cast(file_types[key], safe=False)
-                    columns[names[key]] = values.cast(types[names[key]], safe=False)
+                    if key in counts:
+                        columns[counts[key]] = batch[spelling].cast(LONG)
+                    if key in names:  # only nanoseconds, and digits that no float has, can be lost
+                        values = batch[spelling].cast(file_types[key], safe=False)
+                        columns[names[key]] = values.cast(types[names[key]], safe=False)
                 yield as_batch(columns or {"_swmd_length": pa.nulls(len(batch))}, types)
 
 

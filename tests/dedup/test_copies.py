@@ -38,6 +38,7 @@ def test_copies_go_and_close_rows_are_for_review(swmd, tmp_path, monkeypatch):
             "text": texts,
             "took": pa.array([datetime.timedelta(seconds=90)] * len(texts), pa.duration("s")),
             "at": pa.array(range(len(texts)), pa.timestamp("ms", "Europe/Oslo")),
+            "Tick": pa.array([None, *range(10**18 + 1, 10**18 + len(texts))], pa.timestamp("ns")),
         }
     )
     pq.write_table(pa.concat_tables([table, table[3:5]]), tmp_path / "in.parquet")

@@ -36,7 +36,7 @@ class _FileLayout(NamedTuple):
 def read_parquet(spark: SparkSession, found: InputFiles) -> DataFrame:
     if found.delta:
         return _read_delta(spark, found.delta)
-    table = ParquetInput(found.files)
+    table = ParquetInput(found.files, counts_nanoseconds=found.counts_nanoseconds)
     types = table.wanted([name for name in table.types if name not in table.faults])
     scans = defaultdict(list)
     read_here = []
@@ -98,6 +98,8 @@ def _scan(spark: SparkSession, table: ParquetInput, layout: _FileLayout, files: 
         value = column(name)
         if name in layout.inner_partitions:
             fields[name] = TEXT
+        elif name in table.counted and table.counted[name].lower() in layout.nanoseconds:
+            value = column(table.counted[name])
         elif name in table.partitions or key not in file_types:
             value = sf.lit(outer_partitions.get(name))
         elif key in layout.nanoseconds:
