@@ -92,6 +92,11 @@ class AcceptancePolicy:
         within = np.flatnonzero(self._bounds <= max_error)
         return self.curve[within[-1]].confidence if len(within) else np.inf
 
+    def share(self, max_error: float) -> float:
+        """Return the share of the held-out rows that are accepted."""
+        threshold = self.threshold(max_error)
+        return max((point.share for point in self.curve if point.confidence >= threshold), default=0.0)
+
     def warning(self, max_error: float) -> str | None:
         """Say why `accepted` may not be what the user expects, if there is a reason."""
         name = option_name("max_error")

@@ -39,6 +39,7 @@ from swmd_spark.training.ensemble import Ensemble
 _DEFAULT_SCORING = ScoringSettings()
 _MOST_CACHED_CLASSES = 100  # with more, the probabilities of a row would outweigh its features
 _MOST_CACHED_IN_CASCADE = 10  # where most rows have no features but their text
+_MOST_ACCEPTED_SHARE_LOST = 0.02  # of the held-out rows, to a cascade
 _LINEAR_FOLDER = "sparse"  # of an ensemble; it is a whole model by itself
 
 
@@ -145,6 +146,13 @@ class Model:
             model = model.with_vote(replace(model.vote, shortlist=None))
         return model
 
+    def _accepting_most(self, max_error: float | None) -> "Model":
+        """Skip a quick stage whose cruder confidence would send many more rows to a person."""
+        if max_error is None or self.cascade is None or self.ensemble is None:
+            return self
+        lost = self.ensemble.acceptance.share(max_error) - self.cascade.acceptance.share(max_error)
+        return replace(self, cascade=None) if lost > _MOST_ACCEPTED_SHARE_LOST else self
+
     @property
     def is_measured(self) -> bool:
         return self.vote is None or self.vote.novelty_scorer.fitted
@@ -170,7 +178,7 @@ class Model:
 
         Rows that are to be `explained` all get their neighbours, even if the quick stage answers.
         """
-        model = self.configured(settings)
+        model = self.configured(settings)._accepting_most(settings.max_error)
         if settings.max_error is not None:
             model = model.measured(engine)
         model.warn_about(engine, settings)
@@ -196,7 +204,7 @@ class Model:
 
         They are those of `classify`, whose engine and row counts would be nearly all of the time.
         """
-        model = self.configured(settings)
+        model = self.configured(settings)._accepting_most(settings.max_error)
         scorer = model._quick_scorer(Held, settings)
         if model.cascade is None or scorer is None or model._warning(settings):
             return None
@@ -210,7 +218,9 @@ class Model:
             engine.progress.warn(warning)
 
     def _warning(self, settings: ScoringSettings) -> str | None:
-        return None if settings.max_error is None else self.acceptance.warning(settings.max_error)
+        if settings.max_error is None:
+            return None
+        return self._accepting_most(settings.max_error).acceptance.warning(settings.max_error)
 
     def _featurize(
         self, engine: Engine, source: Input

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 
 from swmd_spark import SupervisedWMDModel
 from swmd_spark.classify import model as model_module
+from swmd_spark.classify.acceptance import AcceptancePolicy, RiskPoint
 from swmd_spark.classify.cascade_training import MAX_ADDED_ERROR, choose_exit
 from swmd_spark.local import SupervisedWMD
 from tests.commands import write_parquet
@@ -54,6 +56,18 @@ def test_sure_rows_leave_early_and_the_others_get_the_whole_models_answer(swmd, 
         assert row.confidence == dict(row.probabilities)[row.prediction]
         assert sum(dict(row.probabilities).values()) == pytest.approx(1)
     assert set(predictions(locally("predict", model=cascade, input=queries, exact=True)).stage) == {"full"}
+
+
+def test_a_quick_stage_that_would_accept_fewer_rows_is_skipped(fitted):
+    estimator = pickle.loads(pickle.dumps(fitted))
+    model = estimator._model
+    timid = AcceptancePolicy((RiskPoint(confidence=1.0, share=0.5, error=0.0),), held_out_rows=600)
+    model = replace(model, cascade=replace(model.cascade, acceptance=timid))
+    estimator._recorded = replace(estimator._recorded, model=model)
+    assert "quick" in set(estimator.predict_frame(TEST.text).stage)
+    found = estimator.predict_frame(TEST.text, max_error=0.05)
+    assert set(found.stage) == {"full"}
+    assert found.accepted.mean() > 0.8
 
 
 def test_a_few_unknown_texts_among_sure_ones_are_rejected_and_not_held_against_the_input(locally, cascade, tmp_path):
