@@ -122,8 +122,9 @@ def measure_own(space: Workspace) -> dict[str, Any]:
     found = {
         "train": {"rows": len(space.train), "core_seconds": train_seconds, "stages": summary["timings"]["stages"]},
         "held_out": summary["cascade"],
-        "cascade": space.predict("model", space.test, max_error=MAX_ERROR),
-        "no cascade": space.predict("model", space.test, max_error=MAX_ERROR, no_cascade=True),
+        "cascade": space.predict("model", space.test),
+        "no cascade": space.predict("model", space.test, no_cascade=True),
+        "accepting": space.predict("model", space.test, max_error=MAX_ERROR),
     }
     with space.cache_of_words() as cache:
         done = subprocess.run(

@@ -49,8 +49,10 @@ def print_tables(results: Results) -> None:
         "Corpus", "Core-seconds to train", "Quick, %", "Accepted, %", "Error among them, %", "Load, s", "One ticket, ms"
     )
     for name, found in results.items():
-        run = found["cascade"]
-        shares = (_percent(run[share]) for share in ("quick_share", "accepted_share", "accepted_error"))
+        accepting = found["accepting"]
+        shares = map(
+            _percent, (found["cascade"]["quick_share"], accepting["accepted_share"], accepting["accepted_error"])
+        )
         ticket = (f"{found['ticket']['load']:.2f}", f"{1000 * found['ticket']['median']:.1f}")
         print_row(name, f"{found['train']['core_seconds']:.0f}", *shares, *ticket)
 
