@@ -8,7 +8,9 @@ import sys
 
 import pytest
 
+from swmd_spark.app import demo
 from swmd_spark.app.cli import COMMANDS, parse
+from swmd_spark.app.docstrings import scipy_docstrings
 from tests.commands import in_new_process, write_parquet
 from tests.faults.runs import Job, Run
 from tests.servers import ROOT, spark_environment
@@ -83,10 +85,12 @@ def test_each_example_of_settings_is_valid_for_the_command_that_it_names(path):
 
 
 @pytest.mark.download
-def test_the_demo(locally):
+def test_the_demo_on_half_of_its_documents(locally, monkeypatch):
+    documents = scipy_docstrings()
+    monkeypatch.setattr(demo, "scipy_docstrings", lambda: documents.take(list(range(0, len(documents), 2))))
     result = locally("demo")
     errors = result.summary["test_error"]
-    assert errors["learned"] < 0.3
+    assert errors["learned"] < min(0.3, errors["plain"])
     assert f"{errors['plain']:.1%}" in result.out
     assert "Heaviest words" in result.out
     assert result.out.rstrip().endswith(str(result.folder / "report.html"))

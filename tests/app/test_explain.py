@@ -27,6 +27,7 @@ def assert_is_the_plan(rows, left, right, model):
     return total
 
 
+@pytest.mark.slow_on_spark
 def test_each_prediction_is_explained_by_votes_and_flows(swmd, model, training_set, test_set):
     result = swmd("explain", model=model, input=test_set)
 

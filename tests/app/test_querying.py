@@ -63,6 +63,7 @@ def groups_to_read(folder, column, value):
     return sum(each.min <= value <= each.max for each in statistics), len(statistics)
 
 
+@pytest.mark.parametrize("on_each", ["locally", pytest.param("on_spark", marks=pytest.mark.slow)], indirect=True)
 def test_a_look_up_skips_most_row_groups(on_each, monkeypatch, training_set, vectors):
     monkeypatch.setattr(parquet, "GROUP_ROWS", 200)
     monkeypatch.setattr(parquet, "FILE_BYTES", 30_000)

@@ -111,6 +111,7 @@ def test_ordinary_texts_have_even_novelty_and_strange_ones_the_most(locally, vec
 
 
 @pytest.mark.slow_on_spark
+@pytest.mark.slow
 def test_a_shortlist_is_kept_only_where_it_is_as_good(swmd, monkeypatch, vectors, training_set, test_set):
     monkeypatch.setattr(vote_training, "SLOW_SEARCH", 0)
     monkeypatch.setattr(vote_training, "SHORTLISTS", (20, 30))

@@ -1,6 +1,7 @@
 """With many classes, probabilities are computed a few rows at a time, and never kept."""
 
 import pandas as pd
+import pytest
 
 from swmd_spark.classify import classifier
 from swmd_spark.classify.model import Model
@@ -10,6 +11,7 @@ from swmd_spark.progress import Progress
 from swmd_spark.storage.manifest import SavedFolder
 
 
+@pytest.mark.slow_on_spark
 def test_the_answers_are_those_of_few_classes(swmd, locally, monkeypatch, tmp_path, blend, test_set):
     expected = locally("predict", model=blend, input=test_set, output=tmp_path / "few")
     monkeypatch.setattr("swmd_spark.classify.model._MOST_CACHED_CLASSES", 2)

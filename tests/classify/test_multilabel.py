@@ -55,6 +55,7 @@ def tagger(blended, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_commands_of_the_guide_run(vectors, tmp_path, monkeypatch):
     rows = pd.concat([TRAIN.assign(split="train"), TEST.assign(split="test")])
     rows.iloc[0, 1] = "art1 art2 art3 law1 law2 law3 filler1"

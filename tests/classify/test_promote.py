@@ -69,6 +69,7 @@ def test_promote_leaves_out_the_training_rows_of_either_model(locally, tmp_path,
     assert manifest(current) == manifest(sparse_model)
 
 
+@pytest.mark.slow_on_spark
 def test_evaluate_sets_training_rows_apart(swmd, blend, mixed, training_set):
     scored = swmd("evaluate", model=blend, input=mixed)
     metrics = scored.summary["metrics"]

@@ -78,6 +78,7 @@ def test_any_list_comes_back_from_python_and_json(labels):
         assert parse_cell(cell).items == labels
 
 
+@pytest.mark.slow_on_spark
 def test_exported_lists_train_and_score(swmd, locally, tmp_path, sky):
     texts = ["sun", "sun sun", "hail", "hail hail"]
     with (tmp_path / "cells.csv").open("w", newline="") as file:

@@ -85,6 +85,7 @@ def test_a_model_remembers_its_columns(locally, tmp_path, vectors):
     assert locally("predict", model=titled, input=without).summary["settings"]["text_column"] == "title"
 
 
+@pytest.mark.slow_on_spark
 def test_copies_must_match_in_each_column(swmd, tmp_path):
     rows = [
         ("Flight from Paris", "London next week"),

@@ -38,6 +38,7 @@ def index(first_index, tmp_path):
     return shutil.copytree(first_index, tmp_path / "index")
 
 
+@pytest.mark.slow_on_spark
 def test_an_index_built_in_parts_searches_as_the_whole_corpus_does(swmd, tmp_path, training_set, test_set, model):
     swmd("index", input=training_set, where="label = 'art'", model=model, output=tmp_path / "index")
     before = contents(tmp_path / "index")

@@ -99,7 +99,7 @@ def test_of_two_processes_one_compiles(tmp_path):
     assert sorted(output(process).split()[1] for process in processes) == ["compiled", "loaded"]
 
 
-@pytest.mark.parametrize("pattern", ["*.nbc", "*.nbi"])
+@pytest.mark.parametrize("pattern", [pytest.param("*.nbc", marks=pytest.mark.slow), "*.nbi"])
 def test_a_cut_kernel_file_is_compiled_again(pattern, tmp_path):
     output(start(SMALL_KERNEL, tmp_path))
     (path,) = tmp_path.rglob(pattern)

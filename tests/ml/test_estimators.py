@@ -42,7 +42,7 @@ def scores(session, model):
     return [row.probability.toArray() for row in result[len(TEXTS) :]]
 
 
-@pytest.mark.parametrize("method", ["swmd", "blend"])
+@pytest.mark.parametrize("method", [pytest.param("swmd", marks=pytest.mark.slow), "blend"])
 def test_the_distance_model_is_the_local_one_before_and_after_saving(session, vectors, method, tmp_path):
     options = {"vectors": vectors, "method": method, "steps": 3, "patience": 0, "temperature": 3}
     expected = local.SupervisedWMD(**options).fit(TRAIN["text"].to_pylist(), TRAIN["label"]).predict_proba(TEXTS)

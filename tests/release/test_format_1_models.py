@@ -82,6 +82,7 @@ def options(tmp_path, moved_vectors):
     return {"input": write_parquet(tmp_path / "queries.parquet", **QUERIES), "moved_vectors": moved_vectors}
 
 
+@pytest.mark.slow_on_spark
 def test_commands_open_the_distance_model(swmd, options):
     model = SAMPLES / "distance-model"
     predicted = swmd("predict", model=model, **options)

@@ -205,6 +205,7 @@ def test_a_large_input_is_sampled_and_every_row_is_still_counted(swmd, vectors, 
     assert "Words:</span> art1, art2, art5" in page  # and not the text of the input's own row 5
 
 
+@pytest.mark.slow_on_spark
 def test_a_blend_is_explained_and_reported_by_whichever_parts_know_a_word(swmd, blend, browser, tmp_path):
     """`seanew` has a vector, and is in no training row."""
     documents = write_parquet(tmp_path / "d.parquet", id=["both", "vote"], text=["Art1 art2. Law3.", "seanew"])

@@ -125,6 +125,7 @@ def test_a_huge_document_is_capped_and_reported(swmd, tmp_path):
     assert "--max-words" in result.err
 
 
+@pytest.mark.slow_on_spark
 def test_more_partitions_than_rows_and_a_single_document(on_spark, spark, sky):
     spark.createDataFrame([("a", "sun"), ("b", "moon")], "id string, text string").repartition(
         9

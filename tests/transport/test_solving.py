@@ -57,7 +57,7 @@ def test_long_documents_with_equal_masses_equal_pot():
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("epsilon", [1, 0.1, 0.01, 0.001])
+@pytest.mark.parametrize("epsilon", [1, 0.1, 0.01, pytest.param(0.001, marks=pytest.mark.slow)])
 def test_sinkhorn_equals_pot(epsilon):
     random = np.random.default_rng(3)
     for learned in (False, True):

@@ -45,11 +45,12 @@ def parameters(result):
     return [result.rows("word_weights", "word", "weight"), result.table("projection")["vector"].to_pylist()]
 
 
-def test_pairs_teach_a_distance_and_a_threshold(swmd, tmp_path, vectors, training_set, unseen):
+def test_pairs_teach_a_distance_and_a_threshold(swmd, locally, tmp_path, vectors, training_set, unseen):
     pairs = write(tmp_path / "pairs.parquet", topic_pairs(150), "left_id", "right_id", "label")
     options = {"input": training_set, "vectors": vectors}
     idf, model = swmd("train", method="idf", **options), swmd("train", pairs=pairs, **options, steps=50)
-    before, after = (swmd("evaluate", model=each.folder, pairs=unseen) for each in (idf, model))
+    before = locally("evaluate", model=idf.folder, pairs=unseen, output=tmp_path / "before")
+    after = swmd("evaluate", model=model.folder, pairs=unseen)
     metrics, threshold = after.summary["metrics"], model.summary["threshold"]
     assert metrics["auc"] > max(0.95, before.summary["metrics"]["auc"])
     assert threshold_of_model(LocalEngine(Progress()), str(model.folder)) == threshold

@@ -62,7 +62,7 @@ def test_a_small_model_keeps_no_more_than_its_share(share, classes):
     assert accuracy(model, reviews(200, classes, seed=1)) > 0.9
 
 
-@pytest.mark.parametrize("share", [1e-6, 1.0])
+@pytest.mark.parametrize("share", [pytest.param(1e-6, marks=pytest.mark.slow), 1.0])
 def test_the_extreme_shares_end(share):
     model = trained(reviews(30), keep_words=share).model
     assert (model.words_kept > 0) == (share == 1)
