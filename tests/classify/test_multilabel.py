@@ -165,6 +165,7 @@ def test_an_index_of_lists_votes_and_learns_a_new_label(swmd, tagger, files, tmp
     assert swmd("evaluate", index=index, input=files[1]).summary["metrics"]["micro_f1"] > 0.8
 
 
+@pytest.mark.slow
 def test_compare_names_the_methods_that_do_not_apply(locally, vectors, files):
     given = {"train": files[0], "test": files[1], "vectors": vectors, "tune_trials": 1}
     result = locally("compare", methods="majority,tfidf,tfidf-lmnn,svm,wmd", **given)

@@ -129,6 +129,7 @@ def test_an_encoder_is_fetched_once_and_its_revision_is_found_again(hub, tmp_pat
     assert hub.open(origin, HF_HOME=elsewhere) == f"{origin} {fingerprint}"
 
 
+@pytest.mark.slow
 def test_a_cut_file_in_the_cache_is_named_and_is_fetched_again_once_it_is_deleted(hub, tmp_path):
     whole = hub.open()
     blob = next((tmp_path / "home").rglob("model.onnx")).resolve()

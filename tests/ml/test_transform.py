@@ -62,6 +62,7 @@ def test_it_runs_no_job_until_asked_and_shares_the_model_once(spark, model):
     assert state()[1] == shared
 
 
+@pytest.mark.slow
 def test_a_search_with_new_words_does_not_share_the_stored_ones_again(spark, vectors):
     model = SupervisedWMD(method="wmd", vectors=vectors, heldOut=0).fit(
         spark.createDataFrame([(f"art{n} law{n} sea{n}", n % 2) for n in range(20)], "text string, label int").coalesce(

@@ -114,6 +114,7 @@ def test_the_form_and_order_of_pairs_do_not_change_the_model(swmd, tmp_path, vec
 
 
 @pytest.mark.slow_on_spark
+@pytest.mark.slow
 def test_matches_alone_are_enough(swmd, tmp_path, vectors, training_set, unseen):
     matches = write_texts(tmp_path / "matches.parquet", topic_pairs(240, seed=2).take(np.arange(0, 240, 2)))
     first, model = (swmd("train", pairs=matches, input=training_set, vectors=vectors, steps=steps) for steps in (0, 50))
