@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -111,13 +112,13 @@ def in_float64(rows: Iterable[list[Problem]]) -> list[tuple[F64, F64, F64]]:
     return [(a, b, costs.astype(np.float64)) for row in rows for a, b, costs in row]
 
 
-def best_time(work: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
-    """Return the shortest of several runs, in seconds, and the result."""
+def best_time(work: Callable[[], T], repeats: int = 2) -> tuple[float, T]:
+    """Return the processor time of the shortest of several runs, in seconds, and the result."""
     seconds = []
     for _ in range(repeats):
-        started = time.perf_counter()
+        started = time.process_time()
         result = work()
-        seconds.append(time.perf_counter() - started)
+        seconds.append(time.process_time() - started)
     return min(seconds), result
 
 
@@ -162,6 +163,15 @@ def run_here(command: str, output: Path, **options: object) -> dict[str, Any]:
 
 def summary_of(output: Path) -> dict[str, Any]:
     return json.loads((output / "summary.json").read_text())
+
+
+def time_command(command: str, output: Path, **options: Any) -> tuple[float, dict[str, Any]]:
+    """Run `swmd` in a new process, and return its core-seconds and its summary."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if start_command(command, output, **options).wait():
+        raise SystemExit(f"swmd {command} failed")
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, summary_of(output)
 
 
 def run_command(command: str, output: Path, *, watch_memory: bool = False, **options: Any) -> Run:

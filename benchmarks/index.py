@@ -1,7 +1,4 @@
-"""Build an index of real sentences and search it: as a command beside an earlier release, and from Python beside FAISS.
-
-Both versions have the same text rules, so they must find the same distances.
-"""
+"""Build an index of real sentences and search it: as a command on both engines, and from Python beside FAISS."""
 
 import argparse
 import tempfile
@@ -14,14 +11,13 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks.harness import Run, arguments, print_header, print_row, run_command, use_one_core
-from benchmarks.release import check_out
 from benchmarks.scale import QUERIES, size_of, write, write_texts
 from swmd_spark.arrays import F32
 from swmd_spark.encoders.encoder import embed, find_files
 from swmd_spark.local import Index
 from swmd_spark.settings.distance import DEFAULT_VECTORS
 
-SECTIONS = ("release-build", "build", "command", "lone")
+SECTIONS = ("build", "command", "lone")
 K = 10
 
 
@@ -37,15 +33,14 @@ def build(folder: Path, name: str, **options: Any) -> None:
     print_row(name, *describe(run), f"{size_of(folder / name) / 1e6:,.0f} MB: {parts}")
 
 
-def commands(folder: Path, release: Path, vectors: str) -> None:
+def commands(folder: Path, vectors: str) -> None:
     sides: dict[str, dict[str, Any]] = {
-        "Release": {"index": folder / "release", "code": release},
         "Local engine": {"index": folder / "index"},
         "Spark": {"index": folder / "index", "engine": "spark"},
     }
-    few, expected = write(folder / "few.parquet", texts_of(folder / "queries.parquet")[:10]), None
-    for code in (release, None):  # compiles the kernels
-        run_command("neighbors", folder / "found", code=code, queries=few, corpus=few, vectors=vectors)
+    few = write(folder / "few.parquet", texts_of(folder / "queries.parquet")[:10])
+    run_command("neighbors", folder / "found", queries=few, corpus=few, vectors=vectors)  # compiles the kernels
+    expected = None
     print_header(f"{QUERIES:,} queries", "Whole command", "Core-seconds", "Peak memory", "Search stage")
     for name, options in sides.items():
         run = run_command(
@@ -112,19 +107,16 @@ def main() -> None:
     parser.add_argument("--documents", type=int, default=1_000_000)
     parser.add_argument("--embedded", type=int, default=20_000, help="documents that are encoded for FAISS")
     parser.add_argument("--lone", type=int, default=200, help="queries that are asked one at a time")
-    parser.add_argument("--release", default="46b6383")
     parser.add_argument("--sections", nargs="+", default=SECTIONS, choices=SECTIONS)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the texts and indexes for another run")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, release = (options.keep or Path(scratch)).resolve(), check_out(options.release, Path(scratch) / "code")
+        folder = (options.keep or Path(scratch)).resolve()
         write_texts(options.data, folder, options.documents)
-        if "release-build" in options.sections:
-            build(folder, "release", code=release, vectors=options.vectors)
         if "build" in options.sections:
             build(folder, "index", vectors=options.vectors)
         if "command" in options.sections:
-            commands(folder, release, options.vectors)
+            commands(folder, options.vectors)
         if "lone" in options.sections:
             lone_queries(folder, options)
 

@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.harness import arguments, print_header, print_row
+from benchmarks.harness import arguments, print_header, print_row, time_command
 from benchmarks.scale import sentences_of
-from benchmarks.shortlist import run
 
 
 def write_sentences(data: Path, queries: int, documents: int, folder: Path) -> None:
@@ -27,8 +26,8 @@ def found_pairs(output: Path) -> set[tuple[int, int]]:
 
 def compare(name: str, folder: Path, target: float, **source: object) -> None:
     queries = folder / "queries.parquet"
-    exact_seconds, _ = run("neighbors", folder / "exact", queries=queries, **source)
-    seconds, summary = run("neighbors", folder / "approximate", queries=queries, recall=target, **source)
+    exact_seconds, _ = time_command("neighbors", folder / "exact", queries=queries, **source)
+    seconds, summary = time_command("neighbors", folder / "approximate", queries=queries, recall=target, **source)
     true = found_pairs(folder / "exact")
     recall = len(true & found_pairs(folder / "approximate")) / len(true)
     print_row(
@@ -52,7 +51,7 @@ def main() -> None:
         folder = options.keep or Path(scratch)
         write_sentences(options.data, options.queries, options.documents, folder)
         corpus = folder / "corpus.parquet"
-        run("index", folder / "index", input=corpus, vectors=options.vectors)
+        time_command("index", folder / "index", input=corpus, vectors=options.vectors)
         columns = ("Exact, core-seconds", f"`--recall {options.recall}`", "Shortlist", "Reported recall", "True recall")
         print_header("Searched", *columns)
         compare("`--index`", folder, options.recall, index=folder / "index")
