@@ -20,6 +20,14 @@ class Skipped(Exception):
     """A job has nothing to do, for the reason given. The command exits with status 0."""
 
 
+class Drifted(Exception):
+    """A job has published its output, and was asked to fail if its input had drifted. The status is 3."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message  # all that the job has to say
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Return a sentence, with a leading space, that names the nearest known spelling; or nothing if none is near."""
     nearest = difflib.get_close_matches(name, list(known), n=1)
