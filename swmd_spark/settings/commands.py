@@ -178,7 +178,9 @@ class ModelOptions(ScoringOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(ScoringOptions, ScoringSettings):
+class LabellingOptions(ScoringOptions, ScoringSettings):
+    """A model, or an index that stands in for one."""
+
     model: str | None = option("A trained model.", default=None, metavar="MODEL")
     index: str | None = option(
         "An index whose labelled documents vote, instead of --model.", default=None, metavar="INDEX"
@@ -191,7 +193,26 @@ class PredictOptions(ScoringOptions, ScoringSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateOptions(PairsInput, PredictOptions):
+class PredictOptions(LabellingOptions):
+    fail_on_drift: bool = option(
+        "Exit with status 3, after the output is published, if the batch differs from the model's held-out rows.",
+        default=False,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ByOption(Settings):
+    """Scores of groups."""
+
+    by: str | None = option(
+        "Also score each value of this column, such as a week or a channel. Times are grouped into periods.",
+        default=None,
+        metavar="COLUMN",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateOptions(PairsInput, LabellingOptions, ByOption):
     pairs: str | None = option(
         f"{_PAIRS}, with a label or a score, by which to judge the model's distance.", default=None, metavar="PAIRS"
     )
@@ -203,6 +224,10 @@ class EvaluateOptions(PairsInput, PredictOptions):
             raise InputError(
                 f"{option_name('pairs')} judges the distance of a {option_name('model')}. Leave out "
                 f"{option_name('index')} and {option_name('max_error')}."
+            )
+        if self.pairs and self.by:
+            raise InputError(
+                f"{option_name('by')} groups labelled documents, not {option_name('pairs')}. Leave it out."
             )
 
 
