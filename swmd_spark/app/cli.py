@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from swmd_spark import __version__
 from swmd_spark.app.config import read_config
-from swmd_spark.errors import InputError, Skipped, suggest
+from swmd_spark.errors import Drifted, InputError, Skipped, suggest
 from swmd_spark.failures import abandon_tasks_at_exit, explain_failure
 from swmd_spark.options import Option, Settings, options_of
 from swmd_spark.settings import commands
@@ -164,6 +164,10 @@ def run(arguments: Sequence[str]) -> int:
         _run(name, options)
     except Skipped as reason:
         print(f"Nothing was written: {reason}.")
+    except Drifted as drifted:
+        print(drifted.message)
+        print("swmd: the batch has drifted. Its output is complete.", file=sys.stderr)
+        return 3
     except (KeyboardInterrupt, Exception) as error:
         if _received or isinstance(error, KeyboardInterrupt):  # a JVM that got the signal too fails the clean-up
             print("swmd: interrupted.", file=sys.stderr)
