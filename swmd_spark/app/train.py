@@ -1,7 +1,7 @@
 """`swmd train` and `swmd train-sparse`"""
 
 from swmd_spark.app.job import Job
-from swmd_spark.classify.fitting import Fitted, fit_model
+from swmd_spark.classify.fitting import BlendTrainer, Fitted, fit_model
 from swmd_spark.classify.trainer import Trainer
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import account
@@ -15,7 +15,7 @@ from swmd_spark.training.tuning import load_optuna
 
 
 def _fit_and_write(
-    job: Job, options: TrainOptions | TrainSparseOptions, target: Target, source: Input, trainer: Trainer
+    job: Job, options: TrainOptions | TrainSparseOptions, target: Target, source: Input, trainer: Trainer | BlendTrainer
 ) -> Fitted:
     run = Run(lambda key: SavedCheckpoint(job.engine, target.place, options, key), options.budget)
     fitted = fit_model(job.engine, source, trainer, run)
@@ -44,7 +44,8 @@ def train(job: Job, options: TrainOptions) -> str:
 
 
 def _train_classifier(job: Job, options: TrainOptions) -> str:
-    from swmd_spark.classify.knn_training import KNNReport, KNNTrainer
+    from swmd_spark.classify.blend_trainer import trainer_for
+    from swmd_spark.classify.knn_training import KNNReport
     from swmd_spark.training.distance.trials import open_settings
 
     target = job.target()
@@ -53,7 +54,7 @@ def _train_classifier(job: Job, options: TrainOptions) -> str:
         open_settings(options)
     source = job.read_input(options, needs_labels=True)
 
-    fitted = _fit_and_write(job, options, target, source, KNNTrainer.of(job.engine, options))
+    fitted = _fit_and_write(job, options, target, source, trainer_for(job.engine, options))
 
     report = fitted.report
     assert isinstance(report, KNNReport)

@@ -1,28 +1,36 @@
 """The classifier of an ensemble that has a weight for each component of a text's embedding, and class."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F64
+from swmd_spark.arrays import F32, F64
 from swmd_spark.classify.classifier import Classifier, Featurized, ScoreFunction, Scores
+from swmd_spark.classify.members import SHARD_ENTRIES, BlendData, Candidate
 from swmd_spark.columns import Batch, as_mask, bytes_to_matrix, lists_to_matrix, matrix_to_lists
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.targets import LabelForm
 from swmd_spark.encoders.embedding import EMBEDDING
-from swmd_spark.engine.base import Engine
+from swmd_spark.engine.base import Engine, one_blas_thread
 from swmd_spark.search.context import Embedder
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft
 from swmd_spark.text.vector_source import Placing
+from swmd_spark.training import logistic
+from swmd_spark.training.ensemble import fit_half
+
+_TYPICAL_SIZE = 400  # of an embedding
 
 
 @dataclass(frozen=True, eq=False)
 class EmbeddingClassifier(Classifier):
     """Logistic regression on the embedding. It never stands alone, and has nothing to explain."""
 
+    name = "dense"
     feature_columns = ("embedding",)
 
     embedder: Embedder
@@ -57,9 +65,36 @@ class EmbeddingClassifier(Classifier):
     def write(self, draft: Draft) -> dict[str, Any]:
         table = pa.table({"label": self.classes, "vector": matrix_to_lists(self.weights)})
         draft.write_table("embedding_weights", table)
-        return {"dense": self.embedder.stored()}
+        return {self.name: self.embedder.stored()}
 
     @classmethod
     def read(cls, saved: SavedFolder, classes: pa.Array, form: LabelForm) -> Self:
         weights = lists_to_matrix(saved.table("embedding_weights")["vector"], float)
-        return cls(Embedder.read(saved.details["dense"]), weights, classes, form)
+        return cls(Embedder.read(saved.details[cls.name]), weights, classes, form)
+
+
+class EmbeddingTrainer:
+    def fit(self, engine: Engine, data: BlendData) -> Candidate | None:
+        """Embeddings are centred and scaled for the fit, and the weights are then stated for them as they are."""
+        if data.embedder is None:
+            return None
+        targets = data.targets
+        rows = data.rows.select("id", "label", "key", "vote_key", "embedding").where("embedding", None, equal=False)
+        shard_count = math.ceil(data.count * _TYPICAL_SIZE / SHARD_ENTRIES)
+        with one_blas_thread(), engine.stage("Fitting the dense part"):
+            shards = engine.shards(rows, shard_count, partial(targets.examples, _embeddings_of))
+            sums = shards.total(lambda own: np.append(own.features.sum(axis=0, dtype=np.float64), len(own.labels)))
+            mean = sums[:-1] / sums[-1]
+            scale = max(1 - float(mean @ mean), 1e-6) ** -0.5  # each has length 1
+            shards, _ = shards.map(
+                lambda own: (own._replace(features=((own.features - mean) * scale).astype(np.float32)), 0)
+            )
+            half = fit_half([shards], (len(mean), len(targets.classes)), targets.vote)
+        weights, intercepts = logistic.split(half.weights)
+        weights = np.column_stack([scale * weights.T, intercepts - scale * mean @ weights])
+        classifier = EmbeddingClassifier(data.embedder, weights, targets.classes, targets.form)
+        return Candidate(classifier, half.held_out, required=True, details={"dense_l2": half.l2})
+
+
+def _embeddings_of(batch: Batch) -> F32:
+    return bytes_to_matrix(batch["embedding"], EMBEDDING).astype(np.float32)

@@ -1,5 +1,6 @@
 """Train a model. Every interface does so here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,9 +8,11 @@ import pyarrow as pa
 
 from swmd_spark.classify.acceptance import AcceptancePolicy
 from swmd_spark.classify.cascade_training import CascadeReport, fit_cascade
+from swmd_spark.classify.dense import EmbeddingTrainer
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.ensemble_training import EnsembleReport, fit_ensemble
 from swmd_spark.classify.leakage import hashes_of
+from swmd_spark.classify.members import MemberTrainer
 from swmd_spark.classify.model import CalibratedEnsemble, Model
 from swmd_spark.classify.trainer import Trained, Trainer, TrainingReport, calibrate
 from swmd_spark.documents.decision_rules import ScoredRule
@@ -19,6 +22,17 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.run import Run
 from swmd_spark.training.voting import HeldOut
+
+_PLAIN_RUN = Run()
+
+
+@dataclass(frozen=True)
+class BlendTrainer:
+    """A vote, the classifier on words that always joins it, and the others that may."""
+
+    vote: Trainer
+    members: Sequence[MemberTrainer]
+    cascades: bool  # whether a quick stage is to go before them
 
 
 @dataclass(frozen=True)
@@ -45,11 +59,12 @@ class Fitted:
         return summary
 
 
-def fit_model(engine: Engine, source: Input, trainer: Trainer, run: Run | None = None) -> Fitted:
-    trained = trainer.fit(engine, source, run or Run())
-    if trainer.blends:
-        fitted = blend(engine, source, trained, cascades=trainer.cascades)
+def fit_model(engine: Engine, source: Input, trainer: Trainer | BlendTrainer, run: Run = _PLAIN_RUN) -> Fitted:
+    if isinstance(trainer, BlendTrainer):
+        vote = trainer.vote.fit(engine, source, run)
+        fitted = blend(engine, source, vote, trainer.members, run, cascades=trainer.cascades)
     else:
+        trained = trainer.fit(engine, source, run)
         model = _with_held_out(Model((trained.classifier,)), trained.held_out)
         fitted = Fitted(model, trained.row_counts, trained.report, _scores(trained.held_out))
     with engine.stage("Recording the training rows"):
@@ -58,11 +73,19 @@ def fit_model(engine: Engine, source: Input, trainer: Trainer, run: Run | None =
     return replace(fitted, model=model)
 
 
-def blend(engine: Engine, source: Input, vote: Trained, *, cascades: bool = False) -> Fitted:
-    """Add linear classifiers to a vote that was trained on the same input, and perhaps a quick stage before them."""
-    trained = fit_ensemble(engine, source, vote)
-    novelty, held_out = _fit_novelty(vote, trained.held_out)
-    trained = trained._replace(held_out=held_out)
+def blend(
+    engine: Engine,
+    source: Input,
+    vote: Trained,
+    members: Sequence[MemberTrainer] = (EmbeddingTrainer(),),
+    run: Run = _PLAIN_RUN,
+    *,
+    cascades: bool = False,
+) -> Fitted:
+    """Add other classifiers to a vote that was trained on the same input, and perhaps a quick stage before them."""
+    novelty, held_out = _fit_novelty(vote)
+    trained = fit_ensemble(engine, source, replace(vote, held_out=held_out), members, run)
+    held_out = trained.held_out
     if held_out:
         calibrator, acceptance, held_out = calibrate(held_out)
     else:
@@ -78,8 +101,9 @@ def blend(engine: Engine, source: Input, vote: Trained, *, cascades: bool = Fals
     return fitted
 
 
-def _fit_novelty(vote: Trained, held_out: HeldOut | None) -> tuple[EmbeddingNovelty | None, HeldOut | None]:
+def _fit_novelty(vote: Trained) -> tuple[EmbeddingNovelty | None, HeldOut | None]:
     """Return what refines the vote's novelty, if there is an encoder, and the held-out rows with their final one."""
+    held_out = vote.held_out
     if held_out is None or vote.embedder is None:
         return None, held_out
     rows = vote.training_set

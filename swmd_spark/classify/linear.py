@@ -31,6 +31,7 @@ from swmd_spark.storage.output import Draft
 from swmd_spark.text.contents import Content
 from swmd_spark.text.lexicon import TextRules
 from swmd_spark.training.calibration import Calibrator
+from swmd_spark.training.ensemble import SPARSE
 from swmd_spark.training.sparse.attribution import sentence_ratios, word_contributions
 from swmd_spark.training.sparse.features import weigh
 from swmd_spark.training.sparse.model import SparseModel
@@ -95,6 +96,7 @@ def outlier_scores_of(margins: F64, known_shares: F64) -> F64:
 
 @dataclass(frozen=True, eq=False)
 class LinearClassifier(StandaloneClassifier):
+    name = SPARSE
     feature_columns = ("linear_words", "linear_counts")
 
     weights: SparseModel

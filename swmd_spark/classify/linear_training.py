@@ -61,8 +61,6 @@ class LinearTrainer:
     rules: TextRules = EVERY_WORD
     supplied: Supplied = Supplied()  # noqa: RUF009 (it is frozen)
     shards: int | None = None
-    blends = False
-    cascades = False
 
     @classmethod
     def of(

@@ -1,7 +1,7 @@
 """A model: one classifier, or an ensemble of them. Every interface labels through it."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
@@ -41,6 +41,7 @@ _MOST_CACHED_CLASSES = 100  # with more, the probabilities of a row would outwei
 _MOST_CACHED_IN_CASCADE = 10  # where most rows have no features but their text
 _MOST_ACCEPTED_SHARE_LOST = 0.02  # of the held-out rows, to a cascade
 _LINEAR_FOLDER = "sparse"  # of an ensemble; it is a whole model by itself
+_OPTIONAL_KINDS = (EmbeddingClassifier,)  # of an ensemble; each that it has is in the manifest, under its name
 
 
 class CalibratedEnsemble(NamedTuple):
@@ -54,7 +55,7 @@ class CalibratedEnsemble(NamedTuple):
 class Model:
     """It never changes, so it may be shared, pickled and saved at any time."""
 
-    classifiers: tuple[Classifier, ...]  # one that stands alone; or a vote, a linear one and perhaps a dense one
+    classifiers: tuple[Classifier, ...]  # one that stands alone; or a vote, a linear one and any others
     ensemble: CalibratedEnsemble | None = None  # if there are several
     held_out: pa.Table | None = None  # `held_out/`: its answers for training rows while it was not fitted to them
     training_hashes: I64 | None = None  # `training_rows/`: the sorted hashes of the texts that it was trained on
@@ -245,7 +246,7 @@ class Model:
 
     def _scorer(self, engine: Engine, settings: ScoringSettings, quick: Scorer | None) -> Scorer:
         members = tuple(
-            Member(each.score_function(engine), positions(each.classes, self.classes), each.feature_columns)
+            Member(each.name, each.score_function(engine), positions(each.classes, self.classes), each.feature_columns)
             for each in self.classifiers
         )
         weights = self.ensemble.weights if self.ensemble else None
@@ -266,7 +267,7 @@ class Model:
         if self.cascade is None:
             return None
         quick = self.cascade.quick
-        member = Member(score_function(share(quick)), np.arange(len(self.classes)), QUICK_FEATURE_COLUMNS)
+        member = Member(QUICK, score_function(share(quick)), np.arange(len(self.classes)), QUICK_FEATURE_COLUMNS)
         return Scorer(
             (member,), None, quick.calibrator, self.acceptance, self.classes, settings.max_error, self._caches
         )
@@ -304,15 +305,14 @@ class Model:
     def _read_ensemble(cls, engine: Engine, saved: SavedFolder, classes: pa.Array) -> "Model":
         vote = KNNClassifier.read(engine, saved, classes)
         linear = LinearClassifier.read(SavedFolder(saved.place / _LINEAR_FOLDER, "model"), classes)
-        classifiers: list[Classifier] = [vote, linear]
-        if "dense" in saved.details:
-            classifiers.append(EmbeddingClassifier.read(saved, classes, vote.calibrator.form))
+        form = vote.calibrator.form
+        others = [kind.read(saved, classes, form) for kind in _OPTIONAL_KINDS if kind.name in saved.details]
         calibration = saved.details["pooled_trust"] or {}
         weights = Ensemble.read(saved.details["blend"])
         novelty = EmbeddingNovelty.read(saved, saved.details["novelty"]) if "novelty" in saved.details else None
         acceptance = AcceptancePolicy.read(calibration)
         ensemble = CalibratedEnsemble(weights, Calibrator.read(calibration), acceptance, novelty)
-        return cls(tuple(classifiers), ensemble, cascade=Cascade.read(saved))
+        return cls((vote, linear, *others), ensemble, cascade=Cascade.read(saved))
 
     def write(self, draft: Draft) -> None:
         """Write the tables and the manifest."""
@@ -325,7 +325,7 @@ class Model:
             else:
                 details |= classifier.write(draft)
         if self.ensemble:
-            details["blend"] = asdict(self.ensemble.weights)
+            details["blend"] = self.ensemble.weights.stored()
             details["pooled_trust"] = self.ensemble.calibrator.stored() | self.ensemble.acceptance.stored()
             details["cascade"] = self.cascade.write(draft) if self.cascade else None
             if self.ensemble.novelty:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from swmd_spark.classify.fitting import fit_model
+from swmd_spark.classify.fitting import BlendTrainer, fit_model
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.trainer import Trainer
 from swmd_spark.columns import in_order
@@ -25,7 +25,9 @@ class Recorded:
     rejects: pa.Table
 
     @classmethod
-    def fit(cls, engine: Engine, source: Input, trainer: Trainer, settings: Mapping[str, Any]) -> "Recorded":
+    def fit(
+        cls, engine: Engine, source: Input, trainer: Trainer | BlendTrainer, settings: Mapping[str, Any]
+    ) -> "Recorded":
         fitted = fit_model(engine, source, trainer)
         row_counts = fitted.row_counts
         check_rejected([row_counts], source.max_rejected)

@@ -25,6 +25,7 @@ _LASTING_COLUMNS = {"content", "reason", "neighbors"}  # features that later ste
 class Member(NamedTuple):
     """One classifier of a model, as a task needs it."""
 
+    name: str
     score: ScoreFunction
     class_numbers: I64  # of its own classes, among the model's
     feature_columns: tuple[str, ...]
@@ -106,11 +107,11 @@ class Scorer:
         if self.ensemble is None:
             return first
         assert first.remoteness is not None
-        probabilities = [
-            among(own.probabilities, member.class_numbers, len(self.classes))
+        probabilities = {
+            member.name: among(own.probabilities, member.class_numbers, len(self.classes))
             for own, member in zip(scores, self.members, strict=True)
-        ]
-        pooled = self.ensemble.probabilities(*probabilities)
+        }
+        pooled = self.ensemble.probabilities(probabilities)
         return first._replace(probabilities=self.calibrator.calibrated(pooled, first.remoteness))
 
     def predictions(self, batch: Batch) -> dict[str, Any]:

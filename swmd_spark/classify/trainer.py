@@ -41,14 +41,6 @@ class Trained:
 class Trainer(Protocol):
     """All that training a classifier needs, besides the documents."""
 
-    @property
-    def blends(self) -> bool:
-        """Whether linear classifiers are to join this one in an ensemble."""
-
-    @property
-    def cascades(self) -> bool:
-        """Whether a quick stage is to go before that ensemble."""
-
     def fit(self, engine: Engine, source: Input, run: Run) -> Trained: ...
 
 

@@ -7,8 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from swmd_spark.arrays import F64
+from swmd_spark.classify.blend_trainer import trainer_for
+from swmd_spark.classify.fitting import BlendTrainer
 from swmd_spark.classify.knn import KNNClassifier
-from swmd_spark.classify.knn_training import KNNTrainer
+from swmd_spark.classify.trainer import Trainer
 from swmd_spark.columns import Batch, in_order
 from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.base import Engine
@@ -110,8 +112,8 @@ class SupervisedWMD(_Parameters, TextClassifier):
         assert self._model.vote is not None
         return self._model.vote
 
-    def _trainer(self, engine: Engine, has_trees: bool) -> KNNTrainer:
-        return KNNTrainer.of(engine, self._settings(DistanceTraining), self._stop_words)
+    def _trainer(self, engine: Engine, has_trees: bool) -> Trainer | BlendTrainer:
+        return trainer_for(engine, self._settings(DistanceTraining), self._stop_words)
 
     def _prepare(self, engine: Engine, **sides: Texts) -> tuple[Distance, list[Corpus]]:
         """Refuse texts of which one is not usable, because no number would be right for it."""

@@ -8,8 +8,8 @@ from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame, SparkSession
 
+from swmd_spark.classify.blend_trainer import trainer_for
 from swmd_spark.classify.knn import KNNClassifier
-from swmd_spark.classify.knn_training import KNNTrainer
 from swmd_spark.classify.record import Recorded
 from swmd_spark.documents.inputs import as_documents, as_pairs
 from swmd_spark.documents.row_counts import RowCounts
@@ -44,7 +44,7 @@ class SupervisedWMD(
     def _fit(self, dataset: DataFrame) -> "SupervisedWMDModel":
         with self._engine(dataset) as engine:
             source = self._training_documents(engine, dataset)
-            trainer = KNNTrainer.of(engine, self._settings(DistanceTraining))
+            trainer = trainer_for(engine, self._settings(DistanceTraining))
             return SupervisedWMDModel._fitted_by(self, Recorded.fit(engine, source, trainer, self._values()))
 
 

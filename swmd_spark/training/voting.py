@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F64, I64
+from swmd_spark.arrays import F64, I64, Mask
 from swmd_spark.documents.decision_rules import ScoredRule
 from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.training.scores import brier_score
@@ -62,6 +62,17 @@ class HeldOut(NamedTuple):
     @property
     def error(self) -> float:
         return self.scores.error
+
+    def subset(self, rows: Mask) -> "HeldOut":
+        return HeldOut(
+            self.ids.filter(rows),
+            self.shares[rows],
+            self.truth[rows],
+            self.folds[rows],
+            self.remoteness[rows],
+            None if self.novelty is None else self.novelty[rows],
+            None if self.groups is None else self.groups[rows],
+        )
 
 
 def choose_vote(distances: F64, labels: Targets, truth: Targets, classes: int, k: int | None) -> Vote:

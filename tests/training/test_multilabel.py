@@ -79,10 +79,10 @@ def test_each_label_has_the_logistic_regression_of_scikit_learn():
 def test_the_blend_passes_over_a_useless_part_and_one_with_no_answer_leaves_the_prior():
     random = np.random.default_rng(0)
     margins = random.normal(-2, 2, (3000, 3))
-    parts = [random.random(margins.shape), expit(margins)]
+    parts = {"vote": random.random(margins.shape), "sparse": expit(margins)}
 
-    blend, _ = weigh(parts, random.random(margins.shape) < parts[1])
+    blend, _ = weigh(parts, random.random(margins.shape) < parts["sparse"], {"vote": 0.5, "sparse": 0.8})
 
-    assert (blend.vote_weight, blend.sparse_weight) == pytest.approx((0, 1), abs=0.1)
-    alone = blend.probabilities(np.array([blend.prior]), np.zeros((1, 3)))
+    assert blend.weights == pytest.approx({"vote": 0, "sparse": 1}, abs=0.1)
+    alone = blend.probabilities({"vote": np.array([blend.prior]), "sparse": np.zeros((1, 3))})
     np.testing.assert_allclose(logit(alone[0]), logit(blend.prior) + blend.bias)
