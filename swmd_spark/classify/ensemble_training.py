@@ -11,7 +11,6 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from swmd_spark.arrays import F64, Mask
-from swmd_spark.classify.classifier import Classifier
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.members import SHARD_ENTRIES, BlendData, Candidate, LinearTargets, MemberTrainer
 from swmd_spark.classify.trainer import Trained
@@ -61,12 +60,22 @@ class EnsembleReport:
 
 
 class TrainedEnsemble(NamedTuple):
-    classifiers: list[Classifier]  # after the vote
+    members: list[Candidate]  # those that joined the vote
     report: EnsembleReport
     held_out: HeldOut | None  # the rows that no classifier saw, with the pooled probabilities
-    row_counts: RowCounts
-    rows: Rows  # the used ones, as `targets.examples` takes them, with their `content`
-    targets: LinearTargets
+    data: BlendData
+
+    @property
+    def row_counts(self) -> RowCounts:
+        return self.data.row_counts
+
+    @property
+    def rows(self) -> Rows:
+        return self.data.rows
+
+    @property
+    def targets(self) -> LinearTargets:
+        return self.data.targets
 
 
 @dataclass(frozen=True)
@@ -79,10 +88,8 @@ class _Pool:
     unseen: Mask
 
     def joined_by(self, candidate: Candidate) -> "_Pool":
-        name = candidate.classifier.name
         unseen = self.unseen if candidate.unseen is None else self.unseen & candidate.unseen
-        default_weights = {name: candidate.default_weight} | self.default_weights
-        return _Pool(self.vote, self.answers | {name: candidate.held_out}, default_weights, unseen)
+        return replace(self, answers=self.answers | {candidate.classifier.name: candidate.held_out}, unseen=unseen)
 
     def is_better_than(self, smaller: "_Pool") -> bool:
         if not self.unseen.any():
@@ -117,61 +124,39 @@ def fit_ensemble(
     rows = bags.used.drop("embedding").lookup(vote_rows.select(*vote_columns, vote_key="key"), "id").cache()
     classes, shares = count_classes(bags.used)
     form = vote.classifier.calibrator.form
-    targets = LinearTargets(classes, form, vote.training_set.folds, _among_classes(vote, classes))
-    data = BlendData(source, rows, bags.row_counts.used, shares, targets, vote.embedder, run)
-
-    trainers = [_WordTrainer(rules, bags.words), *members]
-    default_weights = first_weights(form, with_encoder=vote.embedder is not None)
-    if targets.vote is None:
-        classifiers, report = _join_all(engine, data, trainers, default_weights)
-        return TrainedEnsemble(classifiers, report, None, bags.row_counts, rows, targets)
-    classifiers, report, held_out = _join_helpful(engine, data, trainers, default_weights)
-    return TrainedEnsemble(classifiers, report, held_out, bags.row_counts, rows, targets)
+    targets = LinearTargets(classes, form, vote.training_set.folds, among_classes(vote, classes))
+    data = BlendData(source, rows, bags.row_counts, shares, targets, vote.embedder, run)
+    candidates = [trainer.fit(engine, data) for trainer in (_WordTrainer(rules, bags.words), *members)]
+    return weigh_candidates(data, [each for each in candidates if each])
 
 
-def _join_all(
-    engine: Engine, data: BlendData, trainers: Sequence[MemberTrainer], default_weights: dict[str, float]
-) -> tuple[list[Classifier], EnsembleReport]:
-    """With no held-out rows, every candidate joins at its default weight."""
-    weights = dict(default_weights)
-    classifiers = []
-    details: dict[str, Any] = {}
-    for trainer in trainers:
-        if candidate := trainer.fit(engine, data):
-            classifiers.append(candidate.classifier)
-            weights.setdefault(candidate.classifier.name, candidate.default_weight)
-            details |= candidate.details
-    return classifiers, EnsembleReport(Ensemble.of(weights, data.targets.form, data.class_shares), details, ())
-
-
-def _join_helpful(
-    engine: Engine, data: BlendData, trainers: Sequence[MemberTrainer], default_weights: dict[str, float]
-) -> tuple[list[Classifier], EnsembleReport, HeldOut]:
+def weigh_candidates(data: BlendData, candidates: Sequence[Candidate]) -> TrainedEnsemble:
+    """Try each in turn beside the vote of `data.targets`. With no held-out rows, all join at their default weights."""
     vote = data.targets.vote
-    assert vote is not None
-    pool = _Pool(vote, {VOTE: vote.shares}, default_weights, np.ones(len(vote.truth), bool))
-    pooled = vote
-    classifiers = []
-    details: dict[str, Any] = {}
+    weights = {each.classifier.name: each.default_weight for each in candidates}
+    weights |= first_weights(data.targets.form, with_encoder=data.embedder is not None)
+    details = {key: value for each in candidates for key, value in each.details.items()}
+    if vote is None:
+        report = EnsembleReport(Ensemble.of(weights, data.targets.form, data.class_shares), details, ())
+        return TrainedEnsemble(list(candidates), report, None, data)
+
+    pool = _Pool(vote, {VOTE: vote.shares}, weights, np.ones(len(vote.truth), bool))
+    members = []
     errors_left_out = {}
-    for trainer in trainers:
-        candidate = trainer.fit(engine, data._replace(pooled=pooled))
-        if candidate is None:
-            continue
-        details |= candidate.details
+    for candidate in candidates:
         larger = pool.joined_by(candidate)
         if candidate.required or larger.is_better_than(pool):
-            classifiers.append(candidate.classifier)
+            members.append(candidate)
             pool = larger
-            pooled = pool.pooled()
         else:
             errors_left_out[candidate.classifier.name] = larger.error_of(candidate.classifier.name)
+    pooled = pool.pooled()
     errors = {name: pool.error_of(name) for name in pool.answers} | errors_left_out | {"blend": pooled.error}
     report = EnsembleReport(pool.weighed.ensemble, details, tuple(errors_left_out), pool.weighed.log_loss, errors)
-    return classifiers, report, pooled
+    return TrainedEnsemble(members, report, pooled, data)
 
 
-def _among_classes(vote: Trained, classes: pa.Array) -> HeldOut | None:
+def among_classes(vote: Trained, classes: pa.Array) -> HeldOut | None:
     """Restate the vote's held-out rows for a list of classes that has all of its own."""
     if vote.held_out is None:
         return None

@@ -10,7 +10,7 @@ from swmd_spark.classify.acceptance import AcceptancePolicy
 from swmd_spark.classify.cascade_training import CascadeReport, fit_cascade
 from swmd_spark.classify.dense import EmbeddingTrainer
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
-from swmd_spark.classify.ensemble_training import EnsembleReport, fit_ensemble
+from swmd_spark.classify.ensemble_training import EnsembleReport, TrainedEnsemble, fit_ensemble
 from swmd_spark.classify.leakage import hashes_of
 from swmd_spark.classify.members import MemberTrainer
 from swmd_spark.classify.model import CalibratedEnsemble, Model
@@ -84,7 +84,14 @@ def blend(
 ) -> Fitted:
     """Add other classifiers to a vote that was trained on the same input, and perhaps a quick stage before them."""
     novelty, held_out = _fit_novelty(vote)
-    trained = fit_ensemble(engine, source, replace(vote, held_out=held_out), members, run)
+    vote = replace(vote, held_out=held_out)
+    return _finish_blend(engine, vote, fit_ensemble(engine, source, vote, members, run), novelty, cascades=cascades)
+
+
+def _finish_blend(
+    engine: Engine, vote: Trained, trained: TrainedEnsemble, novelty: EmbeddingNovelty | None, *, cascades: bool
+) -> Fitted:
+    """Calibrate an ensemble, and make it a model."""
     held_out = trained.held_out
     if held_out:
         calibrator, acceptance, held_out = calibrate(held_out)
@@ -92,7 +99,8 @@ def blend(
         calibrator = Calibrator.identity(vote.classifier.calibrator.form)
         acceptance = AcceptancePolicy()
     ensemble = CalibratedEnsemble(trained.report.weights, calibrator, acceptance, novelty)
-    model = _with_held_out(Model((vote.classifier, *trained.classifiers), ensemble), held_out)
+    classifiers = (vote.classifier, *(member.classifier for member in trained.members))
+    model = _with_held_out(Model(classifiers, ensemble), held_out)
     row_counts = trained.row_counts.with_findings(vote.row_counts.findings)
     fitted = Fitted(model, row_counts, vote.report, _scores(held_out), trained.report)
     assert model.vote is not None

@@ -12,6 +12,7 @@ from swmd_spark.arrays import F64, Mask
 from swmd_spark.classify.classifier import Classifier
 from swmd_spark.columns import Batch, in_order, positions
 from swmd_spark.documents.inputs import Input
+from swmd_spark.documents.row_counts import RowCounts
 from swmd_spark.documents.targets import LabelForm
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
@@ -45,12 +46,15 @@ class BlendData(NamedTuple):
 
     source: Input
     rows: Rows  # the used ones, with `words`, `counts`, `key`, `vote_key` and, if there is an embedder, `embedding`
-    count: int
+    row_counts: RowCounts
     class_shares: F64
     targets: LinearTargets
     embedder: Embedder | None
     run: Run
-    pooled: HeldOut | None = None  # the blend of the classifiers that have joined so far, on the rows that none saw
+
+    @property
+    def count(self) -> int:
+        return self.row_counts.used
 
 
 @dataclass(frozen=True)

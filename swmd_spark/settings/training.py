@@ -55,6 +55,17 @@ class TrainingSettings(Settings):
     k: int | None = option("Neighbours that vote. Default: chosen on held-out rows.", default=None, at_least=1)
     exact: bool = option(EXACT_HELP, default=False)
     no_cascade: bool = option(NO_CASCADE_HELP, default=False)
+    fine_tune: bool = option(
+        "Also train the encoder, and keep it if held-out rows gain. It needs the extra 'tune'; the saved model does "
+        "not.",
+        default=False,
+    )
+    fine_tune_seconds: float = option(
+        "The most processor time for --fine-tune's steps, summed over threads. It sets the passes, or the size of the "
+        "sample.",
+        default=900.0,
+        above=0,
+    )
     seed: int = option("Seed of every random choice.", default=0, at_least=0, at_most=2**31 - 2)
 
 
