@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from swmd_spark.arrays import I64
 from swmd_spark.columns import DOUBLE, LONG, TEXT, Batch, Columns, columns_of
-from swmd_spark.dedup.values import choose_parser, parse_values
+from swmd_spark.documents.cell_values import CATEGORY, PLAIN_FORMS, ValueSurvey, read_values
 from swmd_spark.documents.metadata import METADATA, RENAMED, field_for, fields_of, metadata_field_types
 from swmd_spark.documents.sampling import at_random
 from swmd_spark.engine.rows import Rows
@@ -119,6 +119,31 @@ def _keys_of(preference: Preference, rows: Rows) -> list[_Key]:
     if kinds[field] != TEXT:
         return [as_given]
     column = rows.where("reason", None).select(METADATA).map(lambda batch: [{"value": values(batch)}], {"value": TEXT})
-    if (parser := choose_parser(column, name)) is None:
+    notation = _notation_of(ValueSurvey.of_columns(column)["value"], name)
+    if notation is None:
         return [as_given]
-    return [_Key(lambda batch: parse_values(values(batch), parser), DOUBLE, preference.highest), as_given]
+
+    def sizes(batch: Batch) -> pa.Array:
+        return pa.array(read_values(values(batch), notation), from_pandas=True)
+
+    return [_Key(sizes, DOUBLE, preference.highest), as_given]
+
+
+def _notation_of(survey: ValueSurvey, column: str) -> str | None:
+    """Return the one notation that fits a column, or None if it is plain text. Refuse if none is clear.
+
+    A value with no digit, such as "n/a", counts as missing.
+    """
+    if survey.are_codes and survey.kind(least_readable=survey.with_digits // 2 + 1) == CATEGORY:
+        return None
+    kind = survey.kind(least_readable=survey.with_digits)
+    if kind == CATEGORY:
+        fault = "values that are not all numbers, or all dates, of one form"
+    elif ambiguity := survey.ambiguity(kind):
+        fault = ambiguity
+    else:
+        return survey.best_notations(kind)[0]
+    raise InputError(
+        f"{option_name('prefer')} cannot order the column {column!r}: it has {fault}. {PLAIN_FORMS}, or name another "
+        "column."
+    )

@@ -16,6 +16,7 @@ from rapidfuzz.distance import OSA, Indel, JaroWinkler
 from scipy import sparse
 
 from swmd_spark.arrays import F32, F64, I64
+from swmd_spark.documents.cell_values import DATE
 from swmd_spark.link.candidates import KeyIndex, ranges
 from swmd_spark.link.records import Feature, LinkColumns, Records
 from swmd_spark.link.tokens import Cells, Tokens
@@ -273,7 +274,7 @@ def compare(left: Records, right: Records, index: KeyIndex, left_rows: I64, righ
     for at, (left_feature, right_feature) in enumerate(zip(left.features, right.features, strict=True)):
         own = _compare_values(left_side, right_side, left.text_count + at, index.rarity, is_text=False)
         own |= _compare_features(left_feature, right_feature, (left_rows, right_rows), right.spreads[at])
-        own["other_date"] = own["differs"] * (left_feature.kind == right_feature.kind == "date")
+        own["other_date"] = own["differs"] * (left_feature.kind == right_feature.kind == DATE)
         of_columns.append(own)
         similarities.append((own["similarity"] + 1) / 2)
     of_rows = _compare_rows(left_coverage, right_coverage) | {"cosine": index.cosines(left_rows, right_rows)}

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.columns import TEXT, Batch, Columns, as_array, in_order, positions, spelled
+from swmd_spark.documents.cell_values import CATEGORY, PLAIN_FORMS
 from swmd_spark.documents.column_finder import ColumnFinder, blanks_to_null
 from swmd_spark.documents.content_ids import with_content_ids
 from swmd_spark.documents.inputs import PAIR_COLUMNS, Input
@@ -50,10 +51,10 @@ class RecordTable:
     def records(self, engine: Engine, columns: LinkColumns) -> Records:
         features = [Feature.of(self.cells[name]) for name in columns.features]
         for name, feature in zip(columns.features, features, strict=True):
-            if feature.is_ambiguous:
+            if feature.ambiguity:
                 engine.progress.warn(
-                    f"The dates in {name!r} of {option_name(self.row_counts.source)} were read with the day first, "
-                    "but might have the month first. If so, write them as 1980-12-31."
+                    f"The column {name!r} of {option_name(self.row_counts.source)} has {feature.ambiguity}. It was "
+                    f"read with the {feature.notation}. {PLAIN_FORMS}, if that is wrong."
                 )
         return Records([normalize(self.cells[name]) for name in columns.texts], features)
 
@@ -132,7 +133,7 @@ def _by_content(names: Sequence[str], tables: Sequence[RecordTable]) -> LinkColu
 def _has_sizes(cells: pa.Array) -> bool:
     filled = cells.drop_null()
     sample = filled.take(np.arange(0, len(filled), 1 + len(filled) // _SAMPLED_CELLS))
-    return Feature.of(sample).kind != "category"
+    return Feature.of(sample).kind != CATEGORY
 
 
 def _as_text(values: pa.Array, *, whole: bool = False) -> pa.Array:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.columns import LONG, TEXT
-from swmd_spark.link.cell_values import as_numbers, as_times
+from swmd_spark.documents.cell_values import CATEGORY, NUMBER, ValueSurvey, has_no_value, read_values
 from swmd_spark.link.tokens import normalize
 
 _LEAST_READ = 0.8  # of a column's cells, for it to be one of numbers or of dates
@@ -33,24 +33,29 @@ class Feature(NamedTuple):
 
     words: pa.Array  # equal for equal values, however they were typed
     sizes: F64  # numbers, or dates as seconds; NaN for any other cell
-    kind: Literal["category", "number", "date"]
-    is_ambiguous: bool = False  # as for `as_times`
+    kind: str
+    ambiguity: str | None = None  # as `ValueSurvey` words it
+    notation: str | None = None
 
     @classmethod
     def of(cls, cells: pa.Array) -> "Feature":
-        enough = max(1, _LEAST_READ * (len(cells) - cells.null_count))
-        numbers = as_numbers(cells)
-        if len(cells) - numbers.null_count >= enough:
+        survey = ValueSurvey.of(cells)
+        kind = survey.kind(least_readable=_LEAST_READ * survey.filled)
+        if kind == CATEGORY:
+            return cls(normalize(cells), np.full(len(cells), np.nan), kind)
+        notation = survey.best_notations(kind)[0]
+        sizes = read_values(cells, notation)
+        readable = pa.array(sizes, from_pandas=True)
+        if kind == NUMBER:
             # A long identifier has more digits than a float holds.
             digits = pc.replace_substring_regex(cells, r"^\s*\+?0*(\d+)\s*$", r"\1")
-            words = pc.if_else(pc.ascii_is_decimal(digits), digits, numbers.cast(TEXT))
-            return cls(pc.coalesce(words, normalize(cells)), numbers.to_numpy(zero_copy_only=False), "number")
-        times, is_ambiguous = as_times(cells)
-        if len(cells) - times.null_count >= enough:
+            words = pc.if_else(pc.ascii_is_decimal(digits), digits, readable.cast(TEXT))
+        else:
+            times = pc.floor(readable).cast(LONG).cast(pa.timestamp("s"))
             words = pc.replace_substring_regex(times.cast(TEXT), r" 00:00:00$|[- :]", "")
-            seconds = times.cast(LONG).to_numpy(zero_copy_only=False).astype(np.float64)
-            return cls(pc.coalesce(words, normalize(cells)), seconds, "date", is_ambiguous)
-        return cls(normalize(cells), np.full(len(cells), np.nan), "category")
+        others = pc.if_else(words.is_null(), cells, None)
+        others = pc.if_else(has_no_value(others), None, others)
+        return cls(pc.coalesce(words, normalize(others)), sizes, kind, survey.ambiguity(kind), notation)
 
 
 @dataclass(frozen=True, eq=False)

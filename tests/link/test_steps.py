@@ -1,7 +1,6 @@
 """The parts of `link`, against independent references."""
 
 import itertools
-from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,6 @@ from sklearn.linear_model import LogisticRegression
 
 from swmd_spark.link import candidates, training
 from swmd_spark.link.candidates import KeyIndex
-from swmd_spark.link.cell_values import as_numbers, as_times
 from swmd_spark.link.comparisons import compare
 from swmd_spark.link.records import Feature, Records
 from swmd_spark.link.rivals import Competition, Rivals
@@ -33,18 +31,6 @@ def test_normalizing_keeps_what_tells_things_apart():
     cells = ["KX-TG9343/T", "Straße,José", "2.5 TB", "555.123.4567", "S10+ +44", "北京x", None]
     expected = ["kxtg9343t", "strasse jose", "2·5 tb", "5551234567", "s10+ 44", "北 京 x", ""]
     assert normalize(pa.array(cells)).to_pylist() == expected
-
-
-def test_numbers_and_dates_as_people_type_them():
-    assert as_numbers(pa.array(["$1,200.50", "-3", "7%", ".5", "n/a"])).to_pylist() == [1200.5, -3, 7, 0.5, None]
-    assert as_numbers(pa.array(["1.200,50 €", "3,5", "4"])).to_pylist() == [1200.5, 3.5, 4]
-    day = datetime(1980, 12, 3)
-    times = as_times(pa.array(["1980-12-03", "3 Dec 1980", "December 3, 1980", "1980-12-03T00:00:00Z", "soon"]))
-    assert times.values.to_pylist() == [day, day, day, day, None]
-    assert as_times(pa.array(["3/12/1980 7:30", "31.12.1980"])).values[0].as_py() == day.replace(hour=7, minute=30)
-    assert as_times(pa.array(["12/3/1980", "12/31/1980"])).values[0].as_py() == day
-    assert as_times(pa.array(["3/12/1980"])).is_ambiguous
-    assert not times.is_ambiguous
 
 
 def test_feature_values_are_equal_only_if_they_are_the_same():
