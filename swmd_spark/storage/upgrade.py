@@ -63,7 +63,6 @@ def _from_format_2(kind: str, details: Details, fingerprint: str) -> Details:
         details = {"shortlist": None, "trust": None} | details
     if kind == "blend_model":
         details = {"pooled_trust": None, "cascade": None} | details
-        details["blend"] = {"dense_weight": 0.0} | details["blend"]
     if kind == "sparse_model":
         details = {"several_labels": False, "trust": None} | details
     if kind in ("index", "index_addition"):
