@@ -232,7 +232,15 @@ class EvaluateOptions(PairsInput, LabellingOptions, ByOption):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainOptions(PairsInput, ModelOptions):
+class ExplainOptions(PairsInput, ScoringOptions):
+    model: str | None = option("A trained model.", default=None, metavar="MODEL")
+    index: str | None = option(
+        "An index with passages, instead of --model: explain what `swmd search` finds there for each row of --input.",
+        default=None,
+        metavar="INDEX",
+    )
+    exact: bool = option(EXACT_HELP, default=False)
+    no_cascade: bool = option(NO_CASCADE_HELP, default=False)
     pairs: str | None = option(
         f"{_PAIRS}. Default: each document and the neighbours that vote on it.", default=None, metavar="PAIRS"
     )
@@ -240,6 +248,14 @@ class ExplainOptions(PairsInput, ModelOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_texts("explain")
+        if (self.model is None) == (self.index is None):
+            raise InputError(
+                f"Give either {option_name('model')} or {option_name('index')}, as what is to be explained."
+            )
+        if self.index and self.pairs:
+            raise InputError(
+                f"{option_name('pairs')} needs a {option_name('model')}. Leave it out to explain a search."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -253,17 +269,10 @@ class DistancesOptions(PairsInput, JobOptions, DistanceOptions, SolverSettings, 
 
 
 @dataclass(frozen=True, kw_only=True)
-class NeighborsOptions(
-    JobOptions,
-    SearchSettings,
-    DistanceOptions,
-    ReadSettings,
-    QueryColumnsOption,
-    WithinOption,
-    DryRunOption,
-    SkipOption,
-):
-    queries: str = option("The documents to find neighbours for.", metavar="DOCS")
+class QueryOptions(ReadSettings, QueryColumnsOption, WithinOption):
+    """Queries, and the documents that they search."""
+
+    queries: str = option("The texts to search for.", metavar="DOCS")
     corpus: str | None = option("The documents to search.", default=None, metavar="DOCS")
     index: str | None = option("An index to search, instead of --corpus.", default=None, metavar="INDEX")
     queries_where: str | None = option("A row filter on the queries.", default=None, metavar="SQL")
@@ -290,6 +299,11 @@ class NeighborsOptions(
 
 
 @dataclass(frozen=True, kw_only=True)
+class NeighborsOptions(QueryOptions, JobOptions, SearchSettings, DistanceOptions, DryRunOption, SkipOption):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
 class IndexOptions(InputOptions, JobOptions, DistanceOptions, SkipOption):
     input: str = option(
         "The documents: Parquet, CSV, TSV or JSON Lines; a folder of text files; or table:NAME. Required, except with "
@@ -297,6 +311,7 @@ class IndexOptions(InputOptions, JobOptions, DistanceOptions, SkipOption):
         default=None,
         metavar="DOCS",
     )
+    passages: bool = option("Also store the passages that `swmd search` needs.", default=False)
     append: bool = option("Add to the index at --output, or start it if there is none.", default=False)
     upsert: bool = option("As --append, but an id that comes back with other content is replaced.", default=False)
     delete: bool = option("Remove the ids of --input, which needs no other column.", default=False)
