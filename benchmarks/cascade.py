@@ -67,7 +67,7 @@ class Workspace:
     def empty_cache(self) -> None:
         shutil.rmtree(self.cache, ignore_errors=True)
         self.cache.mkdir()
-        for name in ("kernels", "graphs", "encoders", "digests"):
+        for name in ("kernels", "graphs", "encoders", "digests", "snapshots"):
             (self.cache / name).symlink_to(cache_folder(name))
 
     @contextmanager

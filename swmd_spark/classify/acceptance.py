@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import betaincinv
 
 from swmd_spark.arrays import F64, I64, Mask
 from swmd_spark.options import option_name
@@ -54,6 +53,8 @@ def confidence_level(held_out_rows: int) -> float:
 
 def error_bound(errors: F64, rows: F64, level: float) -> F64:
     """Return the one-sided Clopper-Pearson upper limit on an error rate."""
+    from scipy.special import betaincinv  # slow to import, and only `max_error` needs it
+
     right = rows - errors
     return np.where(right > 0, betaincinv(errors + 1, np.maximum(right, 1e-9), level), 1.0)
 

@@ -38,6 +38,7 @@ from swmd_spark.storage.output import Draft
 from swmd_spark.text.lexicon import TextRules
 from swmd_spark.text.vector_source import Placing
 from swmd_spark.training.calibration import NEAREST, Calibrator, remoteness
+from swmd_spark.training.ensemble import VOTE
 from swmd_spark.training.scores import among
 from swmd_spark.training.voting import Vote
 
@@ -72,6 +73,7 @@ class CalibratedVote(NamedTuple):
 class KNNClassifier(StandaloneClassifier):
     """Its outlier score is the distance to the nearest document × the length of the projected embedding."""
 
+    name = VOTE
     feature_columns = ("neighbors", "embedding")
 
     distance: Distance

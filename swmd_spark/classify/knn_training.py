@@ -117,10 +117,6 @@ class KNNTrainer:
     def blends(self) -> bool:
         return self.settings.method == "blend"
 
-    @property
-    def cascades(self) -> bool:
-        return not (self.settings.no_cascade or self.settings.exact)
-
     def fit(self, engine: Engine, source: Input, run: Run) -> Trained:
         plain, rows = self.prepare(engine, source)
         documents = rows.documents.select("id", "label", "key", "counts", *["text_hash"] * bool(plain.context))

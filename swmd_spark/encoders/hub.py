@@ -1,9 +1,13 @@
 """Find a sentence encoder's files, in a folder or on huggingface.co."""
 
+import hashlib
+import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from swmd_spark.cache import cache_folder
 from swmd_spark.encoders.backends import BACKENDS
 from swmd_spark.encoders.bert import MODEL_TYPES, BertEncoder
 from swmd_spark.encoders.pipeline import Pipeline
@@ -15,6 +19,7 @@ from swmd_spark.text.vector_source import hash_files
 
 DISTILLED = "+static"  # after a name, asks for the static model that is distilled from that encoder
 _REVISIONS = {"sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"}
+_COMMIT = re.compile("[0-9a-f]{40}")
 _SETTINGS = (
     "config.json",
     "config_sentence_transformers.json",
@@ -70,8 +75,9 @@ class _Model:
         if not self.folder.is_dir():
             repository, _, revision = name.partition("@")
             revision = revision or _REVISIONS.get(repository, "main")
-            with suppress(InputError):  # a branch stays at the commit that was cached, so no request is needed
-                revision = _snapshot(repository, revision, [], cached_only=True).name
+            if not _COMMIT.fullmatch(revision):
+                with suppress(InputError):  # a branch stays at the commit that was cached, so no request is needed
+                    revision = _download(repository, revision, [], cached_only=True).name
             self.folder = _snapshot(repository, revision, _SETTINGS)
             self.origin = f"{repository}@{self.folder.name}"
 
@@ -108,7 +114,30 @@ def _not_runnable(name: str, folder: Path) -> InputError:
     return InputError(f"The encoder hf:{name} needs tokenizer.json, and model.safetensors or model.onnx.")
 
 
-def _snapshot(repository: str, revision: str, patterns: Sequence[str], *, cached_only: bool = False) -> Path:
+def _snapshot(repository: str, revision: str, patterns: Sequence[str]) -> Path:
+    """Return a folder that has the wanted files.
+
+    The hub's client takes 0.4 s to import. A commit never changes, so it is not asked again while the files that it
+    gave are all there.
+    """
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    if not _COMMIT.fullmatch(revision):
+        return _download(repository, revision, patterns)
+    request = json.dumps([HF_HUB_CACHE, repository, revision, list(patterns)])
+    listing = cache_folder("snapshots") / hashlib.sha256(request.encode()).hexdigest()
+    with suppress(OSError, ValueError):
+        folder, *files = map(Path, json.loads(listing.read_text()))
+        if files and all(file.is_file() for file in files):
+            return folder
+    folder = _download(repository, revision, patterns)
+    with suppress(OSError):
+        files = [file for pattern in patterns for file in folder.glob(pattern)]
+        listing.write_text(json.dumps([str(path) for path in (folder, *files)]))
+    return folder
+
+
+def _download(repository: str, revision: str, patterns: Sequence[str], *, cached_only: bool = False) -> Path:
     from huggingface_hub import snapshot_download
     from tqdm import tqdm
 

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from swmd_spark.arrays import F64
+from swmd_spark.classify.fitting import BlendTrainer
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
 from swmd_spark.classify.record import Recorded
@@ -140,7 +141,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
             self._recorded.save(engine, on_disk(path), overwrite=overwrite)
 
     @abstractmethod
-    def _trainer(self, engine: Engine, has_trees: bool) -> Trainer: ...
+    def _trainer(self, engine: Engine, has_trees: bool) -> Trainer | BlendTrainer: ...
 
     def _fit(self, X: Texts, y: Any, **more: pa.Array) -> Self:
         """Nothing changes until training has succeeded."""
@@ -193,7 +194,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
             settings = self._settings(ScoringSettings, max_error=max_error)
         if 0 < len(contents) <= _FEW_TEXTS and (answers := model.quick_answers(content_column(contents), settings)):
             return pa.table(answers)
-        with self._engine() as engine:
+        with self._engine(one_thread=len(contents) == 1) as engine:
             rows = self._classify(engine, contents, settings).answers(engine, probabilities=probabilities)
             return in_order(rows.collect(), ["id"])
 
@@ -211,8 +212,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
         return in_callers_terms(names, verbose=bool(self.verbose))
 
     @contextmanager
-    def _engine(self) -> Iterator[Engine]:
-        threads = effective_n_jobs(getattr(self, "n_jobs", -1))
+    def _engine(self, *, one_thread: bool = False) -> Iterator[Engine]:
+        threads = 1 if one_thread else effective_n_jobs(getattr(self, "n_jobs", -1))
         with self._in_own_terms() as progress, LocalEngine(progress, threads) as engine:
             yield engine
 
