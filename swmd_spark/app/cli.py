@@ -5,6 +5,7 @@ import gc
 import importlib
 import io
 import logging
+import os
 import signal
 import sys
 import threading
@@ -111,12 +112,15 @@ def _add_flag(parser: argparse.ArgumentParser, declared: Option) -> None:
     parser.add_argument(declared.flag, help=describe(declared).replace("%", "%%"), default=argparse.SUPPRESS, **how)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
+    """Return a parser that lists every command, and knows the flags of those that the arguments name."""
     parser = _Parser(prog="swmd", description="Learn, search and classify by Word Mover's Distance on Apache Spark.")
     parser.add_argument("--version", action="version", version=f"swmd-spark {__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        if name not in arguments:
+            continue
         for declared in sorted(options_of(command.options), key=lambda declared: not declared.required):
             _add_flag(subparser, declared)
         subparser.add_argument(
@@ -127,7 +131,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def parse(arguments: Sequence[str]) -> tuple[str, Settings]:
     """Return the command's name and options. A flag beats the settings file, which beats the default."""
-    namespace, unknown = _parser().parse_known_args(arguments)
+    namespace, unknown = _parser(arguments).parse_known_args(arguments)
     flags = vars(namespace)
     name = flags.pop("command")
     config = flags.pop("config")
@@ -188,6 +192,7 @@ def main(command: str | None = None) -> None:
     heeded = [number for number in _STOPS if signal.getsignal(number) not in (signal.SIG_IGN, None)]
     in_main_thread = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, _stop) for number in heeded if in_main_thread}
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or its idle threads spin for 0.1 s after each product
     gc.set_threshold(100_000)  # a small job is mostly imports, which make many objects and no garbage
     status = run([command, *sys.argv[1:]] if command else sys.argv[1:])
     gc.freeze()  # or Python would walk them all again as it exits
