@@ -58,10 +58,15 @@ def column_types(file: pq.ParquetFile) -> Types:
     return {field.name: _INSTANT if field.name in instants else spark_type(field.type) for field in file.schema_arrow}
 
 
-def read_table(parts: Sequence[Place]) -> pa.Table:
-    """Read files that this program wrote."""
-    files = (open_file(pa.BufferReader(part.read())) for part in parts)
-    return pa.concat_tables(file.read().cast(pa.schema(column_types(file))) for file in files)
+def read_table(parts: Sequence[Place], columns: Sequence[str] | None = None) -> pa.Table:
+    """Read files that this program wrote, or only some of their columns."""
+    return pa.concat_tables(_read_file(open_file(pa.BufferReader(part.read())), columns) for part in parts)
+
+
+def _read_file(file: pq.ParquetFile, columns: Sequence[str] | None) -> pa.Table:
+    table = file.read(columns)
+    types = column_types(file)
+    return table.cast(pa.schema({name: types[name] for name in table.column_names}))
 
 
 def new_writer(sink: Any, schema: pa.Schema) -> pq.ParquetWriter:

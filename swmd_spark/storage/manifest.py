@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -14,8 +14,9 @@ from swmd_spark.storage.output import Draft, standing
 from swmd_spark.storage.upgrade import FORMAT_VERSION, upgrade
 
 MANIFEST = "manifest.json"
-_MAPPED_TABLES = ("blocks/", "words/")  # derived from the Parquet tables, and checked by whoever maps them
-_LARGE_TABLES = ("documents/", "texts/")
+# These are derived from the Parquet tables, and checked by whoever maps them.
+_MAPPED_TABLES = ("blocks/", "words/", "passage_blocks/")
+_LARGE_TABLES = ("documents/", "texts/", "passages/")
 _LARGEST_HASHED = 1 << 26  # bytes of the large tables; past that, Parquet's page checksums guard them
 _SMALL_BYTES = 1 << 20  # of a file that is hashed even when a large folder is opened quickly
 
@@ -132,8 +133,8 @@ class SavedFolder:
     def parts(self, table: str) -> list[Place]:
         return [file.place for file in self.files(table)]
 
-    def table(self, name: str) -> pa.Table:
-        return read_table(self.parts(name))
+    def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        return read_table(self.parts(name), columns)
 
     def rejects(self) -> list[Place]:
         """Return the files of `rejects/`, which the manifest does not cover."""
