@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from swmd_spark.errors import InputError
 from swmd_spark.io import headers
+from swmd_spark.io.leading_zeros import padded_codes
 from swmd_spark.io.places import Place
 
 # What a formula that has failed shows, in a sheet and in a CSV file that is saved from one.
@@ -50,7 +51,9 @@ def _sheets(place: Place) -> Iterator[tuple[str, Cells]]:
     except ImportError:
         raise InputError(f"{place} is a workbook. Run `pip install '.[excel]'`, or save it as CSV.") from None
     try:
-        with CalamineWorkbook.from_filelike(io.BytesIO(place.read())) as book:
+        content = place.read()
+        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
+            codes = padded_codes(content)
             for name in book.sheet_names:
                 try:
                     sheet = book.get_sheet_by_name(name, load_merged_cells=True)
@@ -62,6 +65,8 @@ def _sheets(place: Place) -> Iterator[tuple[str, Cells]]:
                     [value.value if isinstance(value, CellError) else _as_text(value) for value in row]
                     for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
                 ]
+                for (row, column), shown in codes.get(name, {}).items():
+                    cells[row][column] = shown
                 for (top, left), (bottom, _) in merged:
                     _fill_down(cells, top, bottom, left)
                 yield name, cells

@@ -388,6 +388,25 @@ def test_cells_are_what_the_sheet_shows(engine, read, tmp_path):
     assert read(path, "id", where="price < 20 AND price != '#N/A'") == [("8",)]
 
 
+@local_only
+def test_a_number_keeps_the_leading_zeros_that_the_sheet_shows(read, tmp_path):
+    cells = [
+        (7, "000", "007"),
+        (1234, "000", "1234"),
+        (21340001, r"00000\-0000", "02134-0001"),
+        (12345, '00"-"00', "123-45"),
+        (2.5, "000", "2.5"),
+        (8, "0.00", "8"),
+        ("9", "000", "9"),
+    ]
+    book = openpyxl.Workbook()
+    book.active["B2"] = "text"
+    for row, (value, number_format, _) in enumerate(cells, 3):
+        book.active.cell(row, 2, value).number_format = number_format
+    book.save(path := tmp_path / "a.xlsx")
+    assert read(path, "content") == sorted((shown,) for _, _, shown in cells)
+
+
 def test_a_workbook(read, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Some notes"])
