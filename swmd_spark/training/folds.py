@@ -58,6 +58,10 @@ class Folds:
         moved = folds != self._hashed(copies.keys)
         return replace(self, moved_keys=copies.keys[moved], moved_folds=folds[moved])
 
+    def first(self, number: int) -> "Folds":
+        """Return only so many of the folds. The rows of the others are then in none."""
+        return replace(self, number=number, moved_folds=np.where(self.moved_folds < number, self.moved_folds, NO_FOLD))
+
     def of_keys(self, keys: I64) -> I64:
         """Return the fold of each row, or NO_FOLD, by the key of its bag of words."""
         folds = self._hashed(keys)

@@ -49,6 +49,11 @@ class TrainingSet:
     def documents(self) -> Rows:
         return _documents(self.prepared)
 
+    def with_first_folds(self, number: int) -> "TrainingSet":
+        folds = self.folds.first(number)
+        held_out_rows = self.held_out_rows.filter(folds.of_keys(np.asarray(self.held_out_rows["key"])) != NO_FOLD)
+        return replace(self, folds=folds, held_out_rows=held_out_rows)
+
     def learn(
         self,
         engine: Engine,

@@ -1,0 +1,238 @@
+"""Fine-tune the encoder of a trained blend, and keep it if the blend gains.
+
+The embedding of a row that the encoder was tuned on gives away its label. So the first folds are kept from the tuning,
+and from then on they are the only held-out rows: all that is chosen or calibrated is so on them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swmd_spark.arrays import Mask
+from swmd_spark.classify.dense import EmbeddingClassifier, EmbeddingTrainer
+from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
+from swmd_spark.classify.ensemble_training import LEAST_GAIN, TrainedEnsemble, among_classes, weigh_candidates
+from swmd_spark.classify.knn_training import KNNReport, KNNTrainer
+from swmd_spark.classify.members import BlendData, Candidate
+from swmd_spark.classify.trainer import Trained
+from swmd_spark.classify.tuned import TunedClassifier
+from swmd_spark.documents.inputs import Input
+from swmd_spark.encoders.bert import MODEL_TYPES, BertEncoder
+from swmd_spark.encoders.stored import StoredEncoder
+from swmd_spark.engine.base import Engine
+from swmd_spark.errors import InputError
+from swmd_spark.options import option_name
+from swmd_spark.search.context import Embedder
+from swmd_spark.search.distance import Distance
+from swmd_spark.training.checkpoint import Checkpoint
+from swmd_spark.training.distance.training_set import TrainingSet
+from swmd_spark.training.encoder import network
+from swmd_spark.training.encoder.trainer import EncoderTrainer, TunedWeights
+from swmd_spark.training.folds import NO_FOLD
+from swmd_spark.training.run import Run
+
+_ENOUGH_HELD_OUT = 400
+_MOST_HELD_OUT_SHARE = 1 / 3
+
+
+@dataclass(frozen=True)
+class FineTuningReport:
+    kept: bool
+    rows: int  # that the encoder was tuned on
+    available_rows: int  # of which those are a sample, if they are fewer
+    passes: float
+    steps: int
+    planned_steps: int
+    processor_seconds: float
+    hurried: bool
+    held_out_rows: int
+    held_out_errors: dict[str, float]  # of the `frozen` blend and the `tuned` one
+    held_out_log_losses: dict[str, float]
+
+    def summary(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def describe(self) -> str:
+        rows = f"{self.rows:,} rows"
+        if self.rows < self.available_rows:
+            rows = f"a random {self.rows:,} of {self.available_rows:,} rows"
+        verdict = "It is kept" if self.kept else "It gains too little, and is not kept"
+        return (
+            f"Fine-tuned the encoder on {rows}, in {self.steps:,} steps. {verdict}: on {self.held_out_rows:,} other "
+            f"rows the error is {self.held_out_errors['tuned']:.2%} with it, and {self.held_out_errors['frozen']:.2%} "
+            "without."
+        )
+
+
+class Blend(NamedTuple):
+    """The parts of a blend before it is calibrated."""
+
+    vote: Trained
+    ensemble: TrainedEnsemble
+    novelty: EmbeddingNovelty | None
+
+
+@dataclass(frozen=True)
+class _FirstFoldsTrainer(KNNTrainer):
+    """Holds out only the first folds."""
+
+    folds: int = 1
+
+    def prepare(self, engine: Engine, source: Input) -> tuple[Distance, TrainingSet]:
+        plain, rows = super().prepare(engine, source)
+        return plain, rows.with_first_folds(self.folds)
+
+
+@dataclass(frozen=True)
+class FineTuner:
+    vote: KNNTrainer  # of the frozen blend
+    encoder: EncoderTrainer
+
+    @classmethod
+    def of(cls, vote: KNNTrainer) -> "FineTuner":
+        """Refuse what cannot be tuned, before any training."""
+        embedder = vote.plain.context.embedder if vote.plain.context else None
+        files = embedder.encoder.encoder_files if embedder and embedder.encoder else None
+        if embedder is None or files is None or files.backend is not BertEncoder or files.distilled:
+            raise InputError(
+                f"{option_name('fine_tune')} trains the encoder of the context, which must be a transformer with "
+                f"model.safetensors, of one of the types {', '.join(MODEL_TYPES)}. Here it is "
+                f"{embedder.provenance.spec if embedder else 'none'}. Name one with {option_name('context')} hf:NAME."
+            )
+        return cls(vote, EncoderTrainer(network.load_library(), files, embedder.max_tokens, vote.settings))
+
+    def fit(self, engine: Engine, frozen: Blend) -> tuple[Blend, FineTuningReport | None]:
+        """Return the better blend."""
+        assert frozen.vote.training_set is not None
+        if frozen.vote.held_out is None:
+            engine.progress.warn(
+                "The encoder was not fine-tuned: there are too few distinct rows to hold any out, and judge it by."
+            )
+            return frozen, None
+        rows = frozen.vote.training_set.with_first_folds(_folds_to_hold_out(frozen.vote.training_set))
+        available = rows.prepared.corpus.count - len(rows.held_out_rows)
+        checkpoint = frozen.vote.checkpoint.within("fine-tuning")
+        weights = checkpoint.once("weights", lambda: self._tune(engine, rows, available, checkpoint))
+        if weights.spent.hurried:
+            engine.progress.warn(
+                f"This machine was too slow for the plan of {option_name('fine_tune_seconds')}, so fine-tuning was "
+                f"wound up after {weights.spent.steps:,} of {weights.plan.steps:,} steps. The encoder may be worse for "
+                f"it, and another run may differ. Raise that option, or give fewer {option_name('threads')}."
+            )
+
+        unseen = frozen.vote.held_out.folds < rows.folds.number
+        members = [_on_rows(member, unseen) for member in frozen.ensemble.members]
+        before = _weigh(
+            frozen.ensemble.data, replace(frozen.vote, held_out=frozen.vote.held_out.subset(unseen)), members
+        )
+        tuned = self._tuned_blend(engine, frozen, rows, members, weights, checkpoint)
+        report = _compare(before, tuned.ensemble, weights, available)
+        return (tuned if report.kept else frozen), report
+
+    def _tune(self, engine: Engine, rows: TrainingSet, count: int, checkpoint: Checkpoint) -> TunedWeights:
+        folds = rows.folds
+        usable = rows.prepared.source.rows.where("reason", None).select("id", "label", "key", "content", "embedding")
+        outside_folds = usable.filter(lambda batch: folds.of_keys(np.asarray(batch["key"])) == NO_FOLD)
+        return self.encoder.fit(engine, outside_folds, count, rows.classes, checkpoint)
+
+    def _tuned_blend(
+        self,
+        engine: Engine,
+        frozen: Blend,
+        rows: TrainingSet,
+        members: Sequence[Candidate],
+        weights: TunedWeights,
+        checkpoint: Checkpoint,
+    ) -> Blend:
+        """Replace the vote by one with the tuned context, and add a classifier on the tuned embedding."""
+        assert frozen.vote.embedder is not None
+        data = frozen.ensemble.data
+        embedder = frozen.vote.embedder.tuned(StoredEncoder.like(self.encoder.files, weights.tensors))
+        vote = self._tuned_vote(engine, frozen.vote, data.source, embedder, rows.folds.number, checkpoint)
+
+        # Tuning teaches an encoder to ignore all but the classes, so the frozen one still says what is novel.
+        assert vote.held_out is not None
+        assert vote.held_out.novelty is not None
+        novelty, scores = EmbeddingNovelty.fit(
+            rows.documents, rows.held_out_rows, rows.copies.groups_of, vote.held_out.novelty
+        )
+        vote = replace(vote, held_out=vote.held_out._replace(novelty=scores))
+
+        ensemble = _weigh(data, vote, [*members, _tuned_member(engine, data, vote)])
+        earlier = frozen.ensemble.report
+        report = replace(ensemble.report, details=earlier.details | ensemble.report.details, left_out=earlier.left_out)
+        return Blend(vote, ensemble._replace(report=report), novelty)
+
+    def _tuned_vote(
+        self, engine: Engine, frozen: Trained, source: Input, embedder: Embedder, folds: int, checkpoint: Checkpoint
+    ) -> Trained:
+        """It takes the settings that any trials chose for the frozen vote."""
+        plain = self.vote.plain
+        earlier = frozen.report
+        assert plain.context is not None
+        assert isinstance(earlier, KNNReport)
+        plain = replace(plain, context=replace(plain.context, embedder=embedder))
+        trainer = _FirstFoldsTrainer(**vars(self.vote), folds=folds)
+        trainer = replace(trainer, plain=plain, settings=replace(self.vote.settings, **earlier.settings))
+        vote = trainer.fit(engine, source, Run(lambda _: checkpoint.within("vote")))
+        assert isinstance(vote.report, KNNReport)
+        report = replace(vote.report, resumed=earlier.resumed, tuning=earlier.tuning, settings=earlier.settings)
+        return replace(vote, report=report, row_counts=frozen.row_counts)
+
+
+def _folds_to_hold_out(rows: TrainingSet) -> int:
+    sizes = np.cumsum(np.bincount(rows.folds.of_keys(np.asarray(rows.held_out_rows["key"]))))
+    enough = 1 + np.count_nonzero(sizes[:-1] < _ENOUGH_HELD_OUT)
+    affordable = np.count_nonzero(sizes <= _MOST_HELD_OUT_SHARE * rows.prepared.corpus.count)
+    not_empty = 1 + np.count_nonzero(sizes == 0)
+    return int(max(min(enough, affordable), not_empty))
+
+
+def _on_rows(member: Candidate, rows: Mask) -> Candidate:
+    """Keep a member's answers for only some of the held-out rows. It has earned its place on all of them."""
+    unseen = None if member.unseen is None else member.unseen[rows]
+    return replace(member, held_out=member.held_out[rows], unseen=unseen, required=True)
+
+
+def _beside(data: BlendData, vote: Trained) -> BlendData:
+    """Return the same rows, with the held-out ones of another vote."""
+    return data._replace(targets=data.targets._replace(vote=among_classes(vote, data.targets.classes)))
+
+
+def _weigh(data: BlendData, vote: Trained, members: Sequence[Candidate]) -> TrainedEnsemble:
+    return weigh_candidates(_beside(data, vote), members)
+
+
+def _tuned_member(engine: Engine, data: BlendData, vote: Trained) -> Candidate:
+    assert vote.training_set is not None
+    rows = vote.training_set.documents.select("id", "label", "key", "embedding", vote_key="key")
+    dense = EmbeddingTrainer().fit(engine, _beside(data, vote)._replace(rows=rows, embedder=vote.embedder))
+    assert dense is not None
+    assert isinstance(dense.classifier, EmbeddingClassifier)
+    classifier = TunedClassifier(dense.classifier, dense.classifier.classes)
+    return replace(dense, classifier=classifier, details={"tuned_l2": dense.details["dense_l2"]})
+
+
+def _compare(
+    frozen: TrainedEnsemble, tuned: TrainedEnsemble, weights: TunedWeights, available: int
+) -> FineTuningReport:
+    """Both were weighed on the same rows. The tuned blend must be likelier by more than chance gives."""
+    assert tuned.held_out is not None
+    reports = {"frozen": frozen.report, "tuned": tuned.report}
+    losses = {name: report.held_out_log_loss or 0.0 for name, report in reports.items()}
+    held_out_rows = len(tuned.held_out.ids)
+    return FineTuningReport(
+        kept=(losses["frozen"] - losses["tuned"]) * held_out_rows >= LEAST_GAIN,
+        rows=weights.plan.rows,
+        available_rows=available,
+        passes=round(weights.plan.passes, 2),
+        steps=weights.spent.steps,
+        planned_steps=weights.plan.steps,
+        processor_seconds=round(weights.spent.seconds, 1),
+        hurried=weights.spent.hurried,
+        held_out_rows=held_out_rows,
+        held_out_errors={name: report.held_out_errors["blend"] for name, report in reports.items()},
+        held_out_log_losses=losses,
+    )

@@ -1,0 +1,1 @@
+"""Fine-tune a sentence encoder on labelled texts. Only `torch_network.py` needs PyTorch."""
