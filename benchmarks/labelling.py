@@ -57,13 +57,15 @@ class Answers(NamedTuple):
 
 
 def rows_of(data: Path, task: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Seed 0 takes the corpus's own ten rows a class, and any other draws them."""
+    """Seed 0 takes the published ten rows a class, and any other draws them."""
     few = task in FEW
     random = np.random.default_rng(seed)
     table = pd.read_parquet(data / f"{'banking77' if few else task}.parquet")
     train, test = (table[table.split == name] for name in ("train", "test"))
-    if few:
-        train = train.groupby("label").sample(10, random_state=seed) if seed else train[train.shot10]
+    if few and seed:
+        train = train.groupby("label").sample(10, random_state=seed)
+    elif few:
+        train = pd.read_parquet(data / "banking77-shot10.parquet")
     if task == "off-topic":
         train = train[~train.label.isin(random.permutation(sorted(set(train.label)))[:UNSEEN_CLASSES])]
     return train, test
