@@ -103,13 +103,13 @@ class Preparer:
         stored = self.lexicon.numbers
         new = words.difference(stored)
         fall_backs = rules.fall_backs(new, stored) if has_texts and not self._has_encoder else {}
-        found = self._vectors_of(sorted(new.union(fall_backs, *fall_backs.values()).difference(stored)))
+        found = self.vectors_of(sorted(new.union(fall_backs, *fall_backs.values()).difference(stored)))
         if fall_backs and found.words:
             fall_backs = rules.fall_backs(new, ChainMap(dict.fromkeys(found.words, 0), stored))
             found = found.among(new.union(*fall_backs.values()))
         return _NewWords(found, fall_backs)
 
-    def _vectors_of(self, words: list[str]) -> Found:
+    def vectors_of(self, words: list[str]) -> Found:
         """Refuse if the vectors are lost, since leaving out the new words would change the answers."""
         if not words or self.lexicon.complete:
             return NO_WORDS
