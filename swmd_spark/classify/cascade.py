@@ -21,15 +21,13 @@ from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft
 from swmd_spark.training.calibration import Calibrator
 
-MAX_EXIT_NOVELTY = 0.9  # a stranger row goes on, since the encoder is the better judge of what is off topic
-
 
 @dataclass(frozen=True)
 class ExitRule:
     """Which rows keep the quick stage's answer."""
 
     min_confidence: float  # above 0, which is the confidence of a row that has no answer
-    max_novelty: float = MAX_EXIT_NOVELTY
+    max_novelty: float  # a stranger row goes on, since the encoder is the better judge of what is off topic
 
     def exits(self, confidence: F64, novelty: F64) -> Mask:
         return (confidence >= self.min_confidence) & (novelty <= self.max_novelty)
@@ -71,7 +69,11 @@ class Cascade:
     quick: QuickClassifier
     exit_rule: ExitRule
     full_calibrator: Calibrator  # of the blend, for the harder rows that reach it
-    acceptance: AcceptancePolicy  # for the answers of both stages together
+    acceptance: AcceptancePolicy  # for the answers of both stages together, under the `accepting_rule`
+    accepting_rule: ExitRule  # where rows are accepted unseen, more of the strange ones meet the encoder
+
+    def for_accepting(self) -> Self:
+        return replace(self, exit_rule=self.accepting_rule)
 
     def route(self, source: Input, quick_scorer: Scorer, *, featurize_all: bool) -> Routing:
         """Give every row the quick stage's answer, and the `stage` whose answer it is to have."""
@@ -93,6 +95,7 @@ class Cascade:
         return {
             "quick": self.quick.write(draft),
             "exit": asdict(self.exit_rule),
+            "accepting_exit": asdict(self.accepting_rule),
             "full": self.full_calibrator.stored(),
             "acceptance": self.acceptance.stored(),
         }
@@ -107,4 +110,5 @@ class Cascade:
             ExitRule(**details["exit"]),
             Calibrator.read(details["full"]),
             AcceptancePolicy.read(details["acceptance"]),
+            ExitRule(**details.get("accepting_exit", details["exit"])),
         )

@@ -16,6 +16,7 @@ from swmd_spark.classify.classifier import ScoreFunction, Scores
 from swmd_spark.classify.linear import LinearClassifier, outlier_scores_of
 from swmd_spark.classify.novelty import NoveltyScorer
 from swmd_spark.columns import TEXT, Batch, as_array, lists_to_matrix, matrix_to_lists
+from swmd_spark.documents.targets import LabelForm
 from swmd_spark.engine.base import Shared
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft
@@ -51,12 +52,10 @@ class QuickClassifier:
         return features
 
     def scores(self, contents: pa.Array) -> Scores:
-        """A text with no known word has no answer. The remoteness is the outlier score of any linear classifier."""
         counts = self.count(contents)
         margins = (self.tfidf(counts) @ self.weights).astype(np.float64)
-        known_shares = self._known_shares(counts)
-        probabilities = self.calibrator.form.probabilities(margins + self.intercepts) * (known_shares > 0)[:, None]
-        outlier_scores = outlier_scores_of(margins, known_shares)
+        form = self.calibrator.form
+        probabilities, outlier_scores = uncalibrated_scores(form, margins, self.intercepts, self.known_shares(counts))
         calibrated = self.calibrator.calibrated(probabilities, outlier_scores)
         return Scores(calibrated, outlier_scores, self.novelty_scorer.novelty(outlier_scores))
 
@@ -105,13 +104,19 @@ class QuickClassifier:
         """That of a word of no document, beside a word of one."""
         return self.idf.max(initial=1) + np.log(2)
 
-    def _known_shares(self, counts: TermCounts) -> F64:
+    def known_shares(self, counts: TermCounts) -> F64:
         """Return the share of each text's squared TF-IDF length that is in terms which training saw."""
         known = counts.known
         rows = np.repeat(np.arange(known.shape[0]), np.diff(known.indptr))
         known_squares = np.bincount(rows, np.square((1 + np.log(known.data)) * self.idf[known.indices]), known.shape[0])
         unknown_squares = (counts.unknown_words + counts.unknown_pairs * PAIR_SCALE**2) * self._unseen_idf**2
         return known_squares / np.maximum(known_squares + unknown_squares, 1e-12)
+
+
+def uncalibrated_scores(form: LabelForm, margins: F64, intercepts: F64, known_shares: F64) -> tuple[F64, F64]:
+    """Return the probabilities, and the outlier scores. A text with no known word has no answer."""
+    probabilities = form.probabilities(margins + intercepts) * (known_shares > 0)[:, None]
+    return probabilities, outlier_scores_of(margins, known_shares)
 
 
 def score_function(shared: Shared[QuickClassifier]) -> ScoreFunction:

@@ -8,7 +8,7 @@ import pytest
 from swmd_spark import SupervisedWMDModel
 from swmd_spark.classify import model as model_module
 from swmd_spark.classify.acceptance import AcceptancePolicy, RiskPoint
-from swmd_spark.classify.cascade_training import MAX_ADDED_ERROR, choose_exit
+from swmd_spark.classify.cascade_training import MAX_ADDED_ERROR, choose_exit, for_accepting
 from swmd_spark.local import SupervisedWMD
 from tests.commands import write_parquet
 from tests.toy import topic_documents
@@ -162,8 +162,9 @@ def test_the_exit_keeps_the_true_added_error_within_the_limit(rows):
     assert np.mean(added) > MAX_ADDED_ERROR / 5
 
 
-def test_where_every_row_could_leave_the_most_novel_fifth_goes_on():
+def test_where_every_row_could_leave_the_most_novel_go_on_and_more_so_for_accepting():
     novelty = np.linspace(0, 1, 1000)
     sure = np.ones(1000)
     rule = choose_exit(sure, novelty, np.zeros(1000), np.zeros(1000))
-    assert rule.exits(sure, novelty).tolist() == [True] * 800 + [False] * 200
+    assert rule.exits(sure, novelty).tolist() == [True] * 950 + [False] * 50
+    assert for_accepting(rule, sure, novelty).exits(sure, novelty).tolist() == [True] * 800 + [False] * 200
