@@ -27,7 +27,7 @@ from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.engine.base import Engine, Held
 from swmd_spark.engine.rows import Rows
 from swmd_spark.kernels import warming
-from swmd_spark.search.context import lengths_under
+from swmd_spark.search.context import TUNED_EMBEDDING, lengths_under
 from swmd_spark.search.corpus import Corpus
 from swmd_spark.search.distance import Distance
 from swmd_spark.search.neighbors import neighbor_columns, neighbor_types, search, with_metadata
@@ -74,7 +74,7 @@ class KNNClassifier(StandaloneClassifier):
     """Its outlier score is the distance to the nearest document × the length of the projected embedding."""
 
     name = VOTE
-    feature_columns = ("neighbors", "embedding")
+    feature_columns = ("neighbors", "embedding", TUNED_EMBEDDING)
 
     distance: Distance
     vote: Vote
@@ -107,6 +107,12 @@ class KNNClassifier(StandaloneClassifier):
     def calibrated_vote(self) -> CalibratedVote:
         return CalibratedVote(self.vote, self.calibrator, self.classes)
 
+    @property
+    def _embedding_column(self) -> str:
+        """A tuned encoder leaves `embedding` to the frozen one, which a blend needs too."""
+        context = self.distance.context
+        return TUNED_EMBEDDING if context and context.embedder.own_files else "embedding"
+
     def with_k(self, k: int) -> Self:
         """Let so many neighbours vote. What was measured under another k no longer holds."""
         vote = replace(self.vote, k=k)
@@ -128,9 +134,12 @@ class KNNClassifier(StandaloneClassifier):
         queries = replace(prepared.corpus, documents=prepared.source.rows)
         wanted = search_settings(max(self.vote.k, NEAREST), self.shortlist)
         matches = distance.neighbors(engine, queries, self.corpus, wanted)
+        rows = matches.rows
+        if self._embedding_column == TUNED_EMBEDDING:
+            rows = rows.select(*rows.types, **{TUNED_EMBEDDING: "embedding"}).drop("embedding")
         return Featurized(
             replace(self, distance=distance),
-            replace(prepared.source, rows=matches.rows),
+            replace(prepared.source, rows=rows),
             SearchReport(matches.fates, self.shortlist),
             prepared.row_counts.findings,
         )
@@ -139,13 +148,14 @@ class KNNClassifier(StandaloneClassifier):
         vote = self.calibrated_vote
         novelty_scorer = self.novelty_scorer
         projection = engine.share(self.distance.context_projection) if self.distance.context else Held(None)
+        column = self._embedding_column
 
         def score(batch: Batch) -> Scores:
             distances, labels = voters(batch["neighbors"], vote.classes)
             found = np.isfinite(distances[:, 0])
             probabilities = np.zeros((len(batch), len(vote.classes)))
             probabilities[found] = vote.probabilities(distances[found], labels[found])
-            outlier_scores = distances[:, 0] * lengths_under(projection.get(), batch)
+            outlier_scores = distances[:, 0] * lengths_under(projection.get(), batch, column)
             return Scores(probabilities, remoteness(distances), novelty_scorer.novelty(outlier_scores))
 
         return score

@@ -20,7 +20,7 @@ from swmd_spark.text.vector_source import hash_files
 DISTILLED = "+static"  # after a name, asks for the static model that is distilled from that encoder
 _REVISIONS = {"sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"}
 _COMMIT = re.compile("[0-9a-f]{40}")
-_SETTINGS = (
+SETTINGS = (
     "config.json",
     "config_sentence_transformers.json",
     "modules.json",
@@ -78,13 +78,13 @@ class _Model:
             if not _COMMIT.fullmatch(revision):
                 with suppress(InputError):  # a branch stays at the commit that was cached, so no request is needed
                     revision = _download(repository, revision, [], cached_only=True).name
-            self.folder = _snapshot(repository, revision, _SETTINGS)
+            self.folder = _snapshot(repository, revision, SETTINGS)
             self.origin = f"{repository}@{self.folder.name}"
 
     def download(self, patterns: Sequence[str]) -> None:
         if self.origin and patterns:
             repository, _, commit = self.origin.partition("@")
-            _snapshot(repository, commit, [*_SETTINGS, *patterns])
+            _snapshot(repository, commit, [*SETTINGS, *patterns])
 
 
 def _files(

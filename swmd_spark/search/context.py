@@ -11,9 +11,10 @@ import pyarrow as pa
 from swmd_spark.arrays import F32, F64, I8
 from swmd_spark.columns import BYTES, Batch, Columns, bytes_to_matrix, lists_to_matrix, matrix_to_bytes, matrix_to_lists
 from swmd_spark.encoders.embedding import EMBEDDING, with_embeddings
-from swmd_spark.encoders.encoder import EncoderVectors
+from swmd_spark.encoders.encoder import EncoderVectors, precision_of
 from swmd_spark.encoders.hub import DISTILLED
 from swmd_spark.encoders.pipeline import Role
+from swmd_spark.encoders.stored import StoredEncoder
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
@@ -23,6 +24,9 @@ from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft
 from swmd_spark.text.vector_source import Placing, VectorSource
 from swmd_spark.transport.context import as_codes
+
+TUNED_EMBEDDING = "tuned_embedding"  # a column, where the frozen encoder's `embedding` is needed too
+_TUNED = "+tuned"  # after the spec of the encoder that it was tuned from
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Embedder:
     provenance: Provenance
     encoder: EncoderVectors | None = None
     max_tokens: int | None = None  # that are read of a text, if that is fewer than the encoder could
+    own_files: StoredEncoder | None = None  # of a tuned encoder, which go wherever the model does
 
     @classmethod
     def of(cls, encoder: EncoderVectors) -> "Embedder":
@@ -51,6 +56,22 @@ class Embedder:
 
     def stored(self) -> dict[str, Any]:
         return asdict(self.provenance) | ({"max_tokens": self.max_tokens} if self.max_tokens else {})
+
+    def tuned(self, files: StoredEncoder) -> "Embedder":
+        """Return the embedder that reads texts in the same way, with a tuned copy of this encoder."""
+        encoder = files.open(precision_of(self.provenance.fingerprint))
+        provenance = Provenance(self.provenance.spec + _TUNED, None, encoder.fingerprint())
+        return replace(self, provenance=provenance, encoder=encoder, own_files=files)
+
+    def write(self, draft: Draft) -> dict[str, Any]:
+        """Write a tuned encoder's files, and return the rest for the manifest."""
+        if self.own_files:
+            self.own_files.write(draft)
+        return self.stored()
+
+    def with_files_from(self, saved: SavedFolder) -> "Embedder":
+        is_tuned = self.provenance.spec.endswith(_TUNED) and saved.parts(StoredEncoder.FOLDER)
+        return replace(self, own_files=StoredEncoder.read(saved)) if is_tuned else self
 
     def is_at(self, spec: str) -> EncoderVectors | None:
         """Return the encoder that a spec names, if it is this one."""
@@ -71,6 +92,8 @@ class Embedder:
     def reopened(self, moved: str | None, at_hand: VectorSource | None = None) -> "Embedder":
         """Find the encoder: it is `at_hand` for the words too, or has `moved`, or is where it was."""
         own = self.provenance
+        if self.own_files:
+            return replace(self, encoder=self.own_files.open(precision_of(own.fingerprint)))
         if isinstance(at_hand, EncoderVectors) and self._is(at_hand):
             encoder: EncoderVectors | None = at_hand
         else:
@@ -88,12 +111,13 @@ class Embedder:
         """Take rows whose words have been counted. Those that already have an `embedding` stay as they are."""
         if "embedding" in rows.types:
             return rows
-        if self.encoder is None or not self.encoder.still_has(self.provenance.fingerprint):
+        encoder = self.reopened(None).encoder if self.own_files else self.encoder  # temporary files may be swept away
+        if encoder is None or not encoder.still_has(self.provenance.fingerprint):
             raise InputError(
                 f"The encoder {self.provenance.spec} is gone, has changed or cannot be reached, and texts cannot be "
                 f"read in context without it. Restore it, or say where it is now with {option_name('moved_vectors')}."
             )
-        return with_embeddings(engine, rows, self.encoder.encoder_files, role, self.max_tokens)
+        return with_embeddings(engine, rows, encoder.encoder_files, role, self.max_tokens)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,13 +158,13 @@ class Context:
         if not (details := saved.details.get("context")):
             return None
         projection = lists_to_matrix(saved.table("context_projection")["vector"]) if details["learned"] else None
-        return cls(Embedder.read(details["encoder"]), details["weight"], projection)
+        return cls(Embedder.read(details["encoder"]).with_files_from(saved), details["weight"], projection)
 
     def write(self, draft: Draft) -> dict[str, Any]:
         if self.projection is not None:
             rows = np.arange(len(self.projection), dtype=np.int32)
             draft.write_table("context_projection", pa.table({"row": rows, "vector": matrix_to_lists(self.projection)}))
-        return {"encoder": self.embedder.stored(), "weight": self.weight, "learned": self.projection is not None}
+        return {"encoder": self.embedder.write(draft), "weight": self.weight, "learned": self.projection is not None}
 
     def identity(self) -> bytes:
         own = self.embedder.provenance
@@ -160,11 +184,11 @@ def _projected(embeddings: np.ndarray, projection: F32 | None) -> F64:
     return exact if projection is None else exact @ projection[:, :-1].T.astype(np.float64) + projection[:, -1]
 
 
-def lengths_under(projection: F32 | None, rows: Batch | pa.Table) -> F64:
+def lengths_under(projection: F32 | None, rows: Batch | pa.Table, column: str = "embedding") -> F64:
     """Return ‖P e + b‖, which a code leaves out. It is about 1, and more for a text unlike those of training."""
     lengths = np.ones(len(rows))
-    if projection is not None and (there := np.asarray(rows["embedding"].is_valid())).any():
-        embeddings = bytes_to_matrix(rows["embedding"].drop_null(), EMBEDDING)
+    if projection is not None and (there := np.asarray(rows[column].is_valid())).any():
+        embeddings = bytes_to_matrix(rows[column].drop_null(), EMBEDDING)
         lengths[there] = np.linalg.norm(_projected(embeddings, projection), axis=1)
     return lengths
 
