@@ -5,6 +5,7 @@ from swmd_spark.classify.fitting import BlendTrainer, Fitted, fit_model
 from swmd_spark.classify.trainer import Trainer
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import account
+from swmd_spark.errors import InputError
 from swmd_spark.options import option_name
 from swmd_spark.settings.commands import TrainOptions
 from swmd_spark.settings.sparse import TrainSparseOptions
@@ -38,6 +39,8 @@ def _describe_held_out(fitted: Fitted) -> str:
 def train(job: Job, options: TrainOptions) -> str:
     if not options.pairs and options.method != "idf":
         return _train_classifier(job, options)
+    if options.fine_tune:
+        raise InputError(f"{option_name('fine_tune')} learns from classes, and not from {option_name('pairs')}.")
     from swmd_spark.app.train_matching import train_idf, train_on_pairs
 
     return train_on_pairs(job, options) if options.pairs else train_idf(job, options)
@@ -47,11 +50,14 @@ def _train_classifier(job: Job, options: TrainOptions) -> str:
     from swmd_spark.classify.blend_trainer import trainer_for
     from swmd_spark.classify.knn_training import KNNReport
     from swmd_spark.training.distance.trials import open_settings
+    from swmd_spark.training.encoder import network
 
     target = job.target()
     if options.tune:  # refuse now what would fail after the documents were read
         load_optuna()
         open_settings(options)
+    if options.fine_tune:
+        network.load_library()
     source = job.read_input(options, needs_labels=True)
 
     fitted = _fit_and_write(job, options, target, source, trainer_for(job.engine, options))
@@ -65,6 +71,8 @@ def _train_classifier(job: Job, options: TrainOptions) -> str:
             f"Its quick stage answers {cascade.held_out_quick_share:.0%} of those rows, and the error is then "
             f"{cascade.held_out_error:.2%}."
         )
+    if fitted.fine_tuning_report:
+        lines.append(fitted.fine_tuning_report.describe())
     if report.tuning:
         chosen = " ".join(f"{option_name(name)} {value}" for name, value in report.settings.items())
         lines.append(f"The best of {len(report.tuning['trials'])} trials had {chosen}.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from swmd_spark.classify.dense import EmbeddingTrainer
+from swmd_spark.classify.fine_tuning import FineTuner
 from swmd_spark.classify.fitting import BlendTrainer
 from swmd_spark.classify.knn_training import KNNTrainer
 from swmd_spark.classify.members import MemberTrainer
@@ -19,7 +20,8 @@ def trainer_for(
         return KNNTrainer.of(engine, options, stop_words)
     members = member_trainers(options)
     cascades = not (options.no_cascade or options.exact)
-    return BlendTrainer(KNNTrainer.of(engine, options, stop_words), members, cascades)
+    vote = KNNTrainer.of(engine, options, stop_words)
+    return BlendTrainer(vote, members, cascades, FineTuner.of(vote) if options.fine_tune else None)
 
 
 def member_trainers(options: DistanceTraining) -> tuple[MemberTrainer, ...]:

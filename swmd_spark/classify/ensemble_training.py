@@ -34,7 +34,7 @@ from swmd_spark.training.sparse.model import SparseModel
 from swmd_spark.training.vocabulary import count_matrix, document_frequencies, in_vocabulary
 from swmd_spark.training.voting import HeldOut
 
-_LEAST_GAIN = 2.0  # in log likelihood. A useless classifier, with its one weight, gains so much once in forty times.
+LEAST_GAIN = 2.0  # in log likelihood. A useless classifier, with its one weight, gains so much once in forty times.
 _FEATURES = "log-tfidf"
 _PAIR_SCALES = (0.7, 0.0)  # of a pair's idf: with word pairs, and without
 _PAIR_WEIGHTS = 4_000_000  # at most, for the commonest pairs
@@ -95,7 +95,7 @@ class _Pool:
         if not self.unseen.any():
             return False
         gain = replace(smaller, unseen=self.unseen).weighed.log_loss - self.weighed.log_loss
-        return bool(gain * self.unseen.sum() >= _LEAST_GAIN)
+        return bool(gain * self.unseen.sum() >= LEAST_GAIN)
 
     @cached_property
     def weighed(self) -> Weighed:

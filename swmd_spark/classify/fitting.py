@@ -11,6 +11,7 @@ from swmd_spark.classify.cascade_training import CascadeReport, fit_cascade
 from swmd_spark.classify.dense import EmbeddingTrainer
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.ensemble_training import EnsembleReport, TrainedEnsemble, fit_ensemble
+from swmd_spark.classify.fine_tuning import Blend, FineTuner, FineTuningReport
 from swmd_spark.classify.leakage import hashes_of
 from swmd_spark.classify.members import MemberTrainer
 from swmd_spark.classify.model import CalibratedEnsemble, Model
@@ -33,6 +34,7 @@ class BlendTrainer:
     vote: Trainer
     members: Sequence[MemberTrainer]
     cascades: bool  # whether a quick stage is to go before them
+    fine_tuner: FineTuner | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Fitted:
     held_out_scores: ScoredRule | None
     ensemble_report: EnsembleReport | None = None
     cascade_report: CascadeReport | None = None
+    fine_tuning_report: FineTuningReport | None = None
 
     def summary(self) -> dict[str, Any]:
         """Return the entries for summary.json."""
@@ -52,6 +55,8 @@ class Fitted:
         if self.ensemble_report:
             summary["blend"] = self.ensemble_report.summary()
             summary["cascade"] = self.cascade_report and self.cascade_report.summary()
+        if self.fine_tuning_report:
+            summary["fine_tuning"] = self.fine_tuning_report.summary()
         summary["classes"] = self.model.classes.to_pylist()
         if self.model.form.multilabel:
             summary["cutoff"] = self.model.calibrator.rule.cutoff
@@ -62,7 +67,9 @@ class Fitted:
 def fit_model(engine: Engine, source: Input, trainer: Trainer | BlendTrainer, run: Run = _PLAIN_RUN) -> Fitted:
     if isinstance(trainer, BlendTrainer):
         vote = trainer.vote.fit(engine, source, run)
-        fitted = blend(engine, source, vote, trainer.members, run, cascades=trainer.cascades)
+        fitted = blend(
+            engine, source, vote, trainer.members, run, cascades=trainer.cascades, fine_tuner=trainer.fine_tuner
+        )
     else:
         trained = trainer.fit(engine, source, run)
         model = _with_held_out(Model((trained.classifier,)), trained.held_out)
@@ -81,11 +88,16 @@ def blend(
     run: Run = _PLAIN_RUN,
     *,
     cascades: bool = False,
+    fine_tuner: FineTuner | None = None,
 ) -> Fitted:
     """Add other classifiers to a vote that was trained on the same input, and perhaps a quick stage before them."""
     novelty, held_out = _fit_novelty(vote)
     vote = replace(vote, held_out=held_out)
-    return _finish_blend(engine, vote, fit_ensemble(engine, source, vote, members, run), novelty, cascades=cascades)
+    parts = Blend(vote, fit_ensemble(engine, source, vote, members, run), novelty)
+    report = None
+    if fine_tuner:
+        parts, report = fine_tuner.fit(engine, parts)
+    return replace(_finish_blend(engine, *parts, cascades=cascades), fine_tuning_report=report)
 
 
 def _finish_blend(

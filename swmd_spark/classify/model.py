@@ -19,6 +19,7 @@ from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.predictions import Classified
 from swmd_spark.classify.quick import QUICK_FEATURE_COLUMNS, score_function
 from swmd_spark.classify.scoring import Member, Scorer
+from swmd_spark.classify.tuned import TunedClassifier
 from swmd_spark.columns import DOUBLE, DOUBLES, TEXT, Batch, Types, as_array, as_batch, positions
 from swmd_spark.documents.bags import warn_of_truncation
 from swmd_spark.documents.findings import TextFindings
@@ -41,7 +42,7 @@ _MOST_CACHED_CLASSES = 100  # with more, the probabilities of a row would outwei
 _MOST_CACHED_IN_CASCADE = 10  # where most rows have no features but their text
 _MOST_ACCEPTED_SHARE_LOST = 0.02  # of the held-out rows, to a cascade
 _LINEAR_FOLDER = "sparse"  # of an ensemble; it is a whole model by itself
-_OPTIONAL_KINDS = (EmbeddingClassifier,)  # of an ensemble; each that it has is in the manifest, under its name
+_OPTIONAL_KINDS = (EmbeddingClassifier, TunedClassifier)  # of an ensemble; each is in the manifest under its name
 
 
 class CalibratedEnsemble(NamedTuple):
@@ -148,11 +149,11 @@ class Model:
         return model
 
     def _accepting_most(self, max_error: float | None) -> "Model":
-        """Skip a quick stage whose cruder confidence would send many more rows to a person."""
+        """Take the exit that is for accepting, or skip a quick stage that would send many more rows to a person."""
         if max_error is None or self.cascade is None or self.ensemble is None:
             return self
         lost = self.ensemble.acceptance.share(max_error) - self.cascade.acceptance.share(max_error)
-        return replace(self, cascade=None) if lost > _MOST_ACCEPTED_SHARE_LOST else self
+        return replace(self, cascade=None if lost > _MOST_ACCEPTED_SHARE_LOST else self.cascade.for_accepting())
 
     @property
     def is_measured(self) -> bool:

@@ -9,6 +9,7 @@ from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import RowCounts
 from swmd_spark.engine.base import Engine
 from swmd_spark.training.calibration import Calibrator
+from swmd_spark.training.checkpoint import NO_CHECKPOINT, Checkpoint
 from swmd_spark.training.run import Run
 from swmd_spark.training.voting import HeldOut
 
@@ -36,6 +37,7 @@ class Trained:
     held_out: HeldOut | None = None  # with calibrated probabilities
     training_set: "TrainingSet | None" = None  # these two are for the other classifiers of an ensemble
     embedder: "Embedder | None" = None
+    checkpoint: Checkpoint = NO_CHECKPOINT  # for what is trained after it, since a run can have only one
 
 
 class Trainer(Protocol):

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from swmd_spark.options import Settings, option
+from swmd_spark.errors import InputError
+from swmd_spark.options import Settings, option, option_name
 
 EXACT_HELP = (
     "Vote from an exact search, even where a shortlist was as accurate on held-out rows. It implies --no-cascade."
@@ -67,6 +68,16 @@ class TrainingSettings(Settings):
         above=0,
     )
     seed: int = option("Seed of every random choice.", default=0, at_least=0, at_most=2**31 - 2)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fine_tune = option_name("fine_tune")
+        if self.fine_tune and self.method != "blend":
+            raise InputError(f"{fine_tune} needs {option_name('method')} blend. Leave one of them out.")
+        if self.fine_tune and not self.held_out:
+            raise InputError(f"{fine_tune} is judged on held-out rows, so {option_name('held_out')} must be above 0.")
+        if not self.fine_tune and self.fine_tune_seconds != TrainingSettings.fine_tune_seconds:
+            raise InputError(f"{option_name('fine_tune_seconds')} is the budget of {fine_tune}. Add that flag.")
 
 
 @dataclass(frozen=True, kw_only=True)
