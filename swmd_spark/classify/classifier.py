@@ -17,7 +17,6 @@ from swmd_spark.storage.output import Draft
 from swmd_spark.text.lexicon import TextRules
 from swmd_spark.text.vector_source import Placing
 from swmd_spark.training.calibration import Calibrator
-from swmd_spark.training.ensemble import VOTE
 
 QUICK = "quick"  # these two are the values of the column `stage`
 FULL = "full"
@@ -65,7 +64,7 @@ class Classifier(ABC):
     compute from the features, a few rows at a time.
     """
 
-    name: ClassVar[str] = VOTE  # of its weight in an ensemble
+    name: ClassVar[str]  # of its weight in an ensemble
     feature_columns: ClassVar[tuple[str, ...]]  # that its score function reads, of those that the rows have
     classes: pa.Array
 

@@ -199,7 +199,7 @@ class LinearClassifier(StandaloneClassifier):
             vocabulary["word"].to_pylist(),
             details["features"],
             np.array(vocabulary["idf"]),
-            np.array(saved.table("word_weights")["weight"]).reshape(len(vocabulary), -1),
+            np.array(saved.table("word_weights", ["weight"])["weight"]).reshape(len(vocabulary), -1),
             np.array(saved.table("intercepts")["intercept"]),
             details["several_labels"],
         )
