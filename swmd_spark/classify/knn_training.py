@@ -141,7 +141,7 @@ class KNNTrainer:
         if study:
             report = replace(report, tuning=study.summary(), settings=study.settings)
         embedder = plain.context.embedder if plain.context else None
-        return Trained(classifier, rows.prepared.row_counts, report, held_out, rows, embedder)
+        return Trained(classifier, rows.prepared.row_counts, report, held_out, rows, embedder, checkpoint)
 
     def prepare(self, engine: Engine, source: Input) -> tuple[Distance, TrainingSet]:
         """Return plain WMD with the documents' words, and the documents."""
