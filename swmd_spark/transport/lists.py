@@ -28,6 +28,14 @@ _SHALLOW = 16  # near words that serve a query whose limit is under half of thei
 _MOST_SURVIVORS = 0.5  # the share of survivors at which the lists are given up
 
 
+def postings_of(bags: Bags) -> Postings:
+    starts = np.append(0, np.cumsum(np.bincount(bags.words)))
+    bits = min(16, 32 - len(bags.starts).bit_length())
+    postings = Postings(starts, np.empty(len(bags.words), np.uint32), bits)
+    lists.fill_postings(bags, postings, starts.copy())
+    return postings
+
+
 class Lists(NamedTuple):
     postings: Postings
     vocabulary: QuantizedWords
@@ -40,11 +48,8 @@ class Lists(NamedTuple):
 
     @classmethod
     def of(cls, metric: Metric, bags: Bags, lasting: bool) -> "Lists":
-        uses = np.bincount(bags.words)
-        starts = np.append(0, np.cumsum(uses))
-        bits = min(16, 32 - len(bags.starts).bit_length())
-        postings = Postings(starts, np.empty(len(bags.words), np.uint32), bits)
-        lists.fill_postings(bags, postings, starts.copy())
+        postings = postings_of(bags)
+        uses = np.diff(postings.starts)
         vocabulary = QuantizedWords.of(metric, np.flatnonzero(uses).astype(np.int32))
         count = min(_STORED_WORDS, np.count_nonzero(uses >= _STORED_USES)) if lasting else 0
         common = np.sort(np.argsort(-uses, kind="stable")[:count]).astype(np.int32)

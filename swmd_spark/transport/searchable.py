@@ -84,17 +84,17 @@ class Searchable:
         """Take what `arrays` gave, without reading it. The arrays must be writable, as copy-on-write maps are."""
         has_lists = any(name.startswith("lists_") for name in arrays)
         return cls(
-            count=_rebuilt(int, "count", arrays),
-            longest=_rebuilt(int, "longest", arrays),
-            bags=_rebuilt(Bags, "bags", arrays),
-            context=_rebuilt(Codes, "context", arrays),
-            copies=_rebuilt(Copies, "copies", arrays),
-            lists=_rebuilt(Lists, "lists", arrays) if has_lists else None,
+            count=rebuilt(int, "count", arrays),
+            longest=rebuilt(int, "longest", arrays),
+            bags=rebuilt(Bags, "bags", arrays),
+            context=rebuilt(Codes, "context", arrays),
+            copies=rebuilt(Copies, "copies", arrays),
+            lists=rebuilt(Lists, "lists", arrays) if has_lists else None,
         )
 
     def arrays(self) -> dict[str, np.ndarray]:
         names = ("count", "longest", "bags", "context", "copies", "lists")
-        return dict(pair for name in names for pair in _flattened(getattr(self, name), name))
+        return dict(pair for name in names for pair in flattened(getattr(self, name), name))
 
     def __len__(self) -> int:
         return self.count
@@ -110,17 +110,17 @@ class Searchable:
         return self._cache["centroids"]
 
 
-def _flattened(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
+def flattened(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the arrays and numbers of nested named tuples, under names such as `bags_starts`."""
     if isinstance(value, tuple):
         for inner, part in cast(NamedTuple, value)._asdict().items():
-            yield from _flattened(part, f"{name}_{inner}")
+            yield from flattened(part, f"{name}_{inner}")
     elif value is not None:
         yield name, np.atleast_1d(value)
 
 
-def _rebuilt(kind: Any, name: str, arrays: Mapping[str, np.ndarray]) -> Any:
-    """Undo `_flattened`, for a value of a given type."""
+def rebuilt(kind: Any, name: str, arrays: Mapping[str, np.ndarray]) -> Any:
+    """Undo `flattened`, for a value of a given type."""
     if hasattr(kind, "_fields"):
-        return kind(*(_rebuilt(part, f"{name}_{inner}", arrays) for inner, part in kind.__annotations__.items()))
+        return kind(*(rebuilt(part, f"{name}_{inner}", arrays) for inner, part in kind.__annotations__.items()))
     return kind(arrays[name][0]) if kind in (int, float) else np.asarray(arrays[name])
