@@ -3,6 +3,7 @@
 from swmd_spark.app.job import Job
 from swmd_spark.app.listed_pairs import distance_for_pairs, prepare_listed
 from swmd_spark.app.predict import find_model, open_model, write_predictions
+from swmd_spark.app.search import explain_hits
 from swmd_spark.classify.model import Model
 from swmd_spark.documents.row_counts import account
 from swmd_spark.kernels import warming
@@ -36,6 +37,8 @@ def _explain_labels(job: Job, options: ExplainOptions, model: Model, target: Tar
 
 def explain(job: Job, options: ExplainOptions) -> str:
     target = job.target()
+    if options.index:
+        return explain_hits(job, options, target)
     if options.pairs:
         return _explain_pairs(job, options, target)
     _, model = open_model(job, options)

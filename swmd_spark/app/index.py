@@ -35,7 +35,7 @@ def index(job: Job, options: IndexOptions) -> str:
         if options.delete:
             return _delete(job, options, place)
         if options.compact:
-            return _compact(job, place)
+            return _compact(job, options, place)
         if (options.append or options.upsert) and not place.is_empty():
             return _add(job, options, place)
         return _build(job, options)
@@ -47,7 +47,9 @@ def _build(job: Job, options: IndexOptions) -> str | None:
     target = job.target()
     source = job.read_input(options)
     racing = options.append or options.upsert
-    change = changes.build(_JobWriter(job), target, options, source, options.batch, racing=racing)
+    change = changes.build(
+        _JobWriter(job), target, options, source, options.batch, passages=options.passages, racing=racing
+    )
     if change is None:
         return None
     return f"Wrote an index of {change.documents.total:,} documents to {target.place}.\n{account(change.input_counts)}"
@@ -55,6 +57,8 @@ def _build(job: Job, options: IndexOptions) -> str | None:
 
 def _add(job: Job, options: IndexOptions, place: Place) -> str | None:
     existing = open_index(job.engine, place, options)
+    if options.passages:
+        existing.require_passages()
     keep = dict.fromkeys(options.metadata_names, "Check --keep-columns.")
     keep |= dict.fromkeys(
         metadata_field_types(existing.types(job.engine)), "The index keeps it, so new documents need it too."
@@ -87,8 +91,11 @@ def _delete(job: Job, options: IndexOptions, place: Place) -> str | None:
     return _with_account(message, change)
 
 
-def _compact(job: Job, place: Place) -> str | None:
-    change = changes.compact(_JobWriter(job), StoredIndex.open(place))
+def _compact(job: Job, options: IndexOptions, place: Place) -> str | None:
+    existing = StoredIndex.open(place)
+    if options.passages:
+        existing.require_passages()
+    change = changes.compact(_JobWriter(job), existing)
     if change is None:
         return None
     return f"{place} now has its {change.documents.total:,} documents in one part."

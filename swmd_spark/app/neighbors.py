@@ -1,22 +1,15 @@
 """`swmd neighbors`"""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
-from swmd_spark.app.choosing_distance import chosen_distance, open_index
+from swmd_spark.app.choosing_distance import chosen_distance
 from swmd_spark.app.dry_run import describe_estimate
 from swmd_spark.app.job import Job
-from swmd_spark.columns import Types
-from swmd_spark.documents.inputs import read_documents
-from swmd_spark.documents.metadata import field_for, metadata_field_types
+from swmd_spark.app.querying import corpus_columns, open_searched, read_sides, require_documents
 from swmd_spark.documents.row_counts import RowCounts, account
-from swmd_spark.engine.base import Engine
-from swmd_spark.errors import InputError, Skipped
 from swmd_spark.index.index import StoredIndex
 from swmd_spark.index.layout import steadily
-from swmd_spark.io.places import Place
 from swmd_spark.kernels import warming
 from swmd_spark.search import estimates
 from swmd_spark.search.corpus import Corpus
@@ -36,52 +29,18 @@ class _Inputs(NamedTuple):
     input_counts: list[RowCounts]
 
 
-def _open(engine: Engine, options: NeighborsOptions, place: Place) -> StoredIndex:
-    index = open_index(engine, place, options)
-    batch = options.before_batch
-    if not batch:
-        return index
-    if not any(name < batch for name in index.batches):
-        reason = f"the index has no batch before {batch}"
-        if options.skip_if_empty:
-            raise Skipped(reason)
-        raise InputError(f"There is nothing to search: {reason}. Check --before-batch.")
-    return index.before(batch)
-
-
-def _check_metadata(options: NeighborsOptions, sides: Sequence[Types]) -> None:
-    """A column need be on only one side."""
-    fields = [field for types in sides for field in metadata_field_types(types)]
-    if lacking := [name for name in options.metadata_names if not field_for(name, dict.fromkeys(fields))]:
-        other = "the index's kept columns" if options.index else "--corpus"
-        raise InputError(f"Neither --queries nor {other} has the column {lacking[0]!r}. Check --keep-columns.")
-
-
 def _read(job: Job, options: NeighborsOptions, index: StoredIndex | None) -> _Inputs:
     engine = job.engine
-    remembered = index.text_columns if index else job.model_text_columns()
-    read = partial(read_documents, engine, within=options.within_names, keep={}, remembered=remembered)
     same_rows = (options.corpus, options.corpus_where) == (options.queries, options.queries_where)
-    prepared_once = same_rows and not options.query_text_column
-    text_option = "text_column" if prepared_once else "query_text_column"
-    for_queries = options.for_queries(options)
-    sources = [read("queries", options.queries, options.queries_where, for_queries, text_option=text_option)]
-    if not options.query_text_column:
-        job.record_text_columns(sources[0])
+    sources = read_sides(job, options, index, same_rows=same_rows and not options.query_text_column)
     if index:
         corpus = index.corpus(engine, options.corpus_where).within(options.within_names)
-        _check_metadata(options, [sources[0].rows.types, corpus.types])
         Grouping.of_sides(corpus.groups, sources[0].rows.types, corpus.types)  # to refuse a column before any work
         distance, (queries,) = index.distance.prepare(engine, sources)
         return _Inputs(distance, queries.corpus, corpus, [queries.row_counts])
-    if not prepared_once:
-        sources.append(read("corpus", str(options.corpus), options.corpus_where, options))
-        job.record_text_columns(sources[1])
-    _check_metadata(options, [source.rows.types for source in sources])
     distance, prepared = chosen_distance(engine, options).prepare(engine, sources)
     input_counts = [prepared[0].row_counts, replace(prepared[-1].row_counts, source="corpus")]
-    if not prepared[-1].corpus.count:
-        raise InputError(f"There is nothing to search. {account(input_counts[1:])} Check --corpus and --corpus-where.")
+    require_documents(input_counts[1])
     return _Inputs(distance, prepared[0].corpus, prepared[-1].corpus.within(options.within_names), input_counts)
 
 
@@ -91,7 +50,7 @@ def neighbors(job: Job, options: NeighborsOptions) -> str:
     if not options.index:
         return _search(job, options, target, None)
     place = job.engine.locate(options.index)
-    return steadily(place, lambda: _search(job, options, target, _open(job.engine, options, place)))
+    return steadily(place, lambda: _search(job, options, target, open_searched(job, options, place, options)))
 
 
 def _search(job: Job, options: NeighborsOptions, target: Target | None, index: StoredIndex | None) -> str:
@@ -115,8 +74,7 @@ def _search(job: Job, options: NeighborsOptions, target: Target | None, index: S
     rows = min(solved, queries.count * (settings.count or corpus.count))  # a bound, for the number of files
     with job.writing(target, input_counts) as draft, engine.stage("Writing neighbours"):
         table = as_neighbors(matches, corpus.labelled).in_files(rows, ["query_id", "rank"])
-        corpus_columns = None if index and not options.metadata_names else options.metadata_names  # None is all of them
-        with_metadata(table, options.metadata_names, corpus_columns).write(draft.place / "neighbors")
+        with_metadata(table, options.metadata_names, corpus_columns(options)).write(draft.place / "neighbors")
         if index:
             index.require_standing()
     return (

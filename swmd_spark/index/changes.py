@@ -6,7 +6,7 @@ Each returns None if another run changed the index first. The caller then opens 
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
@@ -30,6 +30,8 @@ from swmd_spark.io.places import Place
 from swmd_spark.options import option_name
 from swmd_spark.search.choosing import chosen_distance
 from swmd_spark.search.corpus import Corpus
+from swmd_spark.search.distance import Distance
+from swmd_spark.search.passages.reader import PassageReader
 from swmd_spark.settings.commands import DistanceOptions
 from swmd_spark.storage import scratch
 from swmd_spark.storage.manifest import SavedFolder
@@ -80,14 +82,25 @@ def until_done(place: Place, attempt: Callable[[], T | None]) -> T:
 
 
 def build(
-    writer: Writer, target: Target, options: DistanceOptions, source: Input, batch: str | None, *, racing: bool = False
+    writer: Writer,
+    target: Target,
+    options: DistanceOptions,
+    source: Input,
+    batch: str | None,
+    *,
+    passages: bool = False,
+    racing: bool = False,
 ) -> Change | None:
     """Write a new index. If it is `racing`, another run may start the index first."""
     engine = writer.engine
     distance, (prepared,) = chosen_distance(engine, options).prepare(engine, [source], keep=["content"])
     voting = voting_of(SavedFolder(engine.locate(options.model), "model")) if options.model else {}
-    contents = Contents(distance, prepared.corpus, texts_of(prepared.source.rows.where("reason", None)), batch)
-    identity = Identity(uuid.uuid4().hex, distance.identity(), voting, source.text_columns)
+    rows = prepared.source.rows.where("reason", None)
+    reader = PassageReader.chosen(distance, options) if passages else None
+    contents = _contents(engine, distance, prepared.corpus, rows, batch, reader)
+    identity = Identity(
+        uuid.uuid4().hex, distance.identity(), voting, source.text_columns, reader.stored() if reader else None
+    )
     count = prepared.corpus.count
     change = Change(DocumentCounts(added=count, already_there=0, total=count), [prepared.row_counts], target.place)
     with writer.draft(target.place) as draft:
@@ -124,7 +137,8 @@ def add(writer: Writer, index: StoredIndex, source: Input, batch: str | None, *,
         deleted=len(removed) - replaced if replacing else None,
         total=index.count + corpus.count - len(removed),
     )
-    contents = Contents(distance, corpus, texts_of(new_rows), batch)
+    reader = index.passage_reader() if index.passage_settings else None
+    contents = _contents(engine, distance, corpus, new_rows, batch, reader)
     return _append(writer, index, contents, removed["id"], Change(counts, [prepared.row_counts]))
 
 
@@ -151,7 +165,7 @@ def compact(writer: Writer, index: StoredIndex) -> Change | None:
     other_drafts = []
     if not is_compact(index):
         change = change._replace(folder=index.next_place)
-        identity = Identity(index.build, index.model_identity, index.voting, index.text_columns)
+        identity = Identity(index.build, index.model_identity, index.voting, index.text_columns, index.passage_settings)
         with writer.draft(index.next_place) as draft:
             with engine.stage("Compacting"):
                 write_index(engine, draft, live_contents(engine, index), identity, index.batches)
@@ -164,6 +178,16 @@ def compact(writer: Writer, index: StoredIndex) -> Change | None:
     index.mark_committed()
     remove_replaced(index, other_drafts)
     return change
+
+
+def _contents(
+    engine: Engine, distance: Distance, corpus: Corpus, rows: Rows, batch: str | None, reader: PassageReader | None
+) -> Contents:
+    """Take the corpus's `rows`, which still have their `content`."""
+    passages = None
+    if reader and corpus.count:
+        passages = replace(reader, distance=distance.whole()).passages_of(engine, rows)
+    return Contents(distance, corpus, texts_of(rows), batch, passages)
 
 
 def _refuse_changed(changed: Rows) -> None:

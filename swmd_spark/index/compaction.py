@@ -19,6 +19,7 @@ from swmd_spark.index.layout import (
     segment_numbers,
     segment_place,
 )
+from swmd_spark.index.passages import live_passages
 from swmd_spark.index.texts import TEXTS_TABLE, text_types
 from swmd_spark.index.writing import Contents
 from swmd_spark.io.places import Place
@@ -58,7 +59,8 @@ def live_contents(engine: Engine, index: StoredIndex) -> Contents:
 
     corpus = Corpus.measure(rows, bool(index.total("labelled")))
     corpus = replace(corpus, documents=rows.add(renumbered, word_ids=INTS))
-    return Contents(_with_only(distance, retained), corpus, texts)
+    passages = live_passages(engine, stored, more=batch_type) if index.passage_settings else None
+    return Contents(_with_only(distance, retained), corpus, texts, passages=passages)
 
 
 def _learned_words(engine: Engine, index: StoredIndex, stored: Stored, distance: Distance) -> I32:

@@ -11,7 +11,7 @@ from swmd_spark.columns import BYTES, Types
 from swmd_spark.documents import metadata
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
-from swmd_spark.errors import SwmdError
+from swmd_spark.errors import InputError, SwmdError
 from swmd_spark.index.layout import (
     commit_marker,
     open_segments,
@@ -20,11 +20,15 @@ from swmd_spark.index.layout import (
     steadily,
     top_manifest,
 )
+from swmd_spark.index.passages import passage_corpus
 from swmd_spark.index.texts import TEXTS_TABLE, text_types
 from swmd_spark.index.words import read_distance, with_metric
 from swmd_spark.io.places import LocalPlace, Place
+from swmd_spark.options import option_name
 from swmd_spark.search.corpus import Corpus
 from swmd_spark.search.distance import Distance
+from swmd_spark.search.passages.reader import PassageReader
+from swmd_spark.search.passages.sources import PassageCorpus
 from swmd_spark.search.segment import Segment
 from swmd_spark.search.stored import Stored
 from swmd_spark.storage import scratch
@@ -98,6 +102,11 @@ class StoredIndex:
         return self.segments[0].saved.text_columns
 
     @property
+    def passage_settings(self) -> dict[str, Any] | None:
+        """How its passages were read, if it has any."""
+        return self.segments[0].details.get("passages")
+
+    @property
     def count(self) -> int:
         return self.total("documents") - self.total("removed")
 
@@ -146,6 +155,24 @@ class StoredIndex:
         if where and not stored.can_filter(where):
             return metadata.filtered(engine, stored.rows(engine, types, TEXTS_TABLE), where)
         return replace(stored, where=where).rows(engine, types, TEXTS_TABLE)
+
+    def require_passages(self) -> dict[str, Any]:
+        if self.passage_settings is None:
+            raise InputError(
+                f"The index {self.place} has no passages. Build it again with {option_name('passages')} and "
+                f"{option_name('overwrite')}."
+            )
+        return self.passage_settings
+
+    def passage_reader(self) -> PassageReader:
+        return PassageReader(self.distance, **self.require_passages())
+
+    def passages(self, engine: Engine, where: str | None = None) -> PassageCorpus:
+        """Return the passages of the documents that `corpus` gives."""
+        stored = self.stored(engine)
+        if where and not stored.can_filter(where):
+            return passage_corpus(engine, stored, where)
+        return passage_corpus(engine, replace(stored, where=where))
 
     # Committing a change
 

@@ -12,12 +12,14 @@ from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.index.index import StoredIndex
 from swmd_spark.index.layout import ADDITION, APPENDS, INDEX
+from swmd_spark.index.passages import write_passages
 from swmd_spark.index.texts import write_texts
 from swmd_spark.index.words import write_words
 from swmd_spark.kernels import warming
 from swmd_spark.search.blocks import SearchBlock
 from swmd_spark.search.corpus import Corpus
 from swmd_spark.search.distance import Distance
+from swmd_spark.search.passages.reader import Passages
 from swmd_spark.search.segment import LAYOUT
 from swmd_spark.search.stored import BATCH
 from swmd_spark.storage import mapped
@@ -33,15 +35,17 @@ class Contents(NamedTuple):
     corpus: Corpus
     texts: Rows | None = None
     batch: str | None = None
+    passages: Passages | None = None
 
 
 class Identity(NamedTuple):
-    """What is settled when an index is built. Each field is a property of `StoredIndex`."""
+    """What is settled when an index is built. `StoredIndex` has a property for each field."""
 
     build: str
     model: str
     voting: dict[str, Any]
     text_columns: tuple[str, ...]
+    passages: dict[str, Any] | None
 
 
 def write_index(
@@ -74,7 +78,7 @@ def write_addition(engine: Engine, draft: Draft, index: StoredIndex, contents: C
 def _write_documents(engine: Engine, draft: Draft, contents: Contents) -> dict[str, Any]:
     """Write the tables that have a row for each document, and return their details for the manifest."""
     corpus = contents.corpus
-    if corpus.has_lists:
+    if corpus.has_lists or contents.passages:
         warming.prepare("lists")
     corpus.write(draft)
     if corpus.count:
@@ -84,9 +88,12 @@ def _write_documents(engine: Engine, draft: Draft, contents: Contents) -> dict[s
         count = corpus.large_block_count if engine.files.reaches(folder) else corpus.block_count()
         block_file = functools.partial(_block_file, contents.distance.shared_metric(engine))
         engine.files.write(corpus.rows(engine), count, block_file, folder)
+    if contents.passages:
+        write_passages(engine, draft, contents.passages)
     return {
         "documents": corpus.count,
         "words": corpus.words,
+        "passage_count": contents.passages.count if contents.passages else 0,
         "labelled": corpus.labelled,
         "removed": 0,
         "batch": contents.batch,

@@ -36,9 +36,12 @@ from swmd_spark.local.arguments import (
 from swmd_spark.options import options_of
 from swmd_spark.search.corpus import Corpus
 from swmd_spark.search.neighbors import NEIGHBOR_METADATA
+from swmd_spark.search.passages.ranking import DOCUMENT_METADATA, find_hits
+from swmd_spark.search.passages.sources import PassageCorpus
 from swmd_spark.settings.commands import DistanceOptions
 from swmd_spark.settings.distance import SearchSettings
 from swmd_spark.settings.inputs import DEFAULT_MAX_REJECTED
+from swmd_spark.settings.search import RankingSettings
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft, Target
 from swmd_spark.wording import in_callers_terms
@@ -54,6 +57,8 @@ _NAMES = {each.name: each.name for each in (*options_of(DistanceOptions), *optio
     "id_column": "ids",
     "max_rejected": "max_rejected",
     "compact": "compact()",
+    "passages": "passages=True",
+    "explain": "explain",
 }
 
 
@@ -62,6 +67,24 @@ class Neighbor(NamedTuple):
     distance: float
     label: Any  # or None
     columns: dict[str, Any]  # that the index keeps
+
+
+class Flow(NamedTuple):
+    query_word: str
+    document_word: str | None  # None for the mass that found no word
+    mass: float
+    similarity: float
+
+
+class Hit(NamedTuple):
+    id: Any
+    score: float
+    passage_start: int  # in characters
+    passage_end: int
+    label: Any  # or None
+    columns: dict[str, Any]  # that the index keeps
+    flows: list[Flow] | None  # these two explain the score, on request
+    context_score: float | None
 
 
 class Index:
@@ -86,7 +109,7 @@ class Index:
         warming.prepare("search")
         with _engine(n_jobs) as engine:
             stored = StoredIndex.open(place).reopened(engine, moved)
-            if stored.corpus(engine).has_lists:
+            if stored.corpus(engine).has_lists or stored.passage_settings:
                 warming.prepare("lists")
         if stored.distance.context:
             warming.prepare("context")
@@ -104,6 +127,7 @@ class Index:
         batch: str | None = None,
         max_rejected: float = DEFAULT_MAX_REJECTED,
         text_column: str | Sequence[str] | None = None,
+        passages: bool = False,
         overwrite: bool = False,
         n_jobs: int = -1,
         **distance: Any,
@@ -111,6 +135,7 @@ class Index:
         """Write an index, and open it. `distance` has options of `swmd index`, such as `model` or `vectors`.
 
         `texts` may be a DataFrame, if `text_column` names one or more of its columns. The index remembers them.
+        With `passages`, it also stores what `ask` needs.
         """
         with _engine(n_jobs) as engine:
             options = as_settings(DistanceOptions, distance)
@@ -122,7 +147,7 @@ class Index:
                 names = SavedFolder(LocalPlace(options.model), "model", checked=False).text_columns
             source = _documents(engine, texts, ids, labels, columns, max_rejected, names)
             writer = _CallWriter(engine, max_rejected, dataclasses.asdict(options))
-            change = changes.build(writer, target, options, source, batch)
+            change = changes.build(writer, target, options, source, batch, passages=passages)
             assert change is not None
             _warn_of_rejects(engine, change)
         return cls.open(path, moved_vectors=options.moved_vectors, n_jobs=n_jobs)
@@ -166,6 +191,37 @@ class Index:
             every_query = dataclasses.replace(prepared.corpus, documents=prepared.source.rows)  # rejected ones too
             rows = distance.neighbors(engine, every_query, corpus, wanted).rows.select("id", "neighbors").collect()
         found = [list(map(_neighbor, each or ())) for each in in_order(rows, ["id"])["neighbors"].to_pylist()]
+        return found[0] if isinstance(queries, str) else found
+
+    def ask(
+        self,
+        queries: str | Texts,
+        k: int = 10,
+        *,
+        within: Table | None = None,
+        where: str | None = None,
+        before_batch: str | None = None,
+        **settings: Any,
+    ) -> Any:
+        """Return the documents that answer a short query, as a list of `Hit`; or for a list of queries, one for each.
+
+        This is `swmd search`, and needs an index with `passages`. The filters are those of `search`. `settings` are
+        `context_weight` and `explain`.
+        """
+        snapshot = self._snapshot
+        contents = as_contents([queries] if isinstance(queries, str) else queries, "queries", self._text_columns)
+        with _engine(self._n_jobs) as engine:
+            wanted = as_settings(RankingSettings, settings | {"k": k})
+            reader = snapshot.index.passage_reader()
+            groups = metadata_columns(_for_each_query(within, len(contents)), len(contents), "within")
+            source = of_contents(engine, contents, **groups)
+            names = list(within) if within is not None else []
+            rows = find_hits(
+                engine, reader, source, snapshot.passages(where, before_batch), wanted, names
+            ).rows.collect()
+        found: list[list[Hit]] = [[] for _ in contents]
+        for row in in_order(rows, ["rank"]).to_pylist():
+            found[row["query_id"]].append(_hit(row))
         return found[0] if isinstance(queries, str) else found
 
     def add(
@@ -247,6 +303,9 @@ class _Snapshot:
         self.index = index
         self.corpus = functools.lru_cache(maxsize=8)(functools.partial(_corpus, index))
         self.corpus(None, None)  # now, since a compaction may take away the files of one that is not mapped
+        self.passages = functools.lru_cache(maxsize=8)(functools.partial(_passages, index))
+        if index.passage_settings:
+            self.passages(None, None)
 
 
 def _corpus(index: StoredIndex, where: str | None, before_batch: str | None) -> Corpus:
@@ -255,6 +314,13 @@ def _corpus(index: StoredIndex, where: str | None, before_batch: str | None) -> 
     with _engine(1) as engine:
         corpus = index.corpus(engine, where)
         return corpus if index.stored(engine).has_intact_blocks(engine) else corpus.gathered()
+
+
+def _passages(index: StoredIndex, where: str | None, before_batch: str | None) -> PassageCorpus:
+    if before_batch:
+        index = index.before(before_batch)
+    with _engine(1) as engine:
+        return index.passages(engine, where)
 
 
 @dataclasses.dataclass
@@ -333,4 +399,17 @@ def _warn_of_rejects(engine: Engine, change: Change) -> None:
 def _neighbor(entry: dict[str, Any]) -> Neighbor:
     return Neighbor(
         entry["neighbor_id"], entry["distance"], entry["neighbor_label"], entry.get(NEIGHBOR_METADATA) or {}
+    )
+
+
+def _hit(row: dict[str, Any]) -> Hit:
+    return Hit(
+        id=row["document_id"],
+        score=row["score"],
+        passage_start=row["passage_start"],
+        passage_end=row["passage_end"],
+        label=row["document_label"],
+        columns=row.get(DOCUMENT_METADATA) or {},
+        flows=[Flow(**flow) for flow in row["flows"]] if "flows" in row else None,
+        context_score=row.get("context_score"),
     )

@@ -31,6 +31,15 @@ PORTABLE_WORDS = 8_000_000  # a corpus up to this weight, about 60 MB, is sent w
 _BYTES_A_WORD = 2  # at least, in a saved corpus
 
 
+def block_count_of(count: int, words: int, block_words: int | None = None) -> int:
+    """Return the blocks that some documents or passages need, given the sum of their distinct words."""
+    return max(1, math.ceil((words + DOCUMENT_OVERHEAD * count) / (block_words or BLOCK_WORDS)))
+
+
+def large_block_count_of(count: int, words: int) -> int:
+    return block_count_of(count, words, _LARGE_BLOCKS * BLOCK_WORDS)
+
+
 class Block(NamedTuple):
     """Documents in the order of their ids."""
 
@@ -86,11 +95,11 @@ class Corpus:
         return self.weight <= PORTABLE_WORDS
 
     def block_count(self, words: int | None = None) -> int:
-        return max(1, math.ceil(self.weight / (words or BLOCK_WORDS)))
+        return block_count_of(self.count, self.words, words)
 
     @property
     def large_block_count(self) -> int:
-        return self.block_count(_LARGE_BLOCKS * BLOCK_WORDS)
+        return large_block_count_of(self.count, self.words)
 
     @property
     def has_lists(self) -> bool:

@@ -20,6 +20,7 @@ from swmd_spark.storage.mapped import MappedFile
 from swmd_spark.transport.metric import Metric
 
 LAYOUT = 1  # of the mapped files. Those of another are not used, and a compaction writes them anew.
+PASSAGE_BLOCKS = "passage_blocks"
 
 
 class Segment:
@@ -58,7 +59,7 @@ class Segment:
         if not self.is_mapped:
             return
         _ = self.removed
-        for file in self.saved.files("blocks"):
+        for file in (*self.saved.files("blocks"), *self.saved.files(PASSAGE_BLOCKS)):
             if self._is_there(file):
                 self._open(file)
 
@@ -77,7 +78,7 @@ class Segment:
 
     def passes_full_check(self) -> bool:
         """Read every mapped file now, whatever an earlier check has found."""
-        files = [*self.saved.files("words"), *self.saved.files("blocks")]
+        files = [file for table in ("words", "blocks", PASSAGE_BLOCKS) for file in self.saved.files(table)]
         if not self.is_mapped or not self.has_checksums:
             return False
         return all(file.is_present() and MappedFile.open(file.place).matches_checksum() for file in files)

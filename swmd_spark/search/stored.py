@@ -83,7 +83,7 @@ class Stored:
     with_removed: bool = False  # whether deleted and replaced documents count too
 
     @functools.cached_property
-    def _parts(self) -> list[tuple[Segment, Selection]]:
+    def parts(self) -> list[tuple[Segment, Selection]]:
         """The segments that have documents to give. What was deleted or replaced is gone, under whatever batch."""
         id_type = self.types["id"]
         lists: list[list[pa.Array]] = [
@@ -132,7 +132,7 @@ class Stored:
             return files, len(selection.removed), BATCH in types and selection.batch
 
         tables = []
-        for _, together in itertools.groupby(self._parts, layout):
+        for _, together in itertools.groupby(self.parts, layout):
             segments, selections = zip(*together, strict=True)
             files = [file for each in segments for file in each.saved.parts(table) or each.saved.parts("documents")]
             rows = engine.read_saved(files)
@@ -146,7 +146,7 @@ class Stored:
         """Read the rows here, which spares the engine its jobs."""
         batches = [
             as_batch(selection.apply(batch), self.types)
-            for segment, selection in self._parts
+            for segment, selection in self.parts
             for batch in read_table(segment.saved.parts("documents")).to_batches()
         ]
         return pa.Table.from_batches(batches, pa.schema(self.types))
@@ -157,7 +157,7 @@ class Stored:
             shared = engine.share(ids)
             return self.rows(engine, types).filter(lambda batch: pc.is_in(batch["id"], shared.get())).collect()
         batches = []
-        for segment, selection in self._parts:
+        for segment, selection in self.parts:
             for block in segment.blocks:
                 found = block.table.filter(pc.is_in(block.table["id"], ids))
                 batches.append(as_batch(found.filter(selection.mask(found)), types))
@@ -173,20 +173,20 @@ class Stored:
 
     @property
     def is_mapped(self) -> bool:
-        return all(segment.is_mapped for segment, _ in self._parts)
+        return all(segment.is_mapped for segment, _ in self.parts)
 
     def has_intact_blocks(self, engine: Engine) -> bool:
         """Check the blocks in this process, and warn if they fail. None may be used before that."""
         if not self.is_mapped:
             return False
-        for segment, _ in self._parts:
+        for segment, _ in self.parts:
             if not segment.is_intact(self.metric, self.types):
                 warn_of_damage(engine, str(segment.saved.place))
                 return False
         return True
 
     def _can_map_here(self, engine: Engine) -> bool:
-        places = (segment.saved.place for segment, _ in self._parts)
+        places = (segment.saved.place for segment, _ in self.parts)
         is_reached = all(isinstance(place, LocalPlace) or engine.files.reaches(place) for place in places)
         return is_reached and self.has_intact_blocks(engine)
 
@@ -194,7 +194,7 @@ class Stored:
     def _selected_blocks(self) -> list[tuple[SearchBlock, int]]:
         """Each block that has documents which count, and their number."""
         selected = []
-        for segment, selection in self._parts:
+        for segment, selection in self.parts:
             for block in segment.blocks:
                 mask = selection.mask(block.table)
                 if mask.any():
@@ -208,7 +208,7 @@ class Stored:
     def files(self) -> list[BlockFile]:
         return [
             BlockFile(file, selection, segment.has_checksums)
-            for segment, selection in self._parts
+            for segment, selection in self.parts
             for file in segment.saved.files("blocks")
         ]
 

@@ -113,6 +113,11 @@ def _letters_and_pairs(run: str) -> list[str]:
     return words
 
 
+def is_unspaced(word: str) -> bool:
+    """Tell whether a word is from a script without spaces, and so is only a letter or a pair."""
+    return not word.isascii() and bool(_UNSPACED_LETTERS.match(word))
+
+
 def parts_of(word: str) -> list[str]:
     """Cut a joined form at its loosest kind of joint: `2.5-litre` gives `2.5` and `litre`. Other words give none."""
     for joint in () if word.isalnum() else _JOINTS:

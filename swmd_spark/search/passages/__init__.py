@@ -1,0 +1,1 @@
+"""Rank documents for short queries, by their best passages."""
