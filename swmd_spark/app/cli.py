@@ -25,6 +25,7 @@ from swmd_spark.settings.dedup import DedupOptions
 from swmd_spark.settings.explaining import ReportOptions
 from swmd_spark.settings.link import LinkOptions
 from swmd_spark.settings.promote import PromoteOptions
+from swmd_spark.settings.search import SearchOptions
 from swmd_spark.settings.sparse import TrainSparseOptions
 
 
@@ -51,6 +52,7 @@ COMMANDS = {
     "promote": Command(PromoteOptions, "promote:promote", "Put a model in service, if it is no worse."),
     "distances": Command(commands.DistancesOptions, "distances:distances", "Write distances for listed or all pairs."),
     "neighbors": Command(commands.NeighborsOptions, "neighbors:neighbors", "Find each query's nearest documents."),
+    "search": Command(SearchOptions, "search:search", "Rank the documents that answer each short query."),
     "index": Command(commands.IndexOptions, "index:index", "Store a prepared corpus for searching, or add to one."),
     "dedup": Command(DedupOptions, "dedup:dedup", "Drop the rows that repeat others, or another set."),
     "link": Command(LinkOptions, "link:link", "Find the rows of two tables that describe the same thing."),
