@@ -92,7 +92,7 @@ def test_the_demo_on_half_of_its_documents(locally, monkeypatch):
     errors = result.summary["test_error"]
     assert errors["learned"] < min(0.3, errors["plain"])
     assert f"{errors['plain']:.1%}" in result.out
-    assert "Heaviest words" in result.out
+    assert re.search(r"^  linalg .*\bmatrix\b", result.out, re.MULTILINE)
+    assert result.out.count("Because of: ") == 4
     assert result.out.rstrip().endswith(str(result.folder / "report.html"))
     assert f"<b>{errors['learned']:.1%}</b>" in (result.folder / "report.html").read_text()
-    assert len(result.table("search/neighbors")) == 3 * len(result.table("learned-scores/predictions"))

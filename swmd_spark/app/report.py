@@ -146,7 +146,7 @@ def _of_sparse(linear: LinearClassifier, saved: SavedFolder, rows: Rows, seed: i
         contents = at_random(short, _SENTENCE_DOCUMENTS, seed)["content"].to_pylist()
         sentences = words.sentences_as_groups(model, linear.rules, contents, linear.language)
     kept = Sample(model.words_kept, len(model.words))
-    return SparseFindings(training, kept, *words.heaviest_of_sparse(model), sentences)
+    return SparseFindings(training, kept, words.rank_for_linear(linear, rows, seed), sentences)
 
 
 def _findings(
@@ -214,6 +214,7 @@ def report(job: Job, options: ReportOptions) -> str:
     with job.writing(target, input_counts) as draft, engine.progress.stage("Drawing"):
         if survey:
             survey.label_check.table.write(draft.place / "label_errors")
+        draft.write_table("class_words", words.class_words(findings.words, result.model.classes.type))
         for name, content in report_files(findings).items():
             (draft.place / name).write(content)
     sampled = f" It is of a random {sample.size:,} of the {sample.total:,} rows (--sample)." if sample.partial else ""

@@ -69,15 +69,14 @@ class DistanceSurvey:
         vote = self._vote
         check = self.label_check
         distance = self._vote.distance
-        with self._engine.stage("Counting words"):
-            uses = surveying.word_uses(vote.corpus.rows(self._engine))
+        with self._engine.stage("Ranking words"):
+            ranking = words.rank_for_distance(vote, vote.corpus.rows(self._engine), self._options.seed)
         return DistanceFindings(
             k=vote.vote.k,
             learned=distance.parameters is not None,
             context_weight=distance.metric.context_weight,
-            weighted=words.is_weighted(distance.metric),
             training=read_summary(saved.place).get("convergence", {}),
-            words=words.heaviest_of_distance(distance.metric, distance.words, uses),
+            words=ranking,
             atlas=self._atlas(rows.filter(lambda batch: lengths_of(batch["word_ids"]) > 0)),
             documents=vote.corpus.count,
             judged=len(self._model.held_out or ()),

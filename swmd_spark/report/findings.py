@@ -25,12 +25,19 @@ class Example(NamedTuple):
 
 
 class HeavyWord(NamedTuple):
+    """A word that contributes to a class."""
+
     word: str
     label: Any
-    weight: float
-    size: float  # what the cloud's type size shows
-    uses: int | None = None  # in all training documents
-    own_uses: int | None = None  # in those of the class
+    share: float  # of what all words contribute to the class
+    size: float  # its contribution over that of the class's first word
+    in_class: float  # the share of the class's rows that have it
+    elsewhere: float  # and of the other rows
+
+
+class WordRanking(NamedTuple):
+    by_class: Mapping[Any, Sequence[HeavyWord]]  # the first few of each
+    cloud: Sequence[HeavyWord]
 
 
 class Layout(NamedTuple):
@@ -69,9 +76,8 @@ class DistanceFindings:
     k: int
     learned: bool
     context_weight: float
-    weighted: bool  # whether the word weights differ
     training: Mapping[str, Any]  # `convergence` in the model's summary
-    words: Sequence[HeavyWord]
+    words: WordRanking
     atlas: Atlas | None
     documents: int  # in training
     judged: int  # of those, while they were held out
@@ -132,8 +138,7 @@ class Sentences(NamedTuple):
 class SparseFindings:
     training: Mapping[str, Any]  # the model's summary
     words_kept: Sample
-    words: Sequence[HeavyWord]
-    top_words: Mapping[Any, Sequence[HeavyWord]]  # by class
+    words: WordRanking
     sentences: Sentences | None
 
 
@@ -155,3 +160,10 @@ class Findings:
     acceptance: AcceptanceFindings
     distance: DistanceFindings | None
     sparse: SparseFindings | None
+
+    @property
+    def words(self) -> WordRanking:
+        """The ranking whose classes are listed. A blend has two."""
+        part = self.sparse or self.distance
+        assert part is not None
+        return part.words

@@ -1,4 +1,4 @@
-"""What a report asks of a model's training documents: the use of words, and doubtful labels."""
+"""Find the doubtful labels among a model's training documents."""
 
 import math
 from collections.abc import Iterator
@@ -9,52 +9,16 @@ import pyarrow as pa
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.classify.model import Model
-from swmd_spark.columns import DOUBLE, INT, LONG, Batch, Columns, as_array, in_order, lengths_of, positions
-from swmd_spark.documents.targets import class_type, distinct, exploded
+from swmd_spark.columns import DOUBLE, INT, LONG, Batch, Columns, as_array, positions
+from swmd_spark.documents.targets import distinct
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.search.corpus import Block
 from swmd_spark.training.label_errors import NEIGHBORS, UNJUDGED, audit
 
-_SUMS = ("own", "uses", "documents")
 SUREST_FIRST = ("order", "distance", "id")
 _SUSPECT_ODDS = 4  # another answer must be so many times as likely as the label
 _AUDITED_TOGETHER = 12_000  # documents; the time grows with the square
-
-
-def word_uses(documents: Rows) -> pa.Table:
-    """Return each `word_id`, its `uses` and `documents`, and the same for the `label` that uses it most."""
-
-    def entries(batch: Batch) -> Iterator[Columns]:
-        rows, labels, firsts = exploded(batch["label"])
-        words, counts = (batch[name].take(rows) for name in ("word_ids", "counts"))
-        owners = np.repeat(np.arange(len(rows)), lengths_of(words))
-        uses = np.asarray(counts.flatten(), np.int64)
-        once = firsts[owners].astype(np.int64)  # however many labels a document has
-        yield {
-            "word_id": words.flatten(),
-            "label": labels.take(owners),
-            "own": uses,
-            "uses": uses * once,
-            "documents": once,
-        }
-
-    types = {"word_id": INT, "label": class_type(documents.types["label"])} | dict.fromkeys(_SUMS, LONG)
-    table = in_order(
-        documents.map(entries, types).totals(["word_id", "label"], _SUMS), ["word_id", "own", "rows", "label"]
-    )
-    starts = np.unique(table["word_id"], return_index=True)[1]
-    top = table.take(np.append(starts[1:], len(table)) - 1)
-    sums = {name: np.add.reduceat(np.asarray(table[name]), starts) for name in ("uses", "documents")}
-    return pa.table(
-        {
-            "word_id": top["word_id"],
-            **sums,
-            "own_uses": top["own"],
-            "own_documents": top["rows"],
-            "label": top["label"],
-        }
-    )
 
 
 class LabelCheck(NamedTuple):

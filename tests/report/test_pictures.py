@@ -50,7 +50,7 @@ def test_an_abridged_label_is_one_printable_line_that_keeps_both_ends(middle, wi
     st.sampled_from([cloud.WIDE, cloud.NARROW]),
 )
 def test_a_cloud_draws_every_word_and_none_over_another(words, width):
-    heavy = [HeavyWord(word, at % 9, 1, 1 / (at + 1)) for at, word in enumerate(words)]
+    heavy = [HeavyWord(word, at % 9, 0.1, 1 / (at + 1), 0.5, 0.1) for at, word in enumerate(words)]
     with house_style():
         boxes = [text.get_window_extent() for text in cloud.word_cloud(heavy, Palette(range(9)), width).axes[0].texts]
     assert len(boxes) == len(words)

@@ -3,7 +3,6 @@
 import html
 import json
 import re
-from collections import Counter
 from xml.etree import ElementTree
 
 import matplotlib.image
@@ -128,16 +127,21 @@ def test_examples_show_flows_to_neighbours_and_their_texts(distance_report, lear
         assert page.locator(".example summary", has_text=str(MISTAKE)).count() == 1
 
 
-def test_the_cloud_has_the_heaviest_words_and_the_class_that_uses_each_most(distance_report, learned, browser):
-    uses = Counter((word, row.label) for row in TRAIN.itertuples() for word in row.text.split(".")[0].split())
+def test_the_cloud_and_its_table_have_the_same_words(distance_report, browser):
     with opened(distance_report.folder / "report.html", browser) as page:
         page.click("#words summary")
-        rows = [row.split("\t") for row in page.locator("#words tr").all_inner_texts()[1:]]
-        assert [text[1:] for text in page.locator("#words .wide text").all_text_contents()] == [row[0] for row in rows]
-    assert [learned.word_weights_[row[0]] for row in rows] == sorted(learned.word_weights_.values(), reverse=True)
-    for word, _, label, total, _ in rows:
-        counts = {name: uses[word, name] for name in NAMES.values()}
-        assert (counts[label[2:].strip()], int(total)) == (max(counts.values()), sum(counts.values()))
+        listed = page.locator("#words td:first-child").all_inner_texts()
+        assert [text[1:] for text in page.locator("#words .wide text").all_text_contents()] == listed
+    assert set(listed) >= set(distance_report.table("class_words")["word"].to_pylist())
+
+
+def test_a_distances_words_are_those_that_part_a_class_from_the_rest(distance_report):
+    for topic, label in NAMES.items():
+        own = [row for row in distance_report.table("class_words").to_pylist() if row["label"] == label]
+        assert {row["word"][:3] for row in own[:5]} == {topic}
+        has_word = TRAIN.text.str.contains(rf"\b{own[0]['word']}\b")
+        assert own[0]["in_class"] == pytest.approx(has_word[TRAIN.label == label].mean())
+        assert own[0]["elsewhere"] == pytest.approx(has_word[TRAIN.label != label].mean())
 
 
 @pytest.mark.filterwarnings("ignore:No row is accepted")
@@ -171,7 +175,7 @@ def test_a_sparse_report_shades_sentences_and_lists_words_groups_and_the_path(sp
         ratios = sparse.explain(TEST.text[0]).sentences["ratio"]
         assert [span.get_attribute("title") for span in shaded.all()] == [f"ratio {each:.4g}" for each in ratios]
         tops = page.locator(".classes > div > :nth-child(2) > :first-child").all_inner_texts()
-        assert tops == [sparse.words_[at] for at in sparse.coef_.argmax(axis=1)]
+        assert tops == [row["word"] for row in sparse_report.table("class_words").to_pylist() if row["rank"] == 1]
         kept, dropped, strongest, weightless = page.locator(".groups ul").all_inner_texts()
         assert ("filler" in strongest, weightless) == (True, MARKUP)
         assert (set(kept.split(", ")), set(dropped.split(", "))) == ({"art1", "art2"}, {"script", "alert"})
