@@ -1,13 +1,16 @@
-"""The tables that say which sentences and words speak for each prediction."""
+"""The tables that say which sentences, words and features speak for each prediction."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 
-from swmd_spark.classify.classifier import FULL
+from swmd_spark.classify.classifier import FULL, slices
+from swmd_spark.classify.features import NOTE_TYPES, FeatureModel
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.columns import DOUBLE, INT, TEXT, Batch, Columns, Types, positions
+from swmd_spark.documents.features import FEATURES
 from swmd_spark.documents.targets import exploded
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
@@ -51,6 +54,27 @@ def explain_linear(
     yield "sentences", table(LinearClassifier.sentences, _SENTENCE_TYPES)
     word_types = {"word": TEXT, "count": INT, "contribution": DOUBLE, "against": classes.type}
     yield "contributions", table(LinearClassifier.contributions, word_types)
+
+
+def explain_features(engine: Engine, features: FeatureModel, classes: pa.Array, rows: Rows, count: int) -> Rows:
+    """Return `feature_contributions`, for each predicted class of `count` rows."""
+    shared = engine.share(features)
+    keys = {"id": rows.types["id"]}
+    if features.form.multilabel:
+        keys["label"] = classes.type
+
+    def work(whole: Batch) -> Iterator[Columns]:
+        for some in slices(whole, len(classes) * (1 + len(shared.get().effects))):
+            predicted, labels, _ = exploded(some["prediction"])
+            batch = some.take(predicted).append_column("label", labels).filter(labels.is_valid())
+            if len(batch):
+                chosen = positions(batch["label"], classes)
+                owners, columns = shared.get().contributions(batch, chosen, classes)
+                yield {name: batch[name].take(owners) for name in keys} | columns
+
+    needed = rows.select("id", "prediction", "stage", FEATURES, *NOTE_TYPES)
+    ordered = needed.in_files(count * len(features.columns), ["id"])
+    return ordered.map(work, keys | features.contribution_types(classes))
 
 
 def _by_predicted_label(batch: Batch) -> Iterator[Columns]:

@@ -23,6 +23,7 @@ from swmd_spark.text.contents import are_texts, as_text, contents_of, text_hash
 from swmd_spark.text.language import SAMPLE_CHARACTERS, SAMPLE_TEXTS
 from swmd_spark.text.lexicon import TEXT_RULES, TextRules, content_key
 
+KEY_SALT = "key_salt"  # a column that training may add, so that rows with one text can differ in their `key`
 _BAG_TYPES = {"words": TEXTS, "counts": INTS, "length": INT, "key": LONG, "text_hash": LONG, "truncated": INT}
 
 
@@ -98,9 +99,10 @@ def count_words(rows: Rows, rules: TextRules, *, cap: bool) -> Rows:
 
     def work(batch: Batch) -> Columns:
         bags = bags_of(batch, rules, cap=cap)
+        keys = np.array(list(map(content_key, bags["words"], bags["counts"])), np.int64)
         return bags | {
             "length": list(map(len, bags["words"])),
-            "key": list(map(content_key, bags["words"], bags["counts"])),
+            "key": keys ^ np.asarray(batch[KEY_SALT]) if KEY_SALT in batch.schema.names else keys,
             "text_hash": list(map(text_hash, contents_of(batch["content"]))),
         }
 

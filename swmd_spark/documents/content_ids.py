@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swmd_spark.columns import LONG, TEXT, Batch, Columns, columns_of, in_order
+from swmd_spark.documents.features import FEATURES
 from swmd_spark.documents.metadata import METADATA
 from swmd_spark.engine.rows import Rows
 from swmd_spark.text.contents import as_literal
@@ -31,7 +32,7 @@ def _hashes(batch: Batch) -> Columns:
 def _number_repeats(_: int, batch: Batch) -> Iterator[Columns]:
     """Order the rows of one content by their other values, and number them."""
     keys = columns_of(batch.select(["id", "label", "problem"]))
-    keys["metadata"] = _metadata_of_repeats(batch)
+    keys |= {name: _spell_repeats(batch, name) for name in (FEATURES, METADATA) if name in batch.schema.names}
     if pa.types.is_list(batch["label"].type):  # which Arrow cannot sort
         keys["label"] = pa.array(map(repr, batch["label"].to_pylist()), TEXT)
     order = in_order(pa.table(keys | {"row": np.arange(len(batch))}), list(keys))["row"]
@@ -44,11 +45,10 @@ def _number_repeats(_: int, batch: Batch) -> Iterator[Columns]:
     yield columns_of(batch) | {"id": ids}
 
 
-def _metadata_of_repeats(batch: Batch) -> pa.Array:
-    """Spell the metadata of the rows that share a hash, so that it can be sorted."""
+def _spell_repeats(batch: Batch, name: str) -> pa.Array:
+    """Spell a column of structs in the rows that share a hash, so that it can be sorted."""
     texts = np.full(len(batch), None, object)
-    if METADATA in batch.schema.names:
-        firsts = np.asarray(pc.index_in(batch["id"], batch["id"]))
-        repeated = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
-        texts[repeated] = list(map(repr, batch[METADATA].take(repeated).to_pylist()))
+    firsts = np.asarray(pc.index_in(batch["id"], batch["id"]))
+    repeated = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
+    texts[repeated] = list(map(repr, batch[name].take(repeated).to_pylist()))
     return pa.array(texts, TEXT)

@@ -14,6 +14,14 @@ from swmd_spark.arrays import Mask
 from swmd_spark.columns import TEXT, TEXTS, Batch, Columns, as_mask, spelled
 from swmd_spark.documents.column_finder import ColumnFinder, as_valid_text, cells_as_text
 from swmd_spark.documents.content_ids import with_content_ids
+from swmd_spark.documents.features import (
+    FEATURES,
+    FeatureColumns,
+    FeatureTable,
+    check_type,
+    label_as_feature,
+    with_features,
+)
 from swmd_spark.documents.label_layout import detect_layout, with_standard_labels
 from swmd_spark.documents.reading import UserTable, open_table
 from swmd_spark.documents.text_columns import join_columns
@@ -46,6 +54,7 @@ class Input:
     representative: bool = True  # or else its rows are the odd ones of a larger input, and are not held against it
     max_rejected: float = 1.0  # the share of the rows, past which the job is refused
     text_columns: tuple[str, ...] = ()  # that `content` was made from, if it is text and they have names
+    feature_columns: FeatureColumns = ()  # if there are any, the rows also have FEATURES
 
     def subset(self, rows: Rows) -> "Input":
         """Return some of the rows. The limit on rejects is about the whole input, so it does not apply to them."""
@@ -124,14 +133,24 @@ def as_documents(
     needed: Mapping[str, str] | None = None,
     wanted: Sequence[str] = (),
     text_option: str = "text_column",
+    features: FeatureColumns = (),
 ) -> Input:
-    """With a `tree_column`, the rows also have a `tree`. `needed` and `wanted` are as for `ColumnFinder.kept`."""
+    """With a `tree_column`, the rows also have a `tree`. `needed` and `wanted` are as for `ColumnFinder.metadata`.
+
+    The `features` are those of a model, or else have only their names.
+    """
     finder = ColumnFinder(source, name)
     found = finder.content(settings, text_option)
     contents = {"content": found[0]} if len(found) == 1 else {f"content_{at}": each for at, each in enumerate(found)}
     columns = contents | _find_columns(finder, settings, needs_labels, tree_column)
     metadata = finder.metadata(needed or {}, wanted, columns)
-    rows = _with_content(finder.rows(columns, where, spread=spread, metadata=metadata), settings, list(contents))
+    found_features = find_features(source, name, features, columns.get("label"))
+    cells = {f"feature_{at}": each for at, each in enumerate(found_features)}
+    rows = finder.rows(columns | cells, where, spread=spread, metadata=metadata)
+    rows = _with_content(rows, settings, list(contents))
+    if features:
+        surveyed = finder.rows(cells, where, spread=spread)
+        rows, features = with_features(rows, surveyed, dict(zip(cells, features, strict=True)), name, engine.progress)
     if tree_column:
         rows = rows.add(lambda batch: {"tree": spelled(batch["tree"])}, tree=TEXT)
     if "label" in columns:
@@ -148,6 +167,7 @@ def as_documents(
         labelled="label" in columns,
         unique="id" not in columns,
         text_columns=settings.text_names,
+        feature_columns=features,
     )
 
 
@@ -158,6 +178,7 @@ def of_contents(
     skip_text_checks: bool = True,
     max_rejected: float = 1.0,
     text_columns: tuple[str, ...] = (),
+    features: FeatureTable | None = None,
     **more: pa.Array,
 ) -> Input:
     """Take a caller's texts, whose ids are their places. `more` may have their `label`, `tree` and metadata."""
@@ -167,6 +188,8 @@ def of_contents(
         contents = contents.cast(TEXTS)
     else:
         contents = as_valid_text(contents)
+    if features:
+        more[FEATURES] = features.values
     nothing = pa.nulls(len(contents), TEXT)
     table = pa.table({"id": np.arange(len(contents)), "label": nothing, "content": contents, "problem": nothing} | more)
     rows = _with_reasons(engine.table(table), needs_labels=False)
@@ -178,6 +201,7 @@ def of_contents(
         skip_text_checks=skip_text_checks,
         max_rejected=max_rejected,
         text_columns=text_columns,
+        feature_columns=features.columns if features else (),
     )
 
 
@@ -214,6 +238,19 @@ def _find_columns(
     if tree_column:
         columns["tree"] = finder.single(tree_column, f"Check {option_name('tree_column')}.")
     return columns
+
+
+def find_features(source: Source, input_name: str, features: FeatureColumns, label: str | None = None) -> list[str]:
+    """Return a table's own name for each feature column. None of those to train on may be its `label`."""
+    finder = ColumnFinder(source, input_name)
+    found = []
+    for feature in features:
+        own = finder.single(feature.name, feature.remedy)
+        check_type(feature.name, source.types[own], input_name)
+        if own == label and feature.kind is None:
+            raise label_as_feature(feature.name)
+        found.append(own)
+    return found
 
 
 def _find_ids(finder: ColumnFinder, name: str) -> str:
@@ -258,7 +295,10 @@ def _reject_unusable(needs_labels: bool, batch: Batch) -> Columns:
             details[row] = f"{excess(value)}; split the document" if too_long[row] else as_literal(value)[:200]
     if too_long.any():
         content = pc.if_else(too_long, None, content)
-    return {"content": content, "reason": reasons, "detail": details}
+    columns = {"content": content, "reason": pa.array(reasons, TEXT), "detail": details}
+    if FEATURES in batch.schema.names:  # or else they would answer for the row
+        columns[FEATURES] = pc.if_else(pc.is_null(columns["reason"]), batch[FEATURES], None)
+    return columns
 
 
 def _too_long(content: pa.Array) -> Mask:

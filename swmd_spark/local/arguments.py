@@ -11,6 +11,7 @@ import pyarrow as pa
 from swmd_spark.columns import TEXT, as_array, as_lists
 from swmd_spark.documents.classes import refuse_continuous
 from swmd_spark.documents.column_finder import cells_as_text
+from swmd_spark.documents.features import FeatureColumns, FeatureTable
 from swmd_spark.documents.label_layout import LabelLayout, LabelSurvey
 from swmd_spark.documents.metadata import METADATA, RENAMED, STANDARD, as_metadata
 from swmd_spark.documents.text_columns import can_join, join_columns
@@ -19,6 +20,7 @@ from swmd_spark.io import headers
 from swmd_spark.io.parquet import spark_type
 from swmd_spark.io.places import scheme_of
 from swmd_spark.options import option_name, options_of
+from swmd_spark.progress import Progress
 from swmd_spark.settings.inputs import ColumnSettings
 from swmd_spark.text.contents import Content, excess
 
@@ -58,18 +60,46 @@ def _is_wide(texts: Any) -> bool:
 
 def _from_frame(frame: Any, name: str, columns: Sequence[str]) -> Any:
     """Take the text from a DataFrame's columns, as a command does from a file's."""
-    labels = {str(label): label for label in frame.columns}
-    chosen = []
-    for column in columns:
-        found = headers.match(column, labels)
-        if found is None:
-            raise InputError(
-                f"{name} has no column {column!r}.{suggest(column, labels)} Check {option_name('text_column')}."
-            )
-        chosen.append(frame[labels[found]])
+    chosen = [_frame_column(frame, name, column, f"Check {option_name('text_column')}.") for column in columns]
     if len(chosen) == 1:
         return chosen[0]
     return join_columns([_as_cells(values, f"{name}[{values.name!r}]") for values in chosen]).to_pylist()
+
+
+def _frame_column(frame: pd.DataFrame, name: str, column: str, remedy: str) -> pd.Series:
+    labels = {str(label): label for label in frame.columns}
+    found = headers.match(column, labels)
+    if found is None:
+        raise InputError(f"{name} has no column {column!r}.{suggest(column, labels)} {remedy}")
+    return frame[labels[found]]
+
+
+def as_features(frame: Any, columns: FeatureColumns, progress: Progress) -> FeatureTable | None:
+    """Take the feature columns of X, if any are wanted."""
+    if not columns:
+        return None
+    if not isinstance(frame, pd.DataFrame):
+        names = ", ".join(column.name for column in columns)
+        raise InputError(f"X must be a DataFrame that has the text and the feature columns {names}.")
+    arrays = [_as_feature(_frame_column(frame, "X", column.name, column.remedy)) for column in columns]
+    return FeatureTable.of(columns, arrays, progress)
+
+
+def _as_feature(values: pd.Series) -> pa.Array:
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # it mixes types, as a sheet does that has `n/a` among numbers
+        array = as_array([None if pd.isna(value) is True else str(value) for value in values], TEXT)
+    return as_array(array, array.type).cast(spark_type(array.type), safe=False)
+
+
+def as_one_row(row: Any) -> Any:
+    """Return as X one text, or one row of a table: a DataFrame, a Series or a mapping."""
+    if isinstance(row, pd.Series | Mapping):
+        return pd.DataFrame([dict(row)])
+    if isinstance(row, pd.DataFrame) and len(row) != 1:
+        raise InputError(f"One row is explained at a time, and this DataFrame has {len(row):,}. Pick one.")
+    return row if isinstance(row, pd.DataFrame) else [row]
 
 
 def _as_cells(values: pd.Series, name: str) -> pa.Array:

@@ -91,6 +91,11 @@ def shades(sentences: pd.DataFrame) -> tuple[list[Shade], int]:
     ], gaps[-1]
 
 
+def strongest_features(features: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Do as `strongest_words` does. Each `word` is a feature with its value."""
+    return strongest_words(features.assign(word=features["feature"] + ": " + features["value"].fillna("missing")))
+
+
 def strongest_words(contributions: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the words that do the most for the prediction, and against it, each with its `share` of the largest."""
     values = contributions["contribution"]
