@@ -23,7 +23,7 @@ def _explain_pairs(job: Job, options: ExplainOptions, target: Target) -> str:
 
 
 def _explain_labels(job: Job, options: ExplainOptions, model: Model, target: Target) -> str:
-    source = job.read_input(options)
+    source = job.read_input(options, features=model.feature_columns)
     result = model.classify(job.engine, source, explained=True)
     job.facts |= result.summary()
     with job.writing(target, [result.row_counts]) as draft:

@@ -87,7 +87,7 @@ def _label(
     scored: bool,
     before_publishing: Callable[[], object] = lambda: None,
 ) -> str:
-    source = job.read_input(options, needs_labels=scored, remembered=model.text_columns)
+    source = job.read_input(options, needs_labels=scored, remembered=model.text_columns, features=model.feature_columns)
 
     result = model.classify(job.engine, source, options.only(ScoringSettings))
 

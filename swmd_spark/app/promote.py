@@ -81,7 +81,9 @@ def promote(job: Job, options: PromoteOptions) -> str:
     if in_service and in_service.fingerprint == candidate.fingerprint:
         return f"{candidate.place} is already in service at {target.place}."
     previous_model = Model.read(job.engine, in_service, options.moved_vectors) if in_service else None
-    source = job.read_input(options, needs_labels=True)
+    models = filter(None, (previous_model, candidate_model))
+    features = {column.field: column for model in models for column in model.feature_columns}
+    source = job.read_input(options, needs_labels=True, features=tuple(features.values()))
     if previous_model and not options.text_column:
         _require_same_columns(candidate_model, previous_model)
 

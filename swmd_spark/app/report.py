@@ -10,6 +10,7 @@ from swmd_spark import __version__
 from swmd_spark.app.job import Job
 from swmd_spark.app.predict import describe_scores, open_model
 from swmd_spark.classify.evaluation import Evaluation
+from swmd_spark.classify.feature_training import with_features_used
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
@@ -72,7 +73,9 @@ def _label_sample(engine: Engine, options: ReportOptions, model: Model, source: 
     rest = rows.filter(lambda batch: np.asarray(batch["draw"]) > last).drop("draw")
     result = model.classify(engine, source.subset(taken), explained=True)
     rules = (model.linear or model.first).rules
-    row_counts = result.row_counts + read_bags(engine, source.subset(rest), rules, "Checking the other rows").row_counts
+    others = source.subset(rest)
+    of_texts = read_bags(engine, others, rules, "Checking the other rows").row_counts
+    row_counts = result.row_counts + with_features_used(of_texts, others)
     return _Scored(result, Sample(size, row_counts.used + row_counts.rejected), row_counts)
 
 
@@ -192,7 +195,7 @@ def report(job: Job, options: ReportOptions) -> str:
     saved, model = open_model(job, options)
     if model.vote:
         warming.prepare("flows", "centroids")
-    source = texts = job.read_input(options)
+    source = texts = job.read_input(options, features=model.feature_columns)
     if options.scores:
         job.facts["metrics"] = _earlier_metrics(job, options, saved)
     if options.training_input:

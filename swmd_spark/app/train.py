@@ -3,6 +3,7 @@
 from swmd_spark.app.job import Job
 from swmd_spark.classify.fitting import BlendTrainer, Fitted, fit_model
 from swmd_spark.classify.trainer import Trainer
+from swmd_spark.documents.features import named_features
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import account
 from swmd_spark.errors import InputError
@@ -41,6 +42,8 @@ def train(job: Job, options: TrainOptions) -> str:
         return _train_classifier(job, options)
     if options.fine_tune:
         raise InputError(f"{option_name('fine_tune')} learns from classes, and not from {option_name('pairs')}.")
+    if options.feature_columns:
+        raise InputError("--feature-columns does not apply to learning from --pairs. To match rows, see `swmd link`.")
     from swmd_spark.app.train_matching import train_idf, train_on_pairs
 
     return train_on_pairs(job, options) if options.pairs else train_idf(job, options)
@@ -58,7 +61,7 @@ def _train_classifier(job: Job, options: TrainOptions) -> str:
         open_settings(options)
     if options.fine_tune:
         network.load_library()
-    source = job.read_input(options, needs_labels=True)
+    source = job.read_input(options, needs_labels=True, features=named_features(options.feature_columns))
 
     fitted = _fit_and_write(job, options, target, source, trainer_for(job.engine, options))
 

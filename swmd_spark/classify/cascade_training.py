@@ -8,7 +8,10 @@ import numpy as np
 from swmd_spark.arrays import F64, Mask
 from swmd_spark.classify.acceptance import MAX_NOVELTY, AcceptancePolicy
 from swmd_spark.classify.cascade import Cascade, ExitRule
+from swmd_spark.classify.classifier import QUICK
 from swmd_spark.classify.ensemble_training import TrainedEnsemble
+from swmd_spark.classify.feature_training import TrainedFeatures
+from swmd_spark.classify.features import FeatureModel
 from swmd_spark.classify.novelty import NoveltyScorer
 from swmd_spark.classify.quick_training import FittedQuick, fit_quick
 from swmd_spark.classify.trainer import calibrate
@@ -66,16 +69,26 @@ class TrainedCascade(NamedTuple):
     report: CascadeReport
     answers: HeldOutAnswers  # under the cascade's `exit_rule`
     accepting_answers: HeldOutAnswers  # under its `accepting_rule`
+    features: FeatureModel | None = None  # now with the weights of both stages
 
 
 def fit_cascade(
-    engine: Engine, blend: TrainedEnsemble, lexicon: Lexicon, calibrator: Calibrator
+    engine: Engine,
+    blend: TrainedEnsemble,
+    lexicon: Lexicon,
+    calibrator: Calibrator,
+    features: TrainedFeatures | None = None,
 ) -> TrainedCascade | None:
     """Take a blend and its calibrator. Return None if its held-out rows cannot vouch for an early exit."""
     if blend.held_out is None or MAX_ADDED_ERROR * len(blend.held_out.truth) < _upper_bounds(np.zeros(1))[0]:
         return None
     with one_blas_thread(), engine.stage("Fitting the quick stage"):
-        return _join_stages(fit_quick(engine, blend, lexicon), blend.held_out, calibrator)
+        quick = fit_quick(engine, blend, lexicon)
+        if features is None:
+            return _join_stages(quick, blend.held_out, calibrator)
+        features, held_out = features.weighed(QUICK, quick.held_out)
+        joined = _join_stages(quick._replace(held_out=held_out or quick.held_out), blend.held_out, calibrator)
+        return joined and joined._replace(features=features.model)
 
 
 def _join_stages(fitted: FittedQuick, blend: HeldOut, calibrator: Calibrator) -> TrainedCascade | None:

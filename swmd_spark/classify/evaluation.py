@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.classify.leakage import TrainingRowTest, training_row_test
+from swmd_spark.classify.leakage import TrainingRowTest, hashed_columns, training_row_test
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
 from swmd_spark.columns import Batch, Columns, as_mask
@@ -45,8 +45,9 @@ class Evaluation:
             return {"wrong": wrong, "in_training": in_training}
 
         columns = [name for name in _JUDGED_COLUMNS if name in result.rows.types]
-        labelled = result.rows.select(*columns, "content").where("label", None, equal=False)
-        judged = labelled.add(work, wrong=pa.bool_(), in_training=pa.bool_()).drop("content").cache()
+        hashed = hashed_columns(result.rows)
+        labelled = result.rows.select(*columns, *hashed).where("label", None, equal=False)
+        judged = labelled.add(work, wrong=pa.bool_(), in_training=pa.bool_()).drop(*hashed).cache()
         rows = judged.filter(lambda batch: ~as_mask(batch["in_training"]))
         counts = _error_counts(judged, by="in_training")
         return cls(result.model, rows, counts[False], counts[True])

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from swmd_spark.classify.acceptance import AcceptancePolicy
 from swmd_spark.classify.cascade_training import CascadeReport, fit_cascade
+from swmd_spark.classify.classifier import FULL
 from swmd_spark.classify.dense import EmbeddingTrainer
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.ensemble_training import EnsembleReport, TrainedEnsemble, fit_ensemble
+from swmd_spark.classify.feature_training import SelectedFeatures, TrainedFeatures
 from swmd_spark.classify.fine_tuning import Blend, FineTuner, FineTuningReport
 from swmd_spark.classify.leakage import hashes_of
 from swmd_spark.classify.members import MemberTrainer
@@ -57,6 +60,8 @@ class Fitted:
             summary["cascade"] = self.cascade_report and self.cascade_report.summary()
         if self.fine_tuning_report:
             summary["fine_tuning"] = self.fine_tuning_report.summary()
+        if self.model.features:
+            summary["features"] = self.model.features.summary()
         summary["classes"] = self.model.classes.to_pylist()
         if self.model.form.multilabel:
             summary["cutoff"] = self.model.calibrator.rule.cutoff
@@ -66,16 +71,25 @@ class Fitted:
 
 def fit_model(engine: Engine, source: Input, trainer: Trainer | BlendTrainer, run: Run = _PLAIN_RUN) -> Fitted:
     if isinstance(trainer, BlendTrainer):
-        vote = trainer.vote.fit(engine, source, run)
+        features = SelectedFeatures.of(engine, source) if source.feature_columns else None
+        texts = features.texts if features else source
+        vote = trainer.vote.fit(engine, texts, run)
         fitted = blend(
-            engine, source, vote, trainer.members, run, cascades=trainer.cascades, fine_tuner=trainer.fine_tuner
+            engine,
+            texts,
+            vote,
+            trainer.members,
+            run,
+            cascades=trainer.cascades,
+            fine_tuner=trainer.fine_tuner,
+            features=features,
         )
     else:
         trained = trainer.fit(engine, source, run)
         model = _with_held_out(Model((trained.classifier,)), trained.held_out)
         fitted = Fitted(model, trained.row_counts, trained.report, _scores(trained.held_out))
     with engine.stage("Recording the training rows"):
-        training_hashes = hashes_of(source.rows)
+        training_hashes = hashes_of(source.rows, source.feature_columns)
     model = replace(fitted.model, training_hashes=training_hashes, text_columns=source.text_columns)
     return replace(fitted, model=model)
 
@@ -89,6 +103,7 @@ def blend(
     *,
     cascades: bool = False,
     fine_tuner: FineTuner | None = None,
+    features: SelectedFeatures | None = None,
 ) -> Fitted:
     """Add other classifiers to a vote that was trained on the same input, and perhaps a quick stage before them."""
     novelty, held_out = _fit_novelty(vote)
@@ -97,11 +112,34 @@ def blend(
     report = None
     if fine_tuner:
         parts, report = fine_tuner.fit(engine, parts)
-    return replace(_finish_blend(engine, *parts, cascades=cascades), fine_tuning_report=report)
+    finish = _finish_blend if features is None else partial(_finish_with_features, features)
+    return replace(finish(engine, *parts, cascades=cascades), fine_tuning_report=report)
+
+
+def _finish_with_features(
+    features: SelectedFeatures,
+    engine: Engine,
+    vote: Trained,
+    trained: TrainedEnsemble,
+    novelty: EmbeddingNovelty | None,
+    *,
+    cascades: bool,
+) -> Fitted:
+    """Add the features to an ensemble's held-out answers, before anything is calibrated on them."""
+    classes = trained.targets.classes
+    weighed, held_out = features.finish(engine, classes, trained.held_out).weighed(FULL, trained.held_out)
+    fitted = _finish_blend(engine, vote, trained._replace(held_out=held_out), novelty, weighed, cascades=cascades)
+    return replace(fitted, row_counts=features.row_counts(fitted.row_counts, classes))
 
 
 def _finish_blend(
-    engine: Engine, vote: Trained, trained: TrainedEnsemble, novelty: EmbeddingNovelty | None, *, cascades: bool
+    engine: Engine,
+    vote: Trained,
+    trained: TrainedEnsemble,
+    novelty: EmbeddingNovelty | None,
+    features: TrainedFeatures | None = None,
+    *,
+    cascades: bool,
 ) -> Fitted:
     """Calibrate an ensemble, and make it a model."""
     held_out = trained.held_out
@@ -112,12 +150,14 @@ def _finish_blend(
         acceptance = AcceptancePolicy()
     ensemble = CalibratedEnsemble(trained.report.weights, calibrator, acceptance, novelty)
     classifiers = (vote.classifier, *(member.classifier for member in trained.members))
-    model = _with_held_out(Model(classifiers, ensemble), held_out)
+    model = _with_held_out(Model(classifiers, ensemble, features=features.model if features else None), held_out)
     row_counts = trained.row_counts.with_findings(vote.row_counts.findings)
     fitted = Fitted(model, row_counts, vote.report, _scores(held_out), trained.report)
     assert model.vote is not None
-    if cascades and (found := fit_cascade(engine, trained, model.vote.distance.whole().lexicon, calibrator)):
-        return replace(fitted, model=replace(model, cascade=found.cascade), cascade_report=found.report)
+    if cascades and (found := fit_cascade(engine, trained, model.vote.distance.whole().lexicon, calibrator, features)):
+        return replace(
+            fitted, model=replace(model, cascade=found.cascade, features=found.features), cascade_report=found.report
+        )
     return fitted
 
 

@@ -1,6 +1,7 @@
 """Recognise the rows that a model was trained on, so that they are kept out of its scores.
 
-Rows are known by their text. Ids say nothing: an export may change them, and two files may both count from 1.
+Rows are known by their text and features. Ids say nothing: an export may change them, and two files may both count
+from 1.
 """
 
 import unicodedata
@@ -12,11 +13,12 @@ from swmd_spark.arrays import I64, Mask
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.model import Model
 from swmd_spark.columns import LONG, Batch, Columns, as_mask
+from swmd_spark.documents.features import FEATURES, FeatureColumns, feature_hashes
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.text.contents import Content, as_text, contents_of, text_hash
 
-# Tells which rows of a batch, by their `content`, were in training. It can go into a task.
+# Tells which rows of a batch, by their `content` and any FEATURES, were in training. It can go into a task.
 TrainingRowTest = Callable[[Batch], Mask]
 
 
@@ -25,21 +27,30 @@ def _normalized_hash(content: Content) -> int:
     return text_hash(" ".join(unicodedata.normalize("NFKC", as_text(content)).casefold().split()))
 
 
-def hashes_of(documents: Rows) -> I64:
-    """Return the sorted hashes of an input's labelled texts."""
+def _row_hashes(batch: Batch, hash_of: Callable[[Content], int], features: FeatureColumns) -> I64:
+    hashes = np.array([hash_of(content) for content in contents_of(batch["content"])], np.int64)
+    return hashes ^ feature_hashes(batch, features) if features else hashes
+
+
+def hashed_columns(rows: Rows) -> list[str]:
+    return [name for name in ("content", FEATURES) if name in rows.types]
+
+
+def hashes_of(documents: Rows, features: FeatureColumns = ()) -> I64:
+    """Return the sorted hashes of an input's labelled rows."""
 
     def work(batch: Batch) -> list[Columns]:
         usable = as_mask(batch["reason"].is_null()) & as_mask(batch["label"].is_valid())
-        return [{"text_hash": list({_normalized_hash(each) for each in contents_of(batch["content"].filter(usable))})}]
+        return [{"text_hash": np.unique(_row_hashes(batch.filter(usable), _normalized_hash, features))}]
 
-    hashes = documents.select("content", "label", "reason").map(work, {"text_hash": LONG})
+    hashes = documents.select(*hashed_columns(documents), "label", "reason").map(work, {"text_hash": LONG})
     return np.unique(hashes.collect()["text_hash"].to_numpy())
 
 
 def training_row_test(engine: Engine, model: Model) -> TrainingRowTest | None:
     """Return None for a model that has no record of its rows."""
     if model.training_hashes is not None:
-        return _hash_test(engine, model.training_hashes, _normalized_hash)
+        return _hash_test(engine, model.training_hashes, _normalized_hash, model.feature_columns)
     if model.vote:  # an index or an older model, whose documents have the hashes of their exact texts
         hashes = model.vote.corpus.rows(engine).select("text_hash").collect()["text_hash"]
         return _hash_test(engine, np.unique(hashes.drop_null().to_numpy()), text_hash)
@@ -59,12 +70,14 @@ def possible_training_row_test(engine: Engine, linear: LinearClassifier) -> Trai
     return test
 
 
-def _hash_test(engine: Engine, sorted_hashes: I64, hash_of: Callable[[Content], int]) -> TrainingRowTest:
+def _hash_test(
+    engine: Engine, sorted_hashes: I64, hash_of: Callable[[Content], int], features: FeatureColumns = ()
+) -> TrainingRowTest:
     shared = engine.share(sorted_hashes)
 
     def test(batch: Batch) -> Mask:
         known = shared.get()
-        hashes = np.array([hash_of(content) for content in contents_of(batch["content"])], np.int64)
+        hashes = _row_hashes(batch, hash_of, features)
         return np.searchsorted(known, hashes, "right") > np.searchsorted(known, hashes, "left")
 
     return test

@@ -14,6 +14,7 @@ from swmd_spark.classify.cascade import Cascade, Routing
 from swmd_spark.classify.classifier import FULL, QUICK, Classifier, SearchReport, StandaloneClassifier
 from swmd_spark.classify.dense import EmbeddingClassifier
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
+from swmd_spark.classify.features import FeatureModel
 from swmd_spark.classify.knn import KNNClassifier
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.predictions import Classified
@@ -22,6 +23,7 @@ from swmd_spark.classify.scoring import Member, Scorer
 from swmd_spark.classify.tuned import TunedClassifier
 from swmd_spark.columns import DOUBLE, DOUBLES, TEXT, Batch, Types, as_array, as_batch, positions
 from swmd_spark.documents.bags import warn_of_truncation
+from swmd_spark.documents.features import FEATURES, FeatureColumns, FeatureTable
 from swmd_spark.documents.findings import TextFindings
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import count_rows, with_unique_ids
@@ -62,6 +64,7 @@ class Model:
     training_hashes: I64 | None = None  # `training_rows/`: the sorted hashes of the texts that it was trained on
     text_columns: tuple[str, ...] = ()  # that those texts were read from, if they had names
     cascade: Cascade | None = None  # an ensemble may have one
+    features: FeatureModel | None = None  # and may read feature columns too
 
     @property
     def first(self) -> StandaloneClassifier:
@@ -74,6 +77,10 @@ class Model:
     @property
     def linear(self) -> LinearClassifier | None:
         return next((each for each in self.classifiers if isinstance(each, LinearClassifier)), None)
+
+    @property
+    def feature_columns(self) -> FeatureColumns:
+        return self.features.columns if self.features else ()
 
     @property
     def calibrator(self) -> Calibrator:
@@ -184,6 +191,8 @@ class Model:
         if settings.max_error is not None:
             model = model.measured(engine)
         model.warn_about(engine, settings)
+        if model.features:
+            source = model.features.checked(source)
         quick_scorer = model._quick_scorer(engine.share, settings)
         if model.cascade and quick_scorer:
             with engine.stage("Classifying quickly"):
@@ -201,7 +210,9 @@ class Model:
             row_counts = row_counts.with_findings(findings)
         return Classified(model, rows, row_counts, scorer, search, routing.quick_count)
 
-    def quick_answers(self, contents: pa.Array, settings: ScoringSettings) -> Batch | None:
+    def quick_answers(
+        self, contents: pa.Array, settings: ScoringSettings, features: FeatureTable | None = None
+    ) -> Batch | None:
         """Return the `answer_types` of a few usable texts, if the quick stage answers them all and nothing is amiss.
 
         They are those of `classify`, whose engine and row counts would be nearly all of the time.
@@ -211,6 +222,8 @@ class Model:
         if model.cascade is None or scorer is None or model._warning(settings):
             return None
         batch = pa.record_batch({"content": contents, "reason": pa.nulls(len(contents), TEXT)})
+        if features:
+            batch = batch.append_column(FEATURES, features.values)
         answers = replace(scorer, caches_probabilities=True).predictions(batch)
         answers["stage"] = pa.repeat(QUICK, len(batch))
         return as_batch(answers, self.answer_types) if model.cascade.exit_rule.exits_of(answers).all() else None
@@ -262,6 +275,7 @@ class Model:
             self._caches,
             quick,
             novelty,
+            features=engine.share(self.features) if self.features else None,
         )
 
     def _quick_scorer(self, share: Callable[[Any], Shared[Any]], settings: ScoringSettings) -> Scorer | None:
@@ -270,7 +284,14 @@ class Model:
         quick = self.cascade.quick
         member = Member(QUICK, score_function(share(quick)), np.arange(len(self.classes)), QUICK_FEATURE_COLUMNS)
         return Scorer(
-            (member,), None, quick.calibrator, self.acceptance, self.classes, settings.max_error, self._caches
+            (member,),
+            None,
+            quick.calibrator,
+            self.acceptance,
+            self.classes,
+            settings.max_error,
+            self._caches,
+            features=share(self.features) if self.features else None,
         )
 
     @property
@@ -313,7 +334,9 @@ class Model:
         novelty = EmbeddingNovelty.read(saved, saved.details["novelty"]) if "novelty" in saved.details else None
         acceptance = AcceptancePolicy.read(calibration)
         ensemble = CalibratedEnsemble(weights, Calibrator.read(calibration), acceptance, novelty)
-        return cls((vote, linear, *others), ensemble, cascade=Cascade.read(saved))
+        return cls(
+            (vote, linear, *others), ensemble, cascade=Cascade.read(saved), features=FeatureModel.read(saved, form)
+        )
 
     def write(self, draft: Draft) -> None:
         """Write the tables and the manifest."""
@@ -331,6 +354,8 @@ class Model:
             details["cascade"] = self.cascade.write(draft) if self.cascade else None
             if self.ensemble.novelty:
                 details["novelty"] = self.ensemble.novelty.write(draft)
+        if self.features:
+            details |= self.features.write(draft)
         if self.held_out is not None:
             draft.write_table("held_out", self.held_out)
         if self.training_hashes is not None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from swmd_spark.classify.classifier import SearchReport, slices
-from swmd_spark.classify.linear_explanations import explain_linear
+from swmd_spark.classify.linear_explanations import explain_features, explain_linear
 from swmd_spark.classify.scoring import Scorer
 from swmd_spark.columns import Batch, Columns, as_batch, as_mask, columns_of, matrix_to_lists, positions
 from swmd_spark.documents.metadata import metadata_column, unpack_metadata
@@ -66,6 +66,11 @@ class Classified(NamedTuple):
             yield from self.model.vote.explain(engine, self.used, self.row_counts.used)
         if self.model.explainers:
             yield from explain_linear(engine, self.model.explainers, self.used, self.row_counts.used)
+        if features := self.model.features:
+            yield (
+                "feature_contributions",
+                explain_features(engine, features, self.model.classes, self.used, self.row_counts.used),
+            )
 
     def answers(self, engine: Engine, *, probabilities: bool = True) -> Rows:
         """Return each `id` with the model's `answer_types`. Unless they are wanted, the `probabilities` are NULL."""

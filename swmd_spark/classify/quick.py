@@ -52,12 +52,12 @@ class QuickClassifier:
         return features
 
     def scores(self, contents: pa.Array) -> Scores:
+        """Return the scores before calibration, which comes after any features are added."""
         counts = self.count(contents)
         margins = (self.tfidf(counts) @ self.weights).astype(np.float64)
         form = self.calibrator.form
         probabilities, outlier_scores = uncalibrated_scores(form, margins, self.intercepts, self.known_shares(counts))
-        calibrated = self.calibrator.calibrated(probabilities, outlier_scores)
-        return Scores(calibrated, outlier_scores, self.novelty_scorer.novelty(outlier_scores))
+        return Scores(probabilities, outlier_scores, self.novelty_scorer.novelty(outlier_scores))
 
     def explainer(self, like: LinearClassifier) -> LinearClassifier:
         """Return the same weights as a classifier that explains, with the classes and language of another."""

@@ -10,16 +10,18 @@ import pyarrow.compute as pc
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.classify.acceptance import AcceptancePolicy
-from swmd_spark.classify.classifier import QUICK, ScoreFunction, Scores, slices
+from swmd_spark.classify.classifier import FULL, QUICK, ScoreFunction, Scores, slices
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
+from swmd_spark.classify.features import NOTE_TYPES, FeatureModel, notes
 from swmd_spark.columns import DOUBLE, DOUBLES, Batch, Columns, as_mask, columns_of, lists_to_matrix, matrix_to_lists
+from swmd_spark.documents.features import FEATURES
 from swmd_spark.engine.base import Shared
 from swmd_spark.engine.rows import Rows
 from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.ensemble import Ensemble
 from swmd_spark.training.scores import among
 
-_LASTING_COLUMNS = {"content", "reason", "neighbors"}  # features that later steps read too
+_LASTING_COLUMNS = {"content", "reason", "neighbors", FEATURES}  # features that later steps read too
 
 
 class Member(NamedTuple):
@@ -44,6 +46,7 @@ class Scorer:
     caches_probabilities: bool  # or else rows keep their features, and probabilities are computed again when read
     quick: "Scorer | None" = None  # the stage before this one, in a cascade
     embedding_novelty: Shared[EmbeddingNovelty] | None = None  # which refines the first member's
+    features: Shared[FeatureModel] | None = None  # which add to the members' answer for the text
 
     def predict(self, rows: Rows) -> Rows:
         """Add `prediction`, `confidence`, `novelty` and, if wanted, `accepted`.
@@ -55,6 +58,8 @@ class Scorer:
             "confidence": DOUBLE,
             "novelty": DOUBLE,
         }
+        if self.features:
+            types |= NOTE_TYPES
         if self.max_error is not None:
             types["accepted"] = pa.bool_()
         if self.caches_probabilities:
@@ -97,26 +102,43 @@ class Scorer:
         return rows.map(work, rows.types | {"probabilities": pa.map_(self.classes.type, DOUBLE)})
 
     def _feature_columns(self, rows: Rows) -> list[str]:
-        wanted = {name for member in self.members for name in member.feature_columns}
+        wanted = {name for member in self.members for name in member.feature_columns} | {FEATURES}
         return [name for name in rows.types if name in wanted]
 
     def _scores(self, batch: Batch) -> Scores:
+        return self._calibrated(self._text_scores(batch), batch)
+
+    def _text_scores(self, batch: Batch) -> Scores:
         """The first classifier says how remote and how novel a text is."""
         scores = [member.score(batch) for member in self.members]
         first = scores[0]
         if self.ensemble is None:
             return first
-        assert first.remoteness is not None
         probabilities = {
             member.name: among(own.probabilities, member.class_numbers, len(self.classes))
             for own, member in zip(scores, self.members, strict=True)
         }
-        pooled = self.ensemble.probabilities(probabilities)
-        return first._replace(probabilities=self.calibrator.calibrated(pooled, first.remoteness))
+        return first._replace(probabilities=self.ensemble.probabilities(probabilities))
+
+    def _calibrated(self, of_text: Scores, batch: Batch) -> Scores:
+        """Add any features, and calibrate. A classifier that stands alone has done that itself."""
+        stage = QUICK if self.members[0].name == QUICK else FULL
+        if self.ensemble is None and stage == FULL:
+            return of_text
+        probabilities, remoteness, novelty = of_text
+        assert remoteness is not None
+        if self.features is None:
+            return Scores(self.calibrator.calibrated(probabilities, remoteness), remoteness, novelty)
+        # An answer from the features alone is no worse for the distance of a text that is not there.
+        remoteness = np.where(probabilities.any(axis=1), remoteness, self.calibrator.median)
+        combined, is_whole = self.features.get().combine(stage, probabilities, batch)
+        combined[is_whole] = self.calibrator.calibrated(combined[is_whole], remoteness[is_whole])
+        return Scores(combined, remoteness, novelty)
 
     def predictions(self, batch: Batch) -> dict[str, Any]:
         """Return the columns that `predict` sets, for a few rows."""
-        probabilities, remoteness, novelty = self._scores(batch)
+        of_text = self._text_scores(batch)
+        probabilities, remoteness, novelty = self._calibrated(of_text, batch)
         assert remoteness is not None
         assert novelty is not None
         if self.embedding_novelty is not None:
@@ -128,6 +150,8 @@ class Scorer:
             "confidence": np.where(answered, confidence, 0),
             "novelty": pa.array(novelty, from_pandas=True),
         }
+        if self.features:
+            columns |= notes(of_text.probabilities, probabilities)
         if batch["reason"].null_count < len(batch):
             columns |= {name: pc.if_else(answered, None, batch[name]) for name in ("reason", "detail")}
         if self.max_error is not None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -20,6 +20,7 @@ from swmd_spark.classify.predictions import Classified
 from swmd_spark.classify.record import Recorded
 from swmd_spark.classify.trainer import Trainer
 from swmd_spark.columns import in_order, lists_to_matrix
+from swmd_spark.documents.features import FeatureTable, named_features
 from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.local import LocalEngine
@@ -28,8 +29,10 @@ from swmd_spark.local.arguments import (
     Location,
     Texts,
     as_contents,
+    as_features,
     as_labels,
     as_names,
+    as_one_row,
     on_disk,
     plain,
     text_columns_of,
@@ -37,7 +40,7 @@ from swmd_spark.local.arguments import (
 from swmd_spark.options import Option, Settings, options_of
 from swmd_spark.progress import Progress
 from swmd_spark.report.explanations import DocumentExplanation, explain_rows
-from swmd_spark.settings.inputs import RejectsOption
+from swmd_spark.settings.inputs import DEFAULT_TEXT_COLUMN, RejectsOption
 from swmd_spark.settings.scoring import ScoringSettings
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.text.contents import Content, content_column
@@ -122,14 +125,19 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
             frame["prediction"] = pd.Series(answers["prediction"].to_pylist(), dtype=object)
         return frame.set_axis(X.index) if isinstance(X, pd.Series | pd.DataFrame) else frame
 
-    def explain(self, text: Content) -> DocumentExplanation:
+    def explain(self, text: Content | pd.Series | pd.DataFrame | Mapping[str, Any]) -> DocumentExplanation:
         """Return a text's label and the reasons for it, which a notebook draws.
 
         A distance gives the training documents that voted, with the flows to each. A sparse model gives each
-        sentence's ratio and each word's contribution. A blend gives both.
+        sentence's ratio and each word's contribution. A blend gives both, and each feature's contribution. For a
+        model of several columns, give one row: a Series, a mapping or a DataFrame.
         """
         with self._engine() as engine:
-            result = self._classify(engine, as_contents([text]), self._settings(ScoringSettings), explained=True)
+            X = as_one_row(text)
+            features = as_features(X, self._model.feature_columns, engine.progress)
+            result = self._classify(
+                engine, self._contents(X), features, self._settings(ScoringSettings), explained=True
+            )
             if result.row_counts.rejected and not result.model.linear:
                 raise InputError("X[0] has no known word, and so no distance. Leave it out.")
             return explain_rows(engine, result, result.rows.collect())[0]
@@ -146,7 +154,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _fit(self, X: Texts, y: Any, **more: pa.Array) -> Self:
         """Nothing changes until training has succeeded."""
         with self._engine() as engine:
-            names = text_columns_of(X, self.text_column)
+            features = as_features(X, named_features(self._values().get("feature_columns") or ()), engine.progress)
+            names = text_columns_of(X, self.text_column) or ((DEFAULT_TEXT_COLUMN,) if features else ())
             contents = as_contents(X, "X", names)
             kind, labels = as_labels(y, len(contents))
             max_rejected = self._settings(RejectsOption).max_rejected
@@ -156,6 +165,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
                 skip_text_checks=False,
                 max_rejected=max_rejected,
                 text_columns=names,
+                features=features,
                 label=labels,
                 **more,
             )
@@ -189,19 +199,28 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _answers(self, X: Texts, *, probabilities: bool = False, max_error: float | None = None) -> pa.Table:
         model = self._model
-        with self._in_own_terms():
+        with self._in_own_terms() as progress:
+            features = as_features(X, model.feature_columns, progress)
             contents = self._contents(X)
             settings = self._settings(ScoringSettings, max_error=max_error)
-        if 0 < len(contents) <= _FEW_TEXTS and (answers := model.quick_answers(content_column(contents), settings)):
+        are_few = 0 < len(contents) <= _FEW_TEXTS
+        if are_few and (answers := model.quick_answers(content_column(contents), settings, features)):
             return pa.table(answers)
         with self._engine(one_thread=len(contents) == 1) as engine:
-            rows = self._classify(engine, contents, settings).answers(engine, probabilities=probabilities)
+            rows = self._classify(engine, contents, features, settings).answers(engine, probabilities=probabilities)
             return in_order(rows.collect(), ["id"])
 
     def _classify(
-        self, engine: Engine, contents: list[Content], settings: ScoringSettings, *, explained: bool = False
+        self,
+        engine: Engine,
+        contents: list[Content],
+        features: FeatureTable | None,
+        settings: ScoringSettings,
+        *,
+        explained: bool = False,
     ) -> Classified:
-        result = self._model.classify(engine, of_contents(engine, contents), settings, explained=explained)
+        source = of_contents(engine, contents, features=features)
+        result = self._model.classify(engine, source, settings, explained=explained)
         if count := result.row_counts.rejected:
             first = result.row_counts.rejected_rows.first(1, ["id"])["id"][0]
             engine.progress.warn(f"{count:,} texts, such as X[{first}], have no known word and get the classes' prior.")

@@ -36,7 +36,8 @@ class SupervisedWMD(_Parameters, TextClassifier):
 
     The parameters are the options of `swmd train`, with underscores. `stop_words` may also be a list of words,
     `n_jobs` is the number of threads, and `verbose` shows progress. A text may be given as a list of tokens.
-    X may be a DataFrame, if `text_column` names one or more of its columns.
+    X may be a DataFrame, if `text_column` names one or more of its columns, and must be one for
+    `feature_columns`. Distances are of the text alone.
 
         model = SupervisedWMD(vectors="glove.txt").fit(texts, labels)
         model.predict(["the printer is on fire"])

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
-from pyspark.sql.types import DoubleType, FloatType
+from pyspark.sql.types import DoubleType, FloatType, TimestampType
 
 from swmd_spark.classify.model import Model
 from swmd_spark.columns import DOUBLE, TEXT, TEXTS, as_batch, in_order
 from swmd_spark.documents.column_finder import ColumnFinder
+from swmd_spark.documents.features import FeatureTable
 from swmd_spark.documents.inputs import of_contents
 from swmd_spark.documents.text_columns import COLUMN_BREAK, PARAGRAPH_SEPARATOR
 from swmd_spark.engine.base import Engine, Shared
@@ -82,14 +83,25 @@ def content_column(frame: DataFrame, finder: ColumnFinder, settings: ColumnSetti
     return sf.concat_ws(COLUMN_BREAK, *cells)
 
 
+def feature_column(frame: DataFrame, name: str) -> Column:
+    """Return a feature column in a form that no session's time zone changes on its way to Python."""
+    if not isinstance(frame.schema[name].dataType, TimestampType):
+        return column(name)
+    return sf.expr("TIMESTAMP_NTZ '1970-01-01'") + sf.expr("INTERVAL '1' SECOND") * sf.unix_seconds(column(name))
+
+
 def answer_function(engine: SparkEngine, model: Model, k: int | None, settings: ScoringSettings) -> Any:
-    """Return a function from a column to a struct with the columns of `Classified.answers`, less the id."""
+    """Return a function from the text and any features to a struct of `Classified.answers`, less the id."""
     shipped = _Shipped.of(engine, model)
     types = model.answer_types
+    feature_columns = model.feature_columns
 
-    def answer(contents: pa.Array) -> pa.Array:
+    def answer(*columns: pa.Array) -> pa.Array:
+        contents, *cells = columns
         with LocalEngine(Progress(), threads=1) as here:
-            answers = shipped.get().with_k(k).classify(here, of_contents(here, contents), settings).answers(here)
+            features = FeatureTable.of(feature_columns, cells, here.progress) if feature_columns else None
+            source = of_contents(here, contents, features=features)
+            answers = shipped.get().with_k(k).classify(here, source, settings).answers(here)
             return as_batch(in_order(answers.collect(), ["id"]), types).to_struct_array()
 
     return text_function(engine.spark, answer, pa.struct(types))

@@ -16,7 +16,7 @@ from pyspark.sql import functions as sf
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.record import Recorded
 from swmd_spark.documents.column_finder import ColumnFinder
-from swmd_spark.documents.inputs import as_documents
+from swmd_spark.documents.inputs import as_documents, find_features
 from swmd_spark.engine.spark.engine import SparkEngine
 from swmd_spark.engine.spark.rows import column
 from swmd_spark.errors import InputError
@@ -29,6 +29,7 @@ from swmd_spark.storage.manifest import SavedFolder
 
 _METADATA = "metadata/part-00000.txt"  # where a pipeline looks for a stage's class and Params
 _KEY = "_swmd_key"
+_CONTENT = "_swmd_content"
 _ANSWER = "_swmd_answer"
 
 
@@ -73,19 +74,22 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         with self._engine(dataset) as engine:
-            finder = ColumnFinder(engine.source(dataset), "input")
+            table = engine.source(dataset)
+            finder = ColumnFinder(table, "input")
             names = self._added_names(finder)
             if "novelty" in names or "accepted" in names:
                 self._recorded = self._recorded.measured(engine)
             content = functions.content_column(dataset, finder, self._settings(ColumnSettings))
             model = self._recorded.model
+            found = find_features(table, "input", model.feature_columns)
+            features = [functions.feature_column(dataset, name) for name in found]
             settings = self._settings(ScoringSettings)
             if functions.fits_in_tasks(engine, model):
                 self._configured.warn_about(engine, settings)  # nobody would see a task's warning
                 rows = dataset
-                answer = functions.answer_function(engine, model, self._k, settings)(content)
+                answer = functions.answer_function(engine, model, self._k, settings)(content, *features)
             else:
-                rows, answer = self._searched(engine, dataset, content)
+                rows, answer = self._searched(engine, dataset, content, features)
         added = (self._added(role, answer).alias(name) for role, name in names.items())
         return rows.select(*map(column, dataset.columns), *added)
 
@@ -110,20 +114,24 @@ class ClassifierModel(Stage, ml.Model, MLWritable, MLReadable[Any]):
             return answer[role].cast("array<double>" if model.form.multilabel else "double")
         return answer[role]
 
-    def _searched(self, engine: SparkEngine, dataset: DataFrame, content: Column) -> tuple[DataFrame, Column]:
-        """Label each distinct text now, with jobs, and join the answers back by a hash of the text."""
+    def _searched(
+        self, engine: SparkEngine, dataset: DataFrame, content: Column, features: list[Column]
+    ) -> tuple[DataFrame, Column]:
+        """Label each distinct row now, with jobs, and join the answers back by a hash of its text and features."""
         if dataset.isStreaming:
             raise InputError(
                 "This model is too large to send to each task, so it cannot label a stream as it is. Call transform() "
                 "inside foreachBatch()."
             )
-        keyed = dataset.withColumn(_KEY, sf.sha2(sf.to_json(sf.array(content)), 256))
-        texts = keyed.select(sf.col(_KEY).alias("id"), content.alias("text")).dropDuplicates(["id"])
-        columns = ColumnSettings(tokens_column=self._settings(ColumnSettings).tokens_column and "text")
-        source = replace(
-            as_documents(engine, engine.source(texts), "input", columns), unique=True, skip_text_checks=True
-        )
         model = self._configured
+        read = [content.alias(_CONTENT)]
+        read += [values.alias(own.name) for values, own in zip(features, model.feature_columns, strict=True)]
+        keyed = dataset.withColumn(_KEY, sf.sha2(sf.to_json(sf.struct(*read)), 256))
+        distinct = engine.source(keyed.select(_KEY, *read).dropDuplicates([_KEY]))
+        tokens_column = self._settings(ColumnSettings).tokens_column and _CONTENT
+        columns = ColumnSettings(id_column=_KEY, text_column=(_CONTENT,), tokens_column=tokens_column)
+        source = as_documents(engine, distinct, "input", columns, features=model.feature_columns)
+        source = replace(source, unique=True, skip_text_checks=True)
         answers = engine.frozen(model.classify(engine, source, self._settings(ScoringSettings)).answers(engine))
         answers = answers.select(sf.col("id").alias(_KEY), sf.struct(*model.answer_types).alias(_ANSWER))
         changed = sf.raise_error("The DataFrame has a text that it lacked when transform() read it. Cache it first.")
@@ -182,4 +190,6 @@ class _ModelReader(MLReader[Any]):
                 model._set(**{param_name(each): used[each.name] for each in options})
                 if saved.text_columns:
                     model._set(textCol=name_or_list(saved.text_columns))
+                if columns := model._recorded.model.feature_columns:
+                    model._set(featureCols=[each.name for each in columns])
         return model

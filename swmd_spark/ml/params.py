@@ -12,6 +12,7 @@ from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.sql import DataFrame, SparkSession
 
 from swmd_spark.documents.classes import refuse_continuous
+from swmd_spark.documents.features import named_features
 from swmd_spark.documents.inputs import Input, as_documents
 from swmd_spark.documents.labels import class_sizes
 from swmd_spark.documents.targets import class_type
@@ -150,7 +151,8 @@ class Stage(Params):
         return as_documents(engine, engine.source(frame), name, self._settings(ColumnSettings), **how)
 
     def _training_documents(self, engine: SparkEngine, frame: DataFrame, tree_column: str | None = None) -> Input:
-        source = self._documents(engine, "input", frame, needs_labels=True, tree_column=tree_column)
+        features = named_features(self._values().get("feature_columns") or ())
+        source = self._documents(engine, "input", frame, needs_labels=True, tree_column=tree_column, features=features)
         if pa.types.is_floating(class_type(source.rows.types["label"])):
             refuse_continuous(class_sizes(source.rows)[0].to_pylist())
         return replace(source, max_rejected=self._settings(RejectsOption).max_rejected)

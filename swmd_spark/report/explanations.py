@@ -57,7 +57,8 @@ class DocumentExplanation:
 
     A distance model gives `neighbors`. A sparse model gives `sentences` (`position`, `sentence`, `ratio`) and
     `contributions` (`word`, `count`, `contribution`, `against`), as `swmd explain` does. Both are for the
-    `likeliest` class, which is the prediction unless that is a list.
+    `likeliest` class, which is the prediction unless that is a list. So are the `features` of a blend that was trained
+    with some (`feature`, `value`, `contribution`, `against`).
     """
 
     text: str = field(repr=False)
@@ -67,6 +68,7 @@ class DocumentExplanation:
     sentences: pd.DataFrame | None = field(default=None, repr=False)
     contributions: pd.DataFrame | None = field(default=None, repr=False)
     likeliest: Any = field(default=None, repr=False)
+    features: pd.DataFrame | None = field(default=None, repr=False)
 
     def _repr_html_(self) -> str:
         return str(render("notebook.html", pair=None, document=self, diagrams=diagrams))
@@ -123,7 +125,8 @@ def explain_rows(
 ) -> list[DocumentExplanation]:
     """Explain a few of a result's rows. `with_texts` may add the `text` of training documents."""
     vote = result.model.vote
-    answers = result.answer_function(engine)(as_batch(table, types_of(table))).to_pylist()
+    batch = as_batch(table, types_of(table))
+    answers = result.answer_function(engine)(batch).to_pylist()
     contents = contents_of(table["content"])
     reasons: list[dict[str, Any]] = [{} for _ in answers]
     if vote:
@@ -139,6 +142,11 @@ def explain_rows(
         if linear := result.model.explainers.get(stage):
             found["sentences"] = pd.DataFrame(linear.sentences(content, chosen))
             found["contributions"] = pd.DataFrame(linear.contributions(content, chosen))
+    if result.model.features and answers:
+        likeliest = np.argmax([answer["probabilities"] for answer in answers], axis=1)
+        owners, columns = result.model.features.contributions(batch, likeliest, result.model.classes)
+        for at, found in enumerate(reasons):
+            found["features"] = pa.table(columns).filter(owners == at).to_pandas()
     return [
         DocumentExplanation(as_text(content), answer["prediction"], answer["confidence"], **own)
         for content, answer, own in zip(contents, answers, reasons, strict=True)

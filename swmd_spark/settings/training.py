@@ -22,6 +22,9 @@ class TrainingSettings(Settings):
     """Learning the distance."""
 
     method: str = option(f"{METHODS_HELP}.", default="blend", choices=METHODS)
+    feature_columns: tuple[str, ...] = option(
+        "Categories, numbers and dates that also count in a blend. The model remembers them.", default=(), metavar="A,B"
+    )
     steps: int = option("The most S-WMD steps.", default=200, at_least=0)
     batch_size: int = option("Queries in a step. Each 16 of them can use one core.", default=32, at_least=1)
     candidates: int = option(
@@ -78,6 +81,10 @@ class TrainingSettings(Settings):
             raise InputError(f"{fine_tune} is judged on held-out rows, so {option_name('held_out')} must be above 0.")
         if not self.fine_tune and self.fine_tune_seconds != TrainingSettings.fine_tune_seconds:
             raise InputError(f"{option_name('fine_tune_seconds')} is the budget of {fine_tune}. Add that flag.")
+        if self.feature_columns and self.method != "blend":
+            raise InputError(
+                f"{option_name('feature_columns')} count only in a blend. Leave out {option_name('method')}."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
