@@ -58,6 +58,16 @@ def test_sure_rows_leave_early_and_the_others_get_the_whole_models_answer(swmd, 
     assert set(predictions(locally("predict", model=cascade, input=queries, exact=True)).stage) == {"full"}
 
 
+def test_a_somewhat_novel_row_meets_the_whole_model_only_if_it_might_be_accepted(fitted):
+    texts = topic_documents(200, seed=2)["text"].to_pylist()
+    plain = fitted.predict_frame(texts)
+    accepting = fitted.predict_frame(texts, max_error=0.05)
+    moved = plain.stage != accepting.stage
+    assert set(plain.stage[moved]) == {"quick"}
+    assert plain.novelty[moved].min() > accepting.novelty[accepting.stage == "quick"].max()
+    assert plain.novelty[moved].max() <= 0.95
+
+
 def test_a_quick_stage_that_would_accept_fewer_rows_is_skipped(fitted):
     estimator = pickle.loads(pickle.dumps(fitted))
     model = estimator._model
@@ -93,6 +103,26 @@ def test_an_answer_depends_on_neither_the_batch_nor_the_interface(
     for name in ("prediction", "confidence", "novelty", "accepted"):
         assert list(together[name]) == list(expected[name])
     np.testing.assert_array_equal(fitted.predict_proba([texts[0].split()]), probabilities[:1])
+
+
+@pytest.mark.slow
+def test_a_stream_gets_the_answers_of_both_stages_batch_after_batch(spark, fitted, cascade, tmp_path):
+    texts = list(QUERIES.values())
+    (tmp_path / "in").mkdir()
+    for first in (0, 61):
+        rows = range(len(texts))[first : first + 61]
+        write_parquet(tmp_path / f"in/{first}.parquet", n=rows, text=[texts[row] for row in rows])
+    stream = spark.readStream.schema("n long, text string").option("maxFilesPerTrigger", 1).parquet(f"{tmp_path}/in")
+    model = SupervisedWMDModel.load(cascade).setParams(maxError=0.05, confidenceCol="confidence", noveltyCol="novelty")
+    writer = model.transform(stream).writeStream.option("checkpointLocation", f"{tmp_path}/checkpoint")
+    query = writer.trigger(availableNow=True).start(f"{tmp_path}/out")
+    query.awaitTermination()
+    assert len(query.recentProgress) == 2
+    found = pd.DataFrame([row.asDict() for row in spark.read.parquet(f"{tmp_path}/out").sort("n").collect()])
+    expected = fitted.predict_frame(texts, max_error=0.05)
+    assert set(expected.stage) == {"quick", "full"}
+    for name in ("prediction", "confidence", "novelty", "accepted"):
+        assert list(found[name]) == list(expected[name])
 
 
 def test_spark_ml_gives_the_same_answers_and_can_turn_the_cascade_off(spark, fitted, cascade):
