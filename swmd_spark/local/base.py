@@ -151,13 +151,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator, ABC):
     @abstractmethod
     def _trainer(self, engine: Engine, has_trees: bool) -> Trainer | BlendTrainer: ...
 
+    def _labels(self, y: Any, rows: int) -> tuple[np.dtype | None, pa.Array]:
+        """Return NumPy's type for the classes, if y settles it, and each text's label."""
+        return as_labels(y, rows)
+
     def _fit(self, X: Texts, y: Any, **more: pa.Array) -> Self:
         """Nothing changes until training has succeeded."""
         with self._engine() as engine:
             features = as_features(X, named_features(self._values().get("feature_columns") or ()), engine.progress)
             names = text_columns_of(X, self.text_column) or ((DEFAULT_TEXT_COLUMN,) if features else ())
             contents = as_contents(X, "X", names)
-            kind, labels = as_labels(y, len(contents))
+            kind, labels = self._labels(y, len(contents))
             max_rejected = self._settings(RejectsOption).max_rejected
             source = of_contents(
                 engine,
