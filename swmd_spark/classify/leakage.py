@@ -32,6 +32,11 @@ def _row_hashes(batch: Batch, hash_of: Callable[[Content], int], features: Featu
     return hashes ^ feature_hashes(batch, features) if features else hashes
 
 
+def normalized_hashes(batch: Batch, features: FeatureColumns = ()) -> I64:
+    """Return hashes that are equal for copies of a row, from its `hashed_columns`."""
+    return _row_hashes(batch, _normalized_hash, features)
+
+
 def hashed_columns(rows: Rows) -> list[str]:
     return [name for name in ("content", FEATURES) if name in rows.types]
 
@@ -41,7 +46,7 @@ def hashes_of(documents: Rows, features: FeatureColumns = ()) -> I64:
 
     def work(batch: Batch) -> list[Columns]:
         usable = as_mask(batch["reason"].is_null()) & as_mask(batch["label"].is_valid())
-        return [{"text_hash": np.unique(_row_hashes(batch.filter(usable), _normalized_hash, features))}]
+        return [{"text_hash": np.unique(normalized_hashes(batch.filter(usable), features))}]
 
     hashes = documents.select(*hashed_columns(documents), "label", "reason").map(work, {"text_hash": LONG})
     return np.unique(hashes.collect()["text_hash"].to_numpy())
