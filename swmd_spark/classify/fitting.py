@@ -8,9 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from swmd_spark.classify.acceptance import AcceptancePolicy
-from swmd_spark.classify.cascade_training import CascadeReport, fit_cascade
+from swmd_spark.classify.cascade_training import CascadeReport, TrainedCascade, fit_cascade
 from swmd_spark.classify.classifier import FULL
 from swmd_spark.classify.dense import EmbeddingTrainer
+from swmd_spark.classify.drift_training import fit_drift_baseline
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.ensemble_training import EnsembleReport, TrainedEnsemble, fit_ensemble
 from swmd_spark.classify.feature_training import SelectedFeatures, TrainedFeatures
@@ -47,10 +48,18 @@ class Fitted:
     model: Model
     row_counts: RowCounts
     report: TrainingReport  # of its first classifier
-    held_out_scores: ScoredRule | None
+    held_out: HeldOut | None  # with the calibrated probabilities of the whole model
     ensemble_report: EnsembleReport | None = None
-    cascade_report: CascadeReport | None = None
+    cascade: TrainedCascade | None = None
     fine_tuning_report: FineTuningReport | None = None
+
+    @property
+    def held_out_scores(self) -> ScoredRule | None:
+        return self.held_out.scores if self.held_out else None
+
+    @property
+    def cascade_report(self) -> CascadeReport | None:
+        return self.cascade.report if self.cascade else None
 
     def summary(self) -> dict[str, Any]:
         """Return the entries for summary.json."""
@@ -87,11 +96,13 @@ def fit_model(engine: Engine, source: Input, trainer: Trainer | BlendTrainer, ru
     else:
         trained = trainer.fit(engine, source, run)
         model = _with_held_out(Model((trained.classifier,)), trained.held_out)
-        fitted = Fitted(model, trained.row_counts, trained.report, _scores(trained.held_out))
+        fitted = Fitted(model, trained.row_counts, trained.report, trained.held_out)
     with engine.stage("Recording the training rows"):
         training_hashes = hashes_of(source.rows, source.feature_columns)
+        count = fitted.row_counts.used
+        baseline = fit_drift_baseline(engine, source, count, fitted.model, fitted.held_out, fitted.cascade)
     model = replace(fitted.model, training_hashes=training_hashes, text_columns=source.text_columns)
-    return replace(fitted, model=model)
+    return replace(fitted, model=replace(model, drift_baseline=baseline))
 
 
 def blend(
@@ -152,12 +163,10 @@ def _finish_blend(
     classifiers = (vote.classifier, *(member.classifier for member in trained.members))
     model = _with_held_out(Model(classifiers, ensemble, features=features.model if features else None), held_out)
     row_counts = trained.row_counts.with_findings(vote.row_counts.findings)
-    fitted = Fitted(model, row_counts, vote.report, _scores(held_out), trained.report)
+    fitted = Fitted(model, row_counts, vote.report, held_out, trained.report)
     assert model.vote is not None
     if cascades and (found := fit_cascade(engine, trained, model.vote.distance.whole().lexicon, calibrator, features)):
-        return replace(
-            fitted, model=replace(model, cascade=found.cascade, features=found.features), cascade_report=found.report
-        )
+        return replace(fitted, model=replace(model, cascade=found.cascade, features=found.features), cascade=found)
     return fitted
 
 
@@ -171,10 +180,6 @@ def _fit_novelty(vote: Trained) -> tuple[EmbeddingNovelty | None, HeldOut | None
     assert held_out.novelty is not None
     fitted, novelty = EmbeddingNovelty.fit(rows.documents, rows.held_out_rows, rows.copies.groups_of, held_out.novelty)
     return fitted, held_out._replace(novelty=novelty)
-
-
-def _scores(held_out: HeldOut | None) -> ScoredRule | None:
-    return held_out.scores if held_out else None
 
 
 def _with_held_out(model: Model, held_out: HeldOut | None) -> Model:

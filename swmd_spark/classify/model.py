@@ -13,6 +13,7 @@ from swmd_spark.classify.acceptance import AcceptancePolicy
 from swmd_spark.classify.cascade import Cascade, Routing
 from swmd_spark.classify.classifier import FULL, QUICK, Classifier, SearchReport, StandaloneClassifier
 from swmd_spark.classify.dense import EmbeddingClassifier
+from swmd_spark.classify.drift_baseline import DriftBaseline
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.features import FeatureModel
 from swmd_spark.classify.knn import KNNClassifier
@@ -65,6 +66,7 @@ class Model:
     text_columns: tuple[str, ...] = ()  # that those texts were read from, if they had names
     cascade: Cascade | None = None  # an ensemble may have one
     features: FeatureModel | None = None  # and may read feature columns too
+    drift_baseline: DriftBaseline | None = None  # if it held enough rows out
 
     @property
     def first(self) -> StandaloneClassifier:
@@ -144,7 +146,7 @@ class Model:
         if not k or not self.vote or k == self.vote.vote.k:
             return self
         ensemble = self.ensemble._replace(acceptance=AcceptancePolicy()) if self.ensemble else None
-        return replace(self.with_vote(self.vote.with_k(k)), ensemble=ensemble, cascade=None)
+        return replace(self.with_vote(self.vote.with_k(k)), ensemble=ensemble, cascade=None, drift_baseline=None)
 
     def configured(self, settings: ScoringSettings) -> "Model":
         """Return the model as it labels under some settings."""
@@ -321,6 +323,7 @@ class Model:
             model = replace(model, held_out=saved.table("held_out"))
         if saved.parts("training_rows"):
             model = replace(model, training_hashes=saved.table("training_rows")["text_hash"].to_numpy())
+        model = replace(model, drift_baseline=DriftBaseline.read(saved))
         return replace(model, text_columns=saved.text_columns).reopened(engine, moved_vectors)
 
     @classmethod
@@ -360,4 +363,6 @@ class Model:
             draft.write_table("held_out", self.held_out)
         if self.training_hashes is not None:
             draft.write_table("training_rows", pa.table({"text_hash": self.training_hashes}))
+        if self.drift_baseline:
+            self.drift_baseline.write(draft)
         write_manifest(draft, self.kind, details)
