@@ -1,13 +1,13 @@
 """An encoder as sentence-transformers runs it, trained by PyTorch on the CPU."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
 from torch.nn import functional
-from transformers.utils.logging import disable_progress_bar
+from transformers.utils import logging
 
 from swmd_spark.documents.targets import LabelForm, Targets
 from swmd_spark.encoders.pieces import Pieces
@@ -23,21 +23,22 @@ _LONGEST_GRADIENT = 1.0
 
 @contextmanager
 def open_network(files: EncoderFiles, head: Head, threads: int) -> Iterator[Network]:
-    """Leave PyTorch's threads and random numbers as the caller had them."""
-    earlier_threads = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            yield TorchNetwork(files, head)
-    finally:
-        torch.set_num_threads(earlier_threads)
+    """Leave PyTorch's threads and random numbers, and the logging of transformers, as the caller had them."""
+    with ExitStack() as undo, torch.random.fork_rng(devices=[]), torch.enable_grad():
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads)
+        undo.callback(logging.set_verbosity, logging.get_verbosity())
+        logging.set_verbosity_error()
+        if logging.is_progress_bar_enabled():
+            undo.callback(logging.enable_progress_bar)
+            logging.disable_progress_bar()
+        yield TorchNetwork(files, head)
 
 
 class TorchNetwork:
     """AdamW on the upper layers and the head."""
 
     def __init__(self, files: EncoderFiles, head: Head) -> None:
-        disable_progress_bar()
         torch.default_generator.manual_seed(0)  # of any unused weights that the files lack
         with reading(files.weights):
             model = SentenceTransformer(str(files.weights.parent), device="cpu", local_files_only=True)
