@@ -13,7 +13,8 @@ from swmd_spark.text.spelling import fold, parts_of, runs_on, words_in
 #   whole: itself. A distance falls back to its parts if the vectors lack it.
 #   likely: itself, unless it runs on. This is for an encoder, which lacks nothing.
 #   both: itself and its parts, so that a linear model learns from each. A number is only itself.
-Joined = Literal["whole", "likely", "both"]
+#   parts: as `both`, but words that a hyphen or a slash has joined are only themselves. This is for search.
+Joined = Literal["whole", "likely", "both", "parts"]
 
 _ASCII = [chr(code) if code < 128 else " " for code in range(256)]
 _BLANKED = "".join(each if each.isalnum() else " " for each in _ASCII).encode()
@@ -78,7 +79,8 @@ class Tokenizer(dict[str, str]):
         if not (parts := parts_of(word)) or word.lower() in self._kept_whole:
             return word
         given = " ".join(parts if "".join(parts).isalnum() else map(self._given, parts))
-        return given if likely else f"{word} {given}"
+        is_compound = self._joined == "parts" and word.replace("-", "").replace("/", "").isalpha()
+        return given if likely or is_compound else f"{word} {given}"
 
 
 @functools.lru_cache(maxsize=8)

@@ -18,7 +18,7 @@ from swmd_spark.arrays import F64, I32, I64
 
 K1 = 1.2
 B = 0.75
-LEAST_COSINE = 0.5  # t
+LEAST_COSINE = 0.6  # t
 
 _WHOLE = 1 << 32  # shares are whole numbers of this unit, so that a running sum does not depend on other passages
 

@@ -56,6 +56,7 @@ PASSAGE_CHARACTERS = 2000
 WORD_CODE_TYPES = {"word": TEXT, "code": BYTES}
 
 _PASSAGE_TYPES = {"start": INT, "end": INT, "words": TEXTS, "counts": INTS, "context": BYTES}
+_MEANINGFUL_LETTERS = {"d", "m", "t"}  # as in vitamin D and T cell
 _CODED_AT_ONCE = 1 << 14  # words
 
 
@@ -124,10 +125,11 @@ class PassageReader:
 
     @cached_property
     def rules(self) -> TextRules:
-        """`ERR-E1234` counts as itself and as its parts. A question word says nothing about the answer's words."""
-        rules = self.distance.lexicon.rules
-        is_english = rules.stop_words == stop_words.of_language("english", rules.version)
-        return replace(rules, joined="both", stop_words=stop_words.function_words() if is_english else rules.stop_words)
+        """The English stop words also have the question words here, which say nothing of an answer's words."""
+        rules = replace(self.distance.lexicon.rules, joined="parts")
+        if rules.stop_words == stop_words.of_language("english", rules.version):
+            return replace(rules, stop_words=stop_words.function_words() - _MEANINGFUL_LETTERS)
+        return rules
 
     def read_queries(self, engine: Engine, source: Input) -> tuple[Rows, RowCounts]:
         """Return the usable queries with their `words`, `counts` and `context`, and the account of all."""
