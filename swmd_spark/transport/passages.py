@@ -1,8 +1,8 @@
 """A block of passages as flat arrays, and the best documents in it for one query, as brute force would give them.
 
 A passage's score is the optimum of `one_sided`, plus a weight times the cosine of the two contexts. Without the limit
-Σⱼ xᵢⱼ ≤ 1 it is a plain sum over the passage's terms, which the inverted lists add up. That bounds the score from
-above, and only a passage whose bound reaches the k-th best score so far is solved.
+Σⱼ xᵢⱼ ≤ 1 it is a plain sum over the passage's terms, which the inverted lists add up, and `sketches` bound the
+cosine. Only a passage whose bound reaches the k-th best score so far is solved.
 """
 
 from collections.abc import Iterator
@@ -11,20 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from swmd_spark.arrays import F32, F64, I8, I32, I64, Mask
-from swmd_spark.kernels import codes, lists
-from swmd_spark.kernels.codes import Codes
+from swmd_spark.kernels import lists
 from swmd_spark.kernels.lists import Postings
 from swmd_spark.kernels.pair import Bags
 from swmd_spark.transport import one_sided
-from swmd_spark.transport.context import squared_length
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.lists import lowest, postings_of
 from swmd_spark.transport.one_sided import Plan, Routes
 from swmd_spark.transport.searchable import Copies
+from swmd_spark.transport.sketches import COSINE_A_GAP, SketchedCodes
 
-_GAP_CELLS = 1 << 24  # that are computed together: 64 MiB
-_FIRST_STAGE = 8192  # passages, all of which are candidates; later ones must reach what these have set
-_STAGE_GROWTH = 16
+_FIRST_STAGE = 16384  # passages, all of which are candidates; later ones must reach what these have set
+_STAGE_GROWTH = 64
 _FIRST_SOLVED = 64  # candidates of a stage that are solved before the others are looked at again, beyond k
 _SOLVED_GROWTH = 4
 _ROUNDING = 1e-3  # the share of a bound that its sum in float32 may lose, over the few thousand terms of a passage
@@ -45,11 +43,11 @@ class PassageArrays(NamedTuple):
     terms: I32
     counts: I32
     lengths: I32  # the sum of each passage's counts
-    context: Codes
+    context: SketchedCodes
     postings: Postings  # of the capacities under the block's own `mean_length`
     mean_length: float
     coded_terms: I32  # those that may be near other words
-    term_codes: Codes
+    term_codes: SketchedCodes
 
     @classmethod
     def of(cls, documents: I32, passages: Documents, coded_terms: I32, term_codes: I8) -> "PassageArrays":
@@ -62,11 +60,11 @@ class PassageArrays(NamedTuple):
             terms=passages.words,
             counts=passages.counts,
             lengths=lengths,
-            context=Codes.of(passages.context),
+            context=SketchedCodes.of(passages.context),
             postings=postings_of(Bags(passages.starts, passages.words, capacities)),
             mean_length=mean_length,
             coded_terms=coded_terms,
-            term_codes=Codes.of(term_codes),
+            term_codes=SketchedCodes.of(term_codes),
         )
 
     def frequencies(self, terms: I64, allowed: Mask) -> I64:
@@ -79,28 +77,14 @@ class PassageArrays(NamedTuple):
 
     def near_terms(self, words: I8) -> Iterator[NearTerms]:
         """Yield the terms that are similar to each of some words, which are given by their codes."""
-        width = words.shape[1]
-        widest_gap = 2 * squared_length(width) * (1 - one_sided.LEAST_COSINE)
-        for gaps in gaps_from(words, self.term_codes, np.arange(len(self.coded_terms))):
-            near = np.flatnonzero(gaps < widest_gap)
-            near = near[np.argsort(gaps[near], kind="stable")]
-            yield NearTerms(self.coded_terms[near], one_sided.similarities(cosines_of(gaps[near], width)))
-
-
-def gaps_from(queries: I8, others: Codes, rows: I64) -> Iterator[F32]:
-    """Yield the squared gaps from each query to some rows of other codes. Each result may overwrite the last."""
-    if not len(rows) or not queries.size:
-        yield from np.empty((len(queries), 0), np.float32)
-        return
-    width = codes.gap_width(len(rows))
-    at_once = min(len(queries), max(1, _GAP_CELLS // width))
-    room = np.empty(at_once * width, np.float32)
-    for first in range(0, len(queries), at_once):
-        yield from codes.squared_gaps(queries[first : first + at_once], others, rows, room)
-
-
-def cosines_of(gaps: F32, width: int) -> F64:
-    return 1 - gaps.astype(np.float64) / (2 * squared_length(width))
+        codes = self.term_codes
+        widest_gap = (codes.highest_bound - one_sided.LEAST_COSINE) / COSINE_A_GAP
+        for word, gaps in zip(words, codes.sketch_gaps(words, np.arange(len(self.coded_terms))), strict=True):
+            candidates = np.flatnonzero(gaps <= widest_gap)
+            similarities = one_sided.similarities(codes.cosines(word, candidates))
+            near = np.flatnonzero(similarities)
+            near = near[np.argsort(-similarities[near], kind="stable")]
+            yield NearTerms(self.coded_terms[candidates[near]], similarities[near])
 
 
 class PassageQuery(NamedTuple):
@@ -109,13 +93,8 @@ class PassageQuery(NamedTuple):
     mass: F64  # of each word
     routes: Routes
     context_weight: float
-    context_width: int
-    gaps: F32  # from its context to that of each passage that it may meet; empty if there is no context
-
-    def context_scores(self, passages: I64) -> F64:
-        if not len(self.gaps):
-            return np.zeros(len(passages))
-        return self.context_weight * cosines_of(self.gaps[passages], self.context_width)
+    context: I8
+    gaps: F32  # between the sketches of its context and of each passage that it may meet; empty if the weight is 0
 
 
 class Ranking(NamedTuple):
@@ -147,13 +126,10 @@ class PassageRanker:
         for first, stop in _stages(rows):
             candidates, bounds = self._sift(query, allowed, first, stop, self._score_to_reach(best))
             at_once = self._count + _FIRST_SOLVED
-            while len(candidates):
-                highest = lowest(-bounds, at_once)
-                best = self._merged(best, candidates[highest], self._scores(query, candidates[highest]))
-                is_left = bounds >= self._score_to_reach(best)
-                is_left[highest] = False
-                candidates = candidates[is_left]
-                bounds = bounds[is_left]
+            best, candidates, bounds = self._solve_highest(query, best, candidates, bounds, at_once)
+            bounds = self._tightened(query, candidates, bounds)
+            while (bounds >= self._score_to_reach(best)).any():
+                best, candidates, bounds = self._solve_highest(query, best, candidates, bounds, at_once)
                 at_once *= _SOLVED_GROWTH
         return best
 
@@ -171,10 +147,32 @@ class PassageRanker:
         routes, origins = self._listed.expand(rows[listed] - 1)
         return one_sided.optimal_plan(query.routes, owners[origins], routes, capacities[origins])
 
+    def context_scores(self, query: PassageQuery, passages: I64) -> F64:
+        if not query.context_weight:
+            return np.zeros(len(passages))
+        return query.context_weight * self._block.context.cosines(query.context, passages)
+
+    def _solve_highest(
+        self, query: PassageQuery, best: Ranking, candidates: I64, bounds: F64, count: int
+    ) -> tuple[Ranking, I64, F64]:
+        """Solve the candidates that have the highest bounds. Return the new best, and those that may still beat it."""
+        highest = lowest(-bounds, count)
+        best = self._merged(best, candidates[highest], self._scores(query, candidates[highest]))
+        is_left = bounds >= self._score_to_reach(best)
+        is_left[highest] = False
+        return best, candidates[is_left], bounds[is_left]
+
+    def _tightened(self, query: PassageQuery, candidates: I64, bounds: F64) -> F64:
+        """Put the cosines themselves in the place of their bounds."""
+        if not query.context_weight:
+            return bounds
+        cosine_bounds = self._block.context.highest_bound - COSINE_A_GAP * query.gaps[candidates]
+        return bounds - query.context_weight * cosine_bounds + self.context_scores(query, candidates)
+
     def _scores(self, query: PassageQuery, passages: I64) -> F64:
         plan = self.plan(query, passages)
         gains = query.mass[query.routes.word[plan.route]] * plan.share * query.routes.similarity[plan.route]
-        return np.bincount(plan.passage, gains, len(passages)) + query.context_scores(passages)
+        return np.bincount(plan.passage, gains, len(passages)) + self.context_scores(query, passages)
 
     def _open_lists(self, query: PassageQuery) -> None:
         """Open the list of each term that has a route. A capacity grows at most in proportion to the mean length."""
@@ -193,8 +191,8 @@ class PassageRanker:
 
     def _sift(self, query: PassageQuery, allowed: Mask, first: int, stop: int, score: float) -> tuple[I64, F64]:
         """Return the passages from `first` to `stop` whose bounds are above a score, and those bounds."""
-        factor = query.context_weight / (2 * squared_length(query.context_width))
-        offset = (1 + _ROUNDING) * query.context_weight
+        factor = query.context_weight * COSINE_A_GAP
+        offset = query.context_weight * (self._block.context.highest_bound + _ROUNDING)
         opened = len(self._listed.distinct)
         found = lists.sift(
             self._block.postings,

@@ -10,11 +10,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from swmd_spark.documents.text_columns import COLUMN_BREAK
+from swmd_spark.engine.spark.whole_files import SparkTaskFiles
 from swmd_spark.local import Index
 from swmd_spark.search import corpus as corpora
 from swmd_spark.search.passages import ranking
 from swmd_spark.transport.one_sided import K1, B
 from tests.commands import write_parquet
+from tests.encoders.test_hub import write_encoder
 from tests.toy import write_vectors
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "passage-index"
@@ -216,3 +218,53 @@ def test_an_index_without_passages_is_refused(locally, vectors, test_set):
     index = locally("index", input=test_set, vectors=vectors).folder
     assert "Build it again with --passages" in locally.refusal("search", index=index, queries=test_set)
     assert "has no passages" in locally.refusal("index", output=index, input=test_set, append=True, passages=True)
+
+
+def test_the_context_adds_its_cosine_for_the_words_that_the_encoder_knows(swmd, tmp_path):
+    axes = np.eye(64, dtype=np.float32)
+    states = np.array([0 * axes[0], 0 * axes[0], axes[0], axes[1], axes[2], axes[3]])
+    encoder = write_encoder(tmp_path / "encoder", states, ["[UNK]", "[CLS]", "cat", "dog", "fish", "query"])
+    (encoder / "config_sentence_transformers.json").write_text('{"prompts": {"query": "query "}}')
+    corpus = write_parquet(tmp_path / "corpus.parquet", id=[1, 2], text=["cat dog", "fish e1234"])
+    queries = write_parquet(tmp_path / "queries.parquet", id=[1, 2, 3], text=["cat", "cat e1234", "e1234"])
+    index = swmd("index", input=corpus, vectors=f"hf:{encoder}", passages=True).folder
+    result = swmd("search", index=index, queries=queries, context_weight=2, explain=True)
+    found = {row[:2]: row[2] for row in result.rows("flows", "query_id", "document_id", "context_score")}
+    # The cosine of `query cat` and `cat dog` is a half. The code has half of the second query's mass.
+    assert [found[1, 1], found[2, 1], found[3, 2]] == pytest.approx([1, 0.5, 0], abs=0.02)
+    assert (3, 1) not in found
+
+
+def test_the_saved_sample_answers_as_it_did(locally, weather, tmp_path):
+    """It has `The sun and the moon.` (a), `Snow on the road, code E1234.` (b) and, appended, `Hail in a lane` (c)."""
+    queries = write_parquet(tmp_path / "queries.parquet", id=[1, 2, 3], text=["sunny", "snow road", "E1234"])
+    result = locally("search", index=SAMPLE, queries=queries, moved_vectors=weather)
+    assert not result.summary["warnings"]
+    hits = result.rows("hits", *HIT)
+    assert [hit[:3] + hit[4:] for hit in hits] == [
+        (1, 1, "a", 0, 21),
+        (2, 1, "b", 0, 29),
+        (2, 2, "c", 0, 14),
+        (3, 1, "b", 0, 29),
+    ]
+    assert hits[1][3] == pytest.approx(1 / (1 + K1 * (1 - B + B * 4 / (8 / 3))))
+
+
+@pytest.mark.slow
+def test_spark_reads_blocks_of_passages_that_are_too_large_to_share(
+    on_spark, locally, weather, archive, questions, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(corpora, "BLOCK_WORDS", 400)
+    monkeypatch.setattr(SparkTaskFiles, "reaches", lambda *_: False)
+    monkeypatch.setattr(SparkTaskFiles, "too_large_to_share", lambda *_: True)
+    index = on_spark("index", input=written(tmp_path / "all.parquet", archive), vectors=weather, passages=True).folder
+    asking = {"queries": questions, "query_text_column": "question", "index": index}
+    expected = locally("search", **asking, corpus_where="id < 50").table("hits")
+    assert on_spark("search", **asking, corpus_where="id < 50").table("hits") == expected
+    assert on_spark("search", **asking, corpus_where="bit_count(id) >= 0 AND id < 50").table("hits") == expected
+
+    _, block, *_ = sorted(index.glob("passage_blocks/*.txt"), key=lambda file: -file.stat().st_size)
+    block.write_bytes(block.read_bytes()[::-1])
+    damaged = on_spark("search", **asking, corpus_where="id < 50")
+    assert damaged.table("hits") == expected
+    assert "damaged" in damaged.err

@@ -6,14 +6,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from swmd_spark.transport import one_sided
+from swmd_spark.transport import one_sided, sketches
 from swmd_spark.transport import passages as searching
 from swmd_spark.transport.context import as_codes, squared_length
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.one_sided import Routes
-from swmd_spark.transport.passages import PassageArrays, PassageQuery, PassageRanker, gaps_from
+from swmd_spark.transport.passages import PassageArrays, PassageQuery, PassageRanker
+from swmd_spark.transport.sketches import COSINE_A_GAP, SketchedCodes
 
 TERMS = 30
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _sketches_that_leave_something_out():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sketches, "WIDTH", 4)
+        yield
 
 
 def cosines(left, right):
@@ -48,8 +56,8 @@ class Problem:
         near = list(self.block.near_terms(word_codes))
         words = np.repeat(np.arange(len(near)), [len(each.terms) for each in near])
         routes = Routes(words, *map(np.concatenate, zip(*near, strict=True)))
-        (gaps,) = gaps_from(context, self.block.context, np.arange(count + 1))
-        self.query = PassageQuery(self.mass, routes, context_weight, 6, gaps if context_weight else gaps[:0])
+        (gaps,) = self.block.context.sketch_gaps(context, np.arange(count + 1))
+        self.query = PassageQuery(self.mass, routes, context_weight, context[0], gaps if context_weight else gaps[:0])
 
     def terms_and_capacities(self, passage):
         span = slice(*self.bags.starts[passage : passage + 2])
@@ -108,3 +116,13 @@ def test_the_bounds_lose_no_hit(seed, count, context_weight, stretch, k):
         patch.setattr(searching, "_STAGE_GROWTH", 3)
         patch.setattr(searching, "_FIRST_SOLVED", 0)
         problem.check(problem.by_filling, k)
+
+
+@given(seed=st.integers(0, 2**32), width=st.sampled_from([1, 3, 4, 40]), rank=st.integers(1, 5))
+def test_a_sketch_bounds_the_cosine(seed, width, rank):
+    random = np.random.default_rng(seed)
+    rows = as_codes(random.normal(size=(50, rank)) @ random.normal(size=(rank, width)))
+    queries = np.vstack([rows[:5], as_codes(random.normal(size=(5, width)))])
+    sketched = SketchedCodes.of(rows)
+    gaps = np.array([each.copy() for each in sketched.sketch_gaps(queries, np.arange(50))])
+    assert (cosines(queries, rows) <= sketched.highest_bound - COSINE_A_GAP * gaps).all()

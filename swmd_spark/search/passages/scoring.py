@@ -14,7 +14,7 @@ from swmd_spark.search.within import Grouping, numbered
 from swmd_spark.settings.search import RankingSettings
 from swmd_spark.transport.documents import Documents
 from swmd_spark.transport.one_sided import Routes
-from swmd_spark.transport.passages import NearTerms, PassageQuery, PassageRanker, Ranking, gaps_from
+from swmd_spark.transport.passages import NearTerms, PassageQuery, PassageRanker, Ranking
 
 FLOW_TYPES = {"query_word": TEXT, "document_word": TEXT, "mass": DOUBLE, "similarity": DOUBLE}
 _NO_TERMS = NearTerms(np.empty(0, np.int32), np.empty(0))
@@ -93,7 +93,7 @@ class BlockScorer:
         bags = queries.bags
         passage_count = len(self._block.allowed)
         spread_gaps = np.zeros(passage_count, np.float32)
-        all_gaps = gaps_from(bags.context[rows], self._block.passages.context, passages)
+        all_gaps = self._block.passages.context.sketch_gaps(bags.context[rows], passages)
         for row, gaps in zip(rows.tolist(), all_gaps, strict=True):
             weight = float(queries.context_weights[row])
             if not weight:
@@ -108,7 +108,7 @@ class BlockScorer:
                 term=np.concatenate([each.terms for each in near]),
                 similarity=np.concatenate([each.similarities for each in near]),
             )
-            yield row, PassageQuery(queries.mass[span], routes, weight, bags.context.shape[1], gaps)
+            yield row, PassageQuery(queries.mass[span], routes, weight, bags.context[row], gaps)
 
     def _explanation(self, row: int, query: PassageQuery, ranking: Ranking) -> Columns:
         """Return each hit's flows. What a query word could not place goes to no word, so the masses sum to 1."""
@@ -134,7 +134,7 @@ class BlockScorer:
         }
         entries = pa.record_batch(flows).to_struct_array()
         return {
-            "context_score": pa.array(query.context_scores(ranking.passages)),
+            "context_score": pa.array(self._ranker.context_scores(query, ranking.passages)),
             "flows": as_lists(entries, np.bincount(hits, minlength=hit_count)),
         }
 
