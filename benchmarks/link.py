@@ -88,9 +88,9 @@ def accuracy(name: str, corpus: Corpus) -> None:
     print_row(name, "swmd link", *(f"{each:.1%}" for each in measures))
 
 
-def scale(rows: int, folder: Path) -> None:
-    """Half of the people are in both tables, and no pair is labelled."""
-    tables = people(rows)
+def scale(rows: int, shared: float, folder: Path) -> None:
+    """A share of the people are in both tables, and no pair is labelled."""
+    tables = people(rows, shared)
     pq.write_table(tables.left, folder / "left.parquet")
     pq.write_table(tables.right, folder / "right.parquet")
     matches = pd.DataFrame(tables.matches, columns=PAIR)
@@ -117,6 +117,7 @@ def main() -> None:
     parser.add_argument("--corpora", nargs="*", default=CORPORA)
     parser.add_argument("--split", choices=("val", "test"), default="test", help="val leaves the test pairs unseen")
     parser.add_argument("--rows", nargs="*", type=int, default=[100_000, 1_000_000], help="of each made-up table")
+    parser.add_argument("--shared", type=float, default=0.5, help="the share of the made-up rows that have a match")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         print_header("Corpus", "Method", "Top-1, no labels", "Recall in ten", "F1, no labels", "F1, with pairs")
@@ -124,7 +125,7 @@ def main() -> None:
             accuracy(name, Corpus(options.data, name, options.split, Path(scratch)))
         print_header("Rows", "Seconds", "Core-seconds", "GiB", "In ten", "Precision", "Recall", "Expected ÷ matches")
         for rows in options.rows:
-            scale(rows, Path(scratch))
+            scale(rows, options.shared, Path(scratch))
 
 
 if __name__ == "__main__":

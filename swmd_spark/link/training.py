@@ -41,10 +41,15 @@ _COLUMN_PRIOR = {
     "other_date": 10,
 }
 _PRIOR_INTERCEPT = -9.0
-_PENALTY = 0.5  # on the square of a weight's distance from its prior
+# The penalty on the square of a weight's distance from its prior grows with the matches. The model has labelled them
+# itself, so they repeat its mistakes: left alone, it comes to trust nothing but the column that agrees most often.
+_PENALTY_A_MATCH = 0.002
+_PENALTY_RANGE = (0.5, 2.0)
 _INTERCEPT_PENALTY = 0.2
 _LOWEST_INTERCEPT = -200.0
 
+_AMPLE_MATCH_RATE = 1 / 3  # from which a round counts in full
+_LEAST_WORTH = 0.2  # of a round
 _LABEL_WEIGHT = 5.0  # of a known pair, against one that the model has labelled itself
 _FEWEST_FOR_TREES = 100  # known matches, and known non-matches
 _LEAST_KEPT = 0.03  # the share of the hopeless pairs that stand for them all
@@ -84,21 +89,33 @@ def train(examples: TrainingPairs, columns: LinkColumns, seed: int) -> LinkModel
     competition = Competition(0.0, _PHASES[0].least_tolerance, _PHASES[0].least_tolerance)
     draws = np.random.default_rng(seed).random(len(examples.labels))
     for phase in _PHASES:
-        for _ in range(phase.rounds):
+        progress = 0.0
+        while progress < phase.rounds:
             scores = coefficients[0] + examples.values @ coefficients[1:].astype(np.float32)
             targets = examples.rivals.probabilities(scores, examples.labels, competition)
             left, right = examples.rivals.matches(targets, examples.is_own)
             tolerance = Tolerance(phase.tolerance(left, right), phase.tolerance(right, left))
             competition = Competition.of(left, right, tolerance)
             chosen, weights = _thinned(examples, np.maximum(targets, expit(scores)), draws)
-            coefficients = _newton_step(examples.values[chosen], targets[chosen], weights, prior, coefficients)
-    match_rate = (left.matched_rows + 1) / (left.rows + 2)
+            penalty = float(np.clip(_PENALTY_A_MATCH * left.matches, *_PENALTY_RANGE))
+            coefficients = _newton_step(examples.values[chosen], targets[chosen], weights, prior, penalty, coefficients)
+            match_rate = (left.matched_rows + 1) / (left.rows + 2)
+            progress += _worth_of_round(left, right)
     model = LinkModel(columns, float(coefficients[0]), coefficients[1:], [], tolerance, match_rate)
     if min(np.count_nonzero(examples.labels == label) for label in (0, 1)) < _FEWEST_FOR_TREES:
         return model
     values = examples.values[chosen]
     trees = fit_trees(values, model.score(values)[0], targets[chosen], weights / _LABEL_WEIGHT, seed)
     return replace(model, trees=trees)
+
+
+def _worth_of_round(left: TableMatches, right: TableMatches) -> float:
+    """Only a row that has a match shows its rivals to be wrong. The other rows' pairs hold the weights where they are.
+
+    So learning is slow where few rows match, and takes more rounds to go as far.
+    """
+    rate = max(table.matched_rows / max(table.rows, 1) for table in (left, right))
+    return float(np.clip(rate / _AMPLE_MATCH_RATE, _LEAST_WORTH, 1))
 
 
 def _prior(columns: LinkColumns) -> F64:
@@ -118,10 +135,10 @@ def _thinned(examples: TrainingPairs, probabilities: F64, draws: F64) -> tuple[I
     return chosen, np.where(is_known, _LABEL_WEIGHT, 1 / chances)[chosen]
 
 
-def _newton_step(values: F32, targets: F64, weights: F64, prior: F64, coefficients: F64) -> F64:
+def _newton_step(values: F32, targets: F64, weights: F64, prior: F64, penalty: float, coefficients: F64) -> F64:
     """Lower the penalized logistic loss. No weight goes below 0, so that agreement never counts against a match."""
     design = np.column_stack([np.ones(len(values)), values])
-    penalties = np.append(_INTERCEPT_PENALTY, np.full(values.shape[1], _PENALTY))
+    penalties = np.append(_INTERCEPT_PENALTY, np.full(values.shape[1], penalty))
     lowest = np.append(_LOWEST_INTERCEPT, np.zeros(values.shape[1]))
 
     def loss(trial: F64) -> float:

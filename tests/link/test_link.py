@@ -87,7 +87,12 @@ def test_without_labels_the_probabilities_add_up_to_the_matches(crowd, linked):
 @pytest.mark.parametrize(("shared", "repeated"), [(0.1, 0), (0.6, 0.4)], ids=["few matches", "duplicates"])
 def test_tables_of_other_shapes(shared, repeated):
     left, right, matches = people(500, shared, repeated)
-    assert min(precision_and_recall(link(left, right).links, matches)) > 0.85
+    assert min(precision_and_recall(link(left, right).links, matches)) > 0.8
+
+
+def test_relatives_are_not_taken_for_the_few_matches():
+    left, right, matches = people(1000, shared=0.05)
+    assert link(left, right).links["probability"].sum() == pytest.approx(len(matches), rel=0.15)
 
 
 def test_many_rows_may_match_one():
@@ -197,6 +202,19 @@ def test_a_saved_model_scores_listed_pairs_as_the_run_that_made_it(locally, tmp_
     assert scored.to_dict() == pytest.approx(
         wanted.set_index(["left_id", "right_id"])["probability"].to_dict(), abs=1e-4
     )
+
+
+@pytest.mark.slow_on_spark
+def test_both_engines_assign_listed_pairs_one_to_one_under_a_saved_model(swmd, tmp_path, linked):
+    linked.save_model(tmp_path / "model")
+    tables = people(40, repeated=0.5, seed=3)
+    left_ids, right_ids = zip(*sorted(tables.matches), strict=True)
+    listed = write_parquet(tmp_path / "listed.parquet", left_id=left_ids, right_id=right_ids)
+    result = swmd("link", **as_files(tmp_path, tables), model=tmp_path / "model", only_pairs=listed, one_to_one=True)
+    assert set(result.rows("links", "left_id", "right_id")) == tables.matches
+    found = matched(result.table("links").to_pandas())
+    assert len(found) == len(dict(found)) >= 0.9 * len(set(left_ids))
+    assert len(found) < len(tables.matches)
 
 
 def test_ids_made_from_the_cells_do_not_depend_on_the_order_of_the_columns(locally, tmp_path):

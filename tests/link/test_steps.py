@@ -85,8 +85,8 @@ def test_newton_steps_reach_scikit_learns_weights(monkeypatch):
     labels = 1.0 * (random.random(300) < expit(values @ [2, 1, -2] - 1))
     coefficients = np.zeros(4)
     for _ in range(12):
-        coefficients = training._newton_step(values, labels, np.ones(300), np.zeros(4), coefficients)
-    peer = LogisticRegression(C=1 / training._PENALTY, tol=1e-8).fit(values[:, :2], labels)
+        coefficients = training._newton_step(values, labels, np.ones(300), np.zeros(4), 0.5, coefficients)
+    peer = LogisticRegression(C=1 / 0.5, tol=1e-8).fit(values[:, :2], labels)
     assert coefficients == pytest.approx([*peer.intercept_, *peer.coef_[0], 0], abs=1e-4)
 
 
