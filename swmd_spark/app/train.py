@@ -1,10 +1,15 @@
 """`swmd train` and `swmd train-sparse`"""
 
+import pyarrow as pa
+
 from swmd_spark.app.job import Job
+from swmd_spark.classify.described_training import read_partly_labelled, with_label_lists
 from swmd_spark.classify.fitting import BlendTrainer, Fitted, fit_model
 from swmd_spark.classify.trainer import Trainer
+from swmd_spark.columns import TEXT
+from swmd_spark.documents.class_table import ClassTable
 from swmd_spark.documents.features import named_features
-from swmd_spark.documents.inputs import Input
+from swmd_spark.documents.inputs import Input, of_contents
 from swmd_spark.documents.row_counts import account
 from swmd_spark.errors import InputError
 from swmd_spark.options import option_name
@@ -31,6 +36,8 @@ def _fit_and_write(
 
 def _describe_held_out(fitted: Fitted) -> str:
     scores = fitted.held_out_scores
+    if not fitted.model.calibrated:
+        return "Its confidence is uncalibrated, until it is trained with a hundred or more labelled rows."
     if scores is None:
         return "No rows were held out."
     error = f"Held-out error: {scores.error:.2%}."
@@ -42,11 +49,27 @@ def train(job: Job, options: TrainOptions) -> str:
         return _train_classifier(job, options)
     if options.fine_tune:
         raise InputError(f"{option_name('fine_tune')} learns from classes, and not from {option_name('pairs')}.")
+    if options.classes:
+        raise InputError("--classes does not apply to learning from --pairs. Leave one of them out.")
     if options.feature_columns:
         raise InputError("--feature-columns does not apply to learning from --pairs. To match rows, see `swmd link`.")
     from swmd_spark.app.train_matching import train_idf, train_on_pairs
 
     return train_on_pairs(job, options) if options.pairs else train_idf(job, options)
+
+
+def _read_training_rows(job: Job, options: TrainOptions) -> Input:
+    def read(needs_labels: bool) -> Input:
+        return job.read_input(options, needs_labels=needs_labels, features=named_features(options.feature_columns))
+
+    if not options.classes:
+        return read(needs_labels=True)
+    if options.input:
+        return read_partly_labelled(read, options)
+    if options.where or options.feature_columns:
+        raise InputError("--where and --feature-columns apply to --input. Give that too, or leave them out.")
+    nothing = of_contents(job.engine, pa.array([], TEXT), text_columns=options.text_names)
+    return with_label_lists(nothing) if options.label_separator else nothing
 
 
 def _train_classifier(job: Job, options: TrainOptions) -> str:
@@ -61,9 +84,10 @@ def _train_classifier(job: Job, options: TrainOptions) -> str:
         open_settings(options)
     if options.fine_tune:
         network.load_library()
-    source = job.read_input(options, needs_labels=True, features=named_features(options.feature_columns))
+    table = ClassTable.read(job.engine, options.classes, options.label_column) if options.classes else None
+    source = _read_training_rows(job, options)
 
-    fitted = _fit_and_write(job, options, target, source, trainer_for(job.engine, options))
+    fitted = _fit_and_write(job, options, target, source, trainer_for(job.engine, options, table=table))
 
     report = fitted.report
     assert isinstance(report, KNNReport)
@@ -79,7 +103,11 @@ def _train_classifier(job: Job, options: TrainOptions) -> str:
     if report.tuning:
         chosen = " ".join(f"{option_name(name)} {value}" for name, value in report.settings.items())
         lines.append(f"The best of {len(report.tuning['trials'])} trials had {chosen}.")
-    return "\n".join([*lines, account([fitted.row_counts])])
+    if options.input:
+        lines.append(account([fitted.row_counts]))
+    if fitted.description_report and (count := fitted.description_report.unlabelled_rows):
+        lines.append(f"{count:,} of the rows that were used have no label.")
+    return "\n".join(lines)
 
 
 def train_sparse(job: Job, options: TrainSparseOptions) -> str:

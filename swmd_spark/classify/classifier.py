@@ -20,6 +20,7 @@ from swmd_spark.training.calibration import Calibrator
 
 QUICK = "quick"  # these two are the values of the column `stage`
 FULL = "full"
+NEW_CLASSES = "new_classes"  # the name of the one classifier that is not pooled
 _CELLS_AT_ONCE = 500_000  # rows × classes
 _ROWS_AT_ONCE = 2000  # whose words the quick stage holds
 

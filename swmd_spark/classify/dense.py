@@ -31,6 +31,7 @@ class EmbeddingClassifier(Classifier):
     """Logistic regression on the embedding. It never stands alone, and has nothing to explain."""
 
     name = "dense"
+    table = "embedding_weights"
     feature_columns = ("embedding",)
 
     embedder: Embedder
@@ -40,6 +41,9 @@ class EmbeddingClassifier(Classifier):
 
     def featurize(self, engine: Engine, source: Input) -> Featurized:
         return Featurized(self, replace(source, rows=self.embedder.add_to(engine, source.rows)))
+
+    def probabilities(self, embeddings: F64) -> F64:
+        return _probabilities(self.weights, self.form, embeddings)
 
     def score_function(self, engine: Engine) -> ScoreFunction:
         form = self.form
@@ -51,7 +55,7 @@ class EmbeddingClassifier(Classifier):
             probabilities = np.zeros((len(batch), len(weights)))
             if embedded.any():
                 embeddings = bytes_to_matrix(batch["embedding"].drop_null(), EMBEDDING).astype(np.float64)
-                probabilities[embedded] = form.probabilities(embeddings @ weights[:, :-1].T + weights[:, -1])
+                probabilities[embedded] = _probabilities(weights, form, embeddings)
             return Scores(probabilities)
 
         return score
@@ -64,12 +68,12 @@ class EmbeddingClassifier(Classifier):
 
     def write(self, draft: Draft) -> dict[str, Any]:
         table = pa.table({"label": self.classes, "vector": matrix_to_lists(self.weights)})
-        draft.write_table("embedding_weights", table)
+        draft.write_table(self.table, table)
         return {self.name: self.embedder.stored()}
 
     @classmethod
     def read(cls, saved: SavedFolder, classes: pa.Array, form: LabelForm) -> Self:
-        weights = lists_to_matrix(saved.table("embedding_weights")["vector"], float)
+        weights = lists_to_matrix(saved.table(cls.table)["vector"], float)
         return cls(Embedder.read(saved.details[cls.name]), weights, classes, form)
 
 
@@ -82,7 +86,7 @@ class EmbeddingTrainer:
         rows = data.rows.select("id", "label", "key", "vote_key", "embedding").where("embedding", None, equal=False)
         shard_count = math.ceil(data.count * _TYPICAL_SIZE / SHARD_ENTRIES)
         with one_blas_thread(), engine.stage("Fitting the dense part"):
-            shards = engine.shards(rows, shard_count, partial(targets.examples, _embeddings_of))
+            shards = engine.shards(rows, shard_count, partial(targets.examples, embeddings_of))
             sums = shards.total(lambda own: np.append(own.features.sum(axis=0, dtype=np.float64), len(own.labels)))
             mean = sums[:-1] / sums[-1]
             scale = max(1 - float(mean @ mean), 1e-6) ** -0.5  # each has length 1
@@ -96,5 +100,9 @@ class EmbeddingTrainer:
         return Candidate(classifier, half.held_out, required=True, details={"dense_l2": half.l2})
 
 
-def _embeddings_of(batch: Batch) -> F32:
+def _probabilities(weights: F64, form: LabelForm, embeddings: F64) -> F64:
+    return form.probabilities(embeddings @ weights[:, :-1].T + weights[:, -1])
+
+
+def embeddings_of(batch: Batch | pa.Table) -> F32:
     return bytes_to_matrix(batch["embedding"], EMBEDDING).astype(np.float32)

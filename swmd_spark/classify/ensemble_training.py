@@ -14,7 +14,7 @@ from swmd_spark.arrays import F64, Mask
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.members import SHARD_ENTRIES, BlendData, Candidate, LinearTargets, MemberTrainer
 from swmd_spark.classify.trainer import Trained
-from swmd_spark.columns import TEXT, Batch, as_array, positions
+from swmd_spark.columns import TEXT, Batch, as_array, in_order, positions
 from swmd_spark.documents.bags import count_classes, read_bags
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import RowCounts
@@ -113,19 +113,25 @@ class _Pool:
 
 
 def fit_ensemble(
-    engine: Engine, source: Input, vote: Trained, members: Sequence[MemberTrainer], run: Run
+    engine: Engine, source: Input, vote: Trained, members: Sequence[MemberTrainer], run: Run, classes: pa.Array | None
 ) -> TrainedEnsemble:
-    """The classifier on words also learns from rows that have no word with a vector, so it may have more classes."""
+    """The classifier on words also learns from rows that have no word with a vector, so it may have more classes.
+
+    If all the `classes` are given, some of them may have no row.
+    """
     assert vote.training_set is not None
     rules = replace(vote.classifier.rules.every_word(), pairs=True)
     bags = read_bags(engine, replace(source, unique=True), rules)
     vote_rows = vote.training_set.prepared.source.rows.where("id", None, equal=False)
     vote_columns = ["id", "embedding"] if vote.embedder else ["id"]
     rows = bags.used.drop("embedding").lookup(vote_rows.select(*vote_columns, vote_key="key"), "id").cache()
-    classes, shares = count_classes(bags.used)
+    labelled_classes, shares = count_classes(bags.used)
+    classes = labelled_classes if classes is None else classes
+    shares = among(shares[None], positions(labelled_classes, classes), len(classes))[0]
     form = vote.classifier.calibrator.form
     targets = LinearTargets(classes, form, vote.training_set.folds, among_classes(vote, classes))
-    data = BlendData(source, rows, bags.row_counts, shares, targets, vote.embedder, run)
+    held_out_rows = in_order(vote.training_set.held_out_rows, ["id"])
+    data = BlendData(source, rows, bags.row_counts, shares, targets, vote.embedder, held_out_rows, run)
     candidates = [trainer.fit(engine, data) for trainer in (_WordTrainer(rules, bags.words), *members)]
     return weigh_candidates(data, [each for each in candidates if each])
 

@@ -1,7 +1,7 @@
 """Train a model. Every interface does so here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,9 +16,11 @@ from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.ensemble_training import EnsembleReport, TrainedEnsemble, fit_ensemble
 from swmd_spark.classify.feature_training import SelectedFeatures, TrainedFeatures
 from swmd_spark.classify.fine_tuning import Blend, FineTuner, FineTuningReport
+from swmd_spark.classify.knn_training import KNNTrainer
 from swmd_spark.classify.leakage import hashes_of
 from swmd_spark.classify.members import MemberTrainer
 from swmd_spark.classify.model import CalibratedEnsemble, Model
+from swmd_spark.classify.names import NamesTrainer
 from swmd_spark.classify.trainer import Trained, Trainer, TrainingReport, calibrate
 from swmd_spark.documents.decision_rules import ScoredRule
 from swmd_spark.documents.inputs import Input
@@ -32,13 +34,9 @@ _PLAIN_RUN = Run()
 
 
 @dataclass(frozen=True)
-class BlendTrainer:
-    """A vote, the classifier on words that always joins it, and the others that may."""
-
-    vote: Trainer
-    members: Sequence[MemberTrainer]
-    cascades: bool  # whether a quick stage is to go before them
-    fine_tuner: FineTuner | None = None
+class DescriptionReport:
+    unlabelled_rows: int
+    classes_without_rows: list[Any]
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,7 @@ class Fitted:
     ensemble_report: EnsembleReport | None = None
     cascade: TrainedCascade | None = None
     fine_tuning_report: FineTuningReport | None = None
+    description_report: DescriptionReport | None = None
 
     @property
     def held_out_scores(self) -> ScoredRule | None:
@@ -71,6 +70,10 @@ class Fitted:
             summary["fine_tuning"] = self.fine_tuning_report.summary()
         if self.model.features:
             summary["features"] = self.model.features.summary()
+        if self.description_report:
+            summary["descriptions"] = asdict(self.description_report)
+        if not self.model.calibrated:
+            summary["calibrated"] = False
         summary["classes"] = self.model.classes.to_pylist()
         if self.model.form.multilabel:
             summary["cutoff"] = self.model.calibrator.rule.cutoff
@@ -78,53 +81,54 @@ class Fitted:
         return summary
 
 
-def fit_model(engine: Engine, source: Input, trainer: Trainer | BlendTrainer, run: Run = _PLAIN_RUN) -> Fitted:
-    if isinstance(trainer, BlendTrainer):
+@dataclass(frozen=True)
+class BlendTrainer:
+    """A vote, the classifier on words that always joins it, and the others that may, in the order of their trial."""
+
+    vote: KNNTrainer
+    members: Sequence[MemberTrainer] = (EmbeddingTrainer(), NamesTrainer())
+    cascades: bool = False  # whether a quick stage is to go before them
+    fine_tuner: FineTuner | None = None
+    classes: pa.Array | None = None  # all of them, if some may have no row
+
+    def fit(self, engine: Engine, source: Input, run: Run) -> Fitted:
         features = SelectedFeatures.of(engine, source) if source.feature_columns else None
         texts = features.texts if features else source
-        vote = trainer.vote.fit(engine, texts, run)
-        fitted = blend(
-            engine,
-            texts,
-            vote,
-            trainer.members,
-            run,
-            cascades=trainer.cascades,
-            fine_tuner=trainer.fine_tuner,
-            features=features,
-        )
+        return self.blend(engine, texts, self.vote.fit(engine, texts, run), run, features)
+
+    def blend(
+        self,
+        engine: Engine,
+        source: Input,
+        vote: Trained,
+        run: Run = _PLAIN_RUN,
+        features: SelectedFeatures | None = None,
+    ) -> Fitted:
+        """Add the other classifiers to a vote that was trained on the same input."""
+        novelty, held_out = _fit_novelty(vote)
+        vote = replace(vote, held_out=held_out)
+        parts = Blend(vote, fit_ensemble(engine, source, vote, self.members, run, self.classes), novelty)
+        report = None
+        if self.fine_tuner:
+            parts, report = self.fine_tuner.fit(engine, parts)
+        finish = _finish_blend if features is None else partial(_finish_with_features, features)
+        return replace(finish(engine, *parts, cascades=self.cascades), fine_tuning_report=report)
+
+
+def fit_model(engine: Engine, source: Input, trainer: Trainer | BlendTrainer, run: Run = _PLAIN_RUN) -> Fitted:
+    if isinstance(trainer, BlendTrainer):
+        fitted = trainer.fit(engine, source, run)
     else:
         trained = trainer.fit(engine, source, run)
         model = _with_held_out(Model((trained.classifier,)), trained.held_out)
         fitted = Fitted(model, trained.row_counts, trained.report, trained.held_out)
     with engine.stage("Recording the training rows"):
         training_hashes = hashes_of(source.rows, source.feature_columns)
-        count = fitted.row_counts.used
-        baseline = fit_drift_baseline(engine, source, count, fitted.model, fitted.held_out, fitted.cascade)
+        labelled = source.subset(source.rows.where("label", None, equal=False))
+        count = fitted.row_counts.used - (fitted.description_report.unlabelled_rows if fitted.description_report else 0)
+        baseline = fit_drift_baseline(engine, labelled, count, fitted.model, fitted.held_out, fitted.cascade)
     model = replace(fitted.model, training_hashes=training_hashes, text_columns=source.text_columns)
     return replace(fitted, model=replace(model, drift_baseline=baseline))
-
-
-def blend(
-    engine: Engine,
-    source: Input,
-    vote: Trained,
-    members: Sequence[MemberTrainer] = (EmbeddingTrainer(),),
-    run: Run = _PLAIN_RUN,
-    *,
-    cascades: bool = False,
-    fine_tuner: FineTuner | None = None,
-    features: SelectedFeatures | None = None,
-) -> Fitted:
-    """Add other classifiers to a vote that was trained on the same input, and perhaps a quick stage before them."""
-    novelty, held_out = _fit_novelty(vote)
-    vote = replace(vote, held_out=held_out)
-    parts = Blend(vote, fit_ensemble(engine, source, vote, members, run), novelty)
-    report = None
-    if fine_tuner:
-        parts, report = fine_tuner.fit(engine, parts)
-    finish = _finish_blend if features is None else partial(_finish_with_features, features)
-    return replace(finish(engine, *parts, cascades=cascades), fine_tuning_report=report)
 
 
 def _finish_with_features(

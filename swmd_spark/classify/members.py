@@ -50,6 +50,7 @@ class BlendData(NamedTuple):
     class_shares: F64
     targets: LinearTargets
     embedder: Embedder | None
+    held_out_rows: pa.Table  # those of `targets.vote`, in its order
     run: Run
 
     @property

@@ -18,6 +18,8 @@ from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.features import FeatureModel
 from swmd_spark.classify.knn import KNNClassifier
 from swmd_spark.classify.linear import LinearClassifier
+from swmd_spark.classify.names import NamesClassifier
+from swmd_spark.classify.new_classes import NewClassClassifier
 from swmd_spark.classify.predictions import Classified
 from swmd_spark.classify.quick import QUICK_FEATURE_COLUMNS, score_function
 from swmd_spark.classify.scoring import Member, Scorer
@@ -45,7 +47,15 @@ _MOST_CACHED_CLASSES = 100  # with more, the probabilities of a row would outwei
 _MOST_CACHED_IN_CASCADE = 10  # where most rows have no features but their text
 _MOST_ACCEPTED_SHARE_LOST = 0.02  # of the held-out rows, to a cascade
 _LINEAR_FOLDER = "sparse"  # of an ensemble; it is a whole model by itself
-_OPTIONAL_KINDS = (EmbeddingClassifier, TunedClassifier)  # of an ensemble; each is in the manifest under its name
+# The classifiers that an ensemble may have after its first two. Each is in the manifest under its name.
+_OPTIONAL_KINDS = (EmbeddingClassifier, NamesClassifier, TunedClassifier, NewClassClassifier)
+
+
+class _NoAcceptance(AcceptancePolicy):
+    """For a model whose confidence says too little about its error."""
+
+    def threshold(self, max_error: float) -> float:
+        return np.inf
 
 
 class CalibratedEnsemble(NamedTuple):
@@ -67,6 +77,7 @@ class Model:
     cascade: Cascade | None = None  # an ensemble may have one
     features: FeatureModel | None = None  # and may read feature columns too
     drift_baseline: DriftBaseline | None = None  # if it held enough rows out
+    calibrated: bool = True  # or else it was made from descriptions, and too few labelled rows to measure it on
 
     @property
     def first(self) -> StandaloneClassifier:
@@ -93,6 +104,8 @@ class Model:
 
     @property
     def acceptance(self) -> AcceptancePolicy:
+        if not self.calibrated:
+            return _NoAcceptance()
         return (self.cascade or self.ensemble or self.first).acceptance
 
     @cached_property
@@ -166,7 +179,7 @@ class Model:
 
     @property
     def is_measured(self) -> bool:
-        return self.vote is None or self.vote.novelty_scorer.fitted
+        return self.vote is None or self.vote.novelty_scorer.fitted or not self.calibrated
 
     def measured(self, engine: Engine) -> "Model":
         """Return the model, able to give `novelty` even if its vote held no rows out. That takes a search."""
@@ -235,6 +248,12 @@ class Model:
             engine.progress.warn(warning)
 
     def _warning(self, settings: ScoringSettings) -> str | None:
+        if not self.calibrated:
+            accepts_none = "" if settings.max_error is None else ", and no row is accepted"
+            return (
+                f"The model rests on descriptions of its classes, so its confidence is uncalibrated{accepts_none}. "
+                "To calibrate it, train again with a hundred or more labelled rows."
+            )
         if settings.max_error is None:
             return None
         return self._accepting_most(settings.max_error).acceptance.warning(settings.max_error)
@@ -278,6 +297,7 @@ class Model:
             quick,
             novelty,
             features=engine.share(self.features) if self.features else None,
+            new_classes=list(last.new) if isinstance(last := self.classifiers[-1], NewClassClassifier) else [],
         )
 
     def _quick_scorer(self, share: Callable[[Any], Shared[Any]], settings: ScoringSettings) -> Scorer | None:
@@ -324,7 +344,8 @@ class Model:
         if saved.parts("training_rows"):
             model = replace(model, training_hashes=saved.table("training_rows")["text_hash"].to_numpy())
         model = replace(model, drift_baseline=DriftBaseline.read(saved))
-        return replace(model, text_columns=saved.text_columns).reopened(engine, moved_vectors)
+        model = replace(model, text_columns=saved.text_columns, calibrated=saved.details.get("calibrated", True))
+        return model.reopened(engine, moved_vectors)
 
     @classmethod
     def _read_ensemble(cls, engine: Engine, saved: SavedFolder, classes: pa.Array) -> "Model":
@@ -345,9 +366,16 @@ class Model:
         """Write the tables and the manifest."""
         draft.write_table("classes", pa.table({"label": self.classes}))
         details: dict[str, Any] = {"text_columns": list(self.text_columns)}
+        if not self.calibrated:
+            details["calibrated"] = False
         for classifier in self.classifiers:
             if self.ensemble and classifier is self.linear:
-                alone = Model((classifier,), training_hashes=self.training_hashes, text_columns=self.text_columns)
+                alone = Model(
+                    (classifier,),
+                    training_hashes=self.training_hashes,
+                    text_columns=self.text_columns,
+                    calibrated=self.calibrated,
+                )
                 alone.write(draft.within(_LINEAR_FOLDER))
             else:
                 details |= classifier.write(draft)

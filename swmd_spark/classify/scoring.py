@@ -1,6 +1,6 @@
 """From featurized rows to predictions: pool the classifiers' probabilities, decide, and accept."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from swmd_spark.arrays import F64, I64
 from swmd_spark.classify.acceptance import AcceptancePolicy
-from swmd_spark.classify.classifier import FULL, QUICK, ScoreFunction, Scores, slices
+from swmd_spark.classify.classifier import FULL, NEW_CLASSES, QUICK, ScoreFunction, Scores, slices
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.features import NOTE_TYPES, FeatureModel, notes
 from swmd_spark.columns import DOUBLE, DOUBLES, Batch, Columns, as_mask, columns_of, lists_to_matrix, matrix_to_lists
@@ -47,6 +47,7 @@ class Scorer:
     quick: "Scorer | None" = None  # the stage before this one, in a cascade
     embedding_novelty: Shared[EmbeddingNovelty] | None = None  # which refines the first member's
     features: Shared[FeatureModel] | None = None  # which add to the members' answer for the text
+    new_classes: Sequence[int] = ()  # the places of those that no training row had
 
     def predict(self, rows: Rows) -> Rows:
         """Add `prediction`, `confidence`, `novelty` and, if wanted, `accepted`.
@@ -118,7 +119,20 @@ class Scorer:
             member.name: among(own.probabilities, member.class_numbers, len(self.classes))
             for own, member in zip(scores, self.members, strict=True)
         }
-        return first._replace(probabilities=self.ensemble.probabilities(probabilities))
+        of_new_classes = probabilities.pop(NEW_CLASSES, None)
+        pooled = self.ensemble.probabilities(probabilities)
+        if of_new_classes is not None:
+            pooled = self._with_new_classes(pooled, of_new_classes)
+        return first._replace(probabilities=pooled)
+
+    def _with_new_classes(self, pooled: F64, new: F64) -> F64:
+        """Classes that no training row had take their share first."""
+        left = 1.0 if self.calibrator.form.multilabel else 1 - new.sum(axis=1, keepdims=True)
+        pooled[:, self.new_classes] = 0
+        answered = pooled.any(axis=1, keepdims=True)
+        if not self.calibrator.form.multilabel:
+            pooled /= np.where(answered, pooled.sum(axis=1, keepdims=True), 1)
+        return (pooled * left + new) * answered
 
     def _calibrated(self, of_text: Scores, batch: Batch) -> Scores:
         """Add any features, and calibrate. A classifier that stands alone has done that itself."""
@@ -145,6 +159,9 @@ class Scorer:
             novelty = self.embedding_novelty.get().novelty(batch["embedding"], novelty)
         answered = np.asarray(probabilities.any(axis=1))
         chosen, confidence = self.calibrator.decide(probabilities, remoteness)
+        if self.new_classes:  # no training row is like these, so none of them is accepted
+            is_new = self.calibrator.form.indicators(chosen, len(self.classes))[:, self.new_classes].any(axis=1)
+            novelty = np.where(is_new, 1.0, novelty)
         columns = {
             "prediction": self.calibrator.form.decode(chosen, self.classes, ~answered),
             "confidence": np.where(answered, confidence, 0),

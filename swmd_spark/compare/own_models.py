@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from swmd_spark.arrays import F32
 from swmd_spark.classify.classifier import Featurized
-from swmd_spark.classify.fitting import blend, fit_model
+from swmd_spark.classify.fitting import BlendTrainer, fit_model
 from swmd_spark.classify.knn import KNNClassifier
 from swmd_spark.classify.knn_training import KNNReport, KNNTrainer
 from swmd_spark.classify.linear_training import LinearReport, LinearTrainer
@@ -127,7 +127,8 @@ def by_transport(contest: Contest, method: str) -> Predictor:
 def by_blend(contest: Contest) -> Predictor:
     trained, settings = _vote(contest, "swmd")
     engine = _engine()
-    fitted = blend(engine, _training_input(engine, contest.train), trained)
+    trainer = BlendTrainer(_trainer(contest, "swmd", in_context=trained.embedder is not None))
+    fitted = trainer.blend(engine, _training_input(engine, contest.train), trained)
     assert fitted.ensemble_report is not None
     chosen = fitted.ensemble_report.summary()
     names = ("l2", "vote_weight", "sparse_weight", "dense_weight")

@@ -1,10 +1,12 @@
 """Supervised Word Mover's Distance as a scikit-learn classifier."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from swmd_spark.arrays import F64
 from swmd_spark.classify.blend_trainer import trainer_for
@@ -12,11 +14,13 @@ from swmd_spark.classify.fitting import BlendTrainer
 from swmd_spark.classify.knn import KNNClassifier
 from swmd_spark.classify.trainer import Trainer
 from swmd_spark.columns import Batch, in_order
+from swmd_spark.documents.class_table import ClassTable
 from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.base import Engine
 from swmd_spark.errors import InputError
-from swmd_spark.local.arguments import Texts
+from swmd_spark.local.arguments import Texts, on_disk
 from swmd_spark.local.base import Location, TextClassifier, parameters
+from swmd_spark.local.descriptions import as_class_table, as_partial_labels
 from swmd_spark.options import options_of
 from swmd_spark.report.explanations import PairExplanation, explain_pairs
 from swmd_spark.search.corpus import Corpus
@@ -46,7 +50,8 @@ class SupervisedWMD(_Parameters, TextClassifier):
 
     _has_distance = True
 
-    def fit(self, X: Texts, y: Any) -> Self:
+    def fit(self, X: Texts, y: Any = None) -> Self:
+        """With `classes`, a table's path or a mapping of labels to descriptions, any label or y itself may be None."""
         return self._fit(X, y)
 
     @classmethod
@@ -114,7 +119,22 @@ class SupervisedWMD(_Parameters, TextClassifier):
         return self._model.vote
 
     def _trainer(self, engine: Engine, has_trees: bool) -> Trainer | BlendTrainer:
-        return trainer_for(engine, self._settings(DistanceTraining), self._stop_words)
+        if isinstance(self.classes, Mapping):
+            options = self._settings(DistanceTraining, classes="a mapping")
+            return trainer_for(engine, options, self._stop_words, as_class_table(self.classes))
+        options = self._settings(DistanceTraining)
+        table = ClassTable.read(engine, on_disk(options.classes)) if options.classes else None
+        return trainer_for(engine, options, self._stop_words, table)
+
+    def _labels(self, y: Any, rows: int) -> tuple[np.dtype | None, pa.Array]:
+        """The described classes may have longer names than y's type holds."""
+        return super()._labels(y, rows) if self.classes is None else (None, as_partial_labels(y, rows))
+
+    def _values(self) -> dict[str, Any]:
+        values = super()._values()
+        if isinstance(self.classes, Mapping):
+            values["classes"] = as_class_table(self.classes).descriptions
+        return values
 
     def _prepare(self, engine: Engine, **sides: Texts) -> tuple[Distance, list[Corpus]]:
         """Refuse texts of which one is not usable, because no number would be right for it."""

@@ -59,6 +59,11 @@ class TrainingSettings(Settings):
     k: int | None = option("Neighbours that vote. Default: chosen on held-out rows.", default=None, at_least=1)
     exact: bool = option(EXACT_HELP, default=False)
     no_cascade: bool = option(NO_CASCADE_HELP, default=False)
+    classes: str | None = option(
+        "A table with a label and a description for each class. With it, rows need no label, and a class no rows.",
+        default=None,
+        metavar="TABLE",
+    )
     fine_tune: bool = option(
         "Also train the encoder, and keep it if held-out rows gain. It needs the extra 'tune'; the saved model does "
         "not.",
@@ -74,6 +79,8 @@ class TrainingSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.classes and self.method != "blend":
+            raise InputError(f"{option_name('classes')} needs {option_name('method')} blend. Leave one of them out.")
         fine_tune = option_name("fine_tune")
         if self.fine_tune and self.method != "blend":
             raise InputError(f"{fine_tune} needs {option_name('method')} blend. Leave one of them out.")
