@@ -154,7 +154,8 @@ class TrainOptions(PairsInput, JobOptions, DistanceTraining, TuneOptions, Resume
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_texts("train")
+        if not self.classes:
+            self.require_texts("train")
         takes_steps = self.method in ("blend", "swmd")  # which are one method where there are no classes
         unfit = {"method": not takes_steps, "optimizer": self.optimizer != "adam", "tune": self.tune}
         if self.pairs and (names := [option_name(name) for name, given in unfit.items() if given]):
