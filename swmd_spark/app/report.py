@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from swmd_spark import __version__
 from swmd_spark.app.job import Job
-from swmd_spark.app.predict import describe_scores, open_model
+from swmd_spark.app.predict import describe_scores, open_model, read_grouped
 from swmd_spark.classify.evaluation import Evaluation
 from swmd_spark.classify.feature_training import with_features_used
+from swmd_spark.classify.grouping import Grouping
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
@@ -90,6 +91,8 @@ def _earlier_metrics(job: Job, options: ReportOptions, saved: SavedFolder) -> di
     for each in (each for each in options_of(InputOptions) if each.name != "keep_columns"):
         if (other := summary["settings"].get(each.name)) != job.settings[each.name]:
             raise InputError(f"--scores {options.scores} was made with another {each.flag}: {other!r}. {remedy}")
+    if options.by and options.by != summary["settings"].get("by"):
+        raise InputError(f"--scores {options.scores} was made without --by {options.by}. {remedy}")
     return summary["metrics"]
 
 
@@ -153,7 +156,12 @@ def _of_sparse(linear: LinearClassifier, saved: SavedFolder, rows: Rows, seed: i
 
 
 def _findings(
-    job: Job, options: ReportOptions, saved: SavedFolder, scored: _Scored, survey: DistanceSurvey | None
+    job: Job,
+    options: ReportOptions,
+    saved: SavedFolder,
+    scored: _Scored,
+    survey: DistanceSurvey | None,
+    grouping: Grouping | None,
 ) -> Findings:
     engine = job.engine
     result, sample, row_counts = scored
@@ -163,7 +171,7 @@ def _findings(
         drawn = drawn.filter(lambda batch: ~has_id(batch, shown))
     with engine.stage("Choosing examples"):
         evaluation = Evaluation.of(engine, result._replace(rows=drawn))
-        if options.scores is None and (metrics := evaluation.metrics(engine)):
+        if options.scores is None and (metrics := evaluation.metrics(engine, grouping)):
             job.facts["metrics"] = metrics
         examples = _examples(engine, options, result, evaluation, survey)
         acceptance = survey_acceptance(result._replace(rows=drawn), evaluation)
@@ -195,7 +203,8 @@ def report(job: Job, options: ReportOptions) -> str:
     saved, model = open_model(job, options)
     if model.vote:
         warming.prepare("flows", "centroids")
-    source = texts = job.read_input(options, features=model.feature_columns)
+    source, grouping = read_grouped(job, options, features=model.feature_columns)
+    texts = source
     if options.scores:
         job.facts["metrics"] = _earlier_metrics(job, options, saved)
     if options.training_input:
@@ -212,7 +221,7 @@ def report(job: Job, options: ReportOptions) -> str:
     job.facts["sample"] = {"rows": sample.size, "of": sample.total} if sample.partial else None
 
     survey = DistanceSurvey(engine, options, result.model, texts) if result.model.vote else None
-    findings = _findings(job, options, saved, scored, survey)
+    findings = _findings(job, options, saved, scored, survey, grouping)
 
     with job.writing(target, input_counts) as draft, engine.progress.stage("Drawing"):
         if survey:

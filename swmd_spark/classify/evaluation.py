@@ -1,23 +1,29 @@
 """Score predictions against their labels, on the rows that the model was not trained on."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from swmd_spark.classify.grouping import Grouping
 from swmd_spark.classify.leakage import TrainingRowTest, hashed_columns, training_row_test
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
-from swmd_spark.columns import Batch, Columns, as_mask
+from swmd_spark.columns import LONG, Batch, Columns, as_mask
+from swmd_spark.documents.metadata import METADATA
 from swmd_spark.documents.targets import LabelForm, class_type
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.options import option_name
 from swmd_spark.training.scores import ErrorCounts, classification_scores, is_wrong, multilabel_scores, paired
 
-_JUDGED_COLUMNS = ("id", "label", "prediction", "confidence", "novelty", "reason", "accepted")
+_JUDGED_COLUMNS = ("id", "label", "prediction", "confidence", "novelty", "reason", "accepted", METADATA)
+_GROUP_SCORES = ("rows", "errors", "error", "macro_f1", "micro_f1", "accepted")
+
+Outcome = Mapping[str, Any]  # the values of some columns, and the `rows` that have them
 
 
 @dataclass(frozen=True)
@@ -49,26 +55,48 @@ class Evaluation:
         labelled = result.rows.select(*columns, *hashed).where("label", None, equal=False)
         judged = labelled.add(work, wrong=pa.bool_(), in_training=pa.bool_()).drop(*hashed).cache()
         rows = judged.filter(lambda batch: ~as_mask(batch["in_training"]))
-        counts = _error_counts(judged, by="in_training")
-        return cls(result.model, rows, counts[False], counts[True])
+        outcomes = _outcomes(judged, "in_training")
+        return cls(result.model, rows, _error_counts(outcomes[False]), _error_counts(outcomes[True]))
 
-    def metrics(self, engine: Engine) -> dict[str, Any] | None:
+    def metrics(self, engine: Engine, grouping: Grouping | None = None) -> dict[str, Any] | None:
         """Return the `metrics` of summary.json, or None if no row counts."""
         if not self.counts.rows:
             return None
-        classes = self.model.classes.to_pylist()
-        if self._label_form.multilabel or self.model.form.multilabel:
-            metrics = multilabel_scores(_confusion(_paired(self.rows, classes)), classes, self.counts)
-        else:
-            metrics = classification_scores(_confusion(self.rows), classes)
-        if "accepted" in self.rows.types:
-            accepted = _error_counts(self.rows, by="accepted")[True]
-            metrics["accepted"] = {"share": accepted.rows / self.counts.rows} | _as_rate(accepted)
+        metrics = self._scores(self.rows.add(lambda _: {}, group=LONG))[None]
         if self.training_rows.rows:
             metrics["training_rows"] = _as_rate(self.training_rows)
         if metrics["unseen_labels"]:
             engine.progress.warn(self._unseen_labels_warning(metrics["unseen_labels"]))
+        if grouping:
+            metrics |= {"grouping": grouping.summary(), "by": self._scores_by(grouping)}
         return metrics
+
+    def _scores_by(self, grouping: Grouping) -> list[dict[str, Any]]:
+        """Return the main scores of each group, in order. The rows that have no value come last."""
+        scores = self._scores(self.rows.add(lambda batch: {"group": grouping.keys(batch)}, group=LONG))
+        groups = []
+        for key in sorted(scores, key=lambda key: (key is None, key)):
+            own = {name: scores[key][name] for name in _GROUP_SCORES if name in scores[key]}
+            groups.append({"value": grouping.value(key), **own, "error_interval": error_interval(own)})
+        return groups
+
+    def _scores(self, rows: Rows) -> dict[int | None, dict[str, Any]]:
+        """Return the scores of the rows of each `group`."""
+        classes = self.model.classes.to_pylist()
+        multilabel = self._label_form.multilabel or self.model.form.multilabel
+        confusions = _confusions(_paired(rows, classes) if multilabel else rows)
+        accepting = ["accepted"] if "accepted" in rows.types else []
+        scores = {}
+        for key, outcomes in _outcomes(rows, "group", *accepting).items():
+            counts = _error_counts(outcomes)
+            if multilabel:
+                scores[key] = multilabel_scores(confusions[key], classes, counts)
+            else:
+                scores[key] = classification_scores(confusions[key], classes)
+            if accepting:
+                accepted = _error_counts([each for each in outcomes if each["accepted"]])
+                scores[key]["accepted"] = {"share": accepted.rows / counts.rows} | _as_rate(accepted)
+        return scores
 
     @property
     def _label_form(self) -> LabelForm:
@@ -98,31 +126,47 @@ def _as_rate(counts: ErrorCounts) -> dict[str, Any]:
     return {"error": error, "rows": counts.rows, "errors": counts.errors}
 
 
-def _error_counts(judged: Rows, *, by: str) -> dict[bool, ErrorCounts]:
-    """Count the rows in which a boolean column is true, and those in which it is false."""
-    groups = judged.select(by, "wrong", "reason").totals([by, "wrong", "reason"]).to_pylist()
+def error_interval(scores: Mapping[str, Any]) -> list[float]:
+    """Return Wilson's 95% interval, for so many `errors` in so many `rows`."""
+    from scipy.stats import binomtest  # slow to import
 
-    def count(value: bool) -> ErrorCounts:
-        own = [group for group in groups if group[by] == value]
-        return ErrorCounts(
-            rows=sum(group["rows"] for group in own),
-            errors=sum(group["rows"] for group in own if group["wrong"]),
-            rejected_as_errors=sum(group["rows"] for group in own if group["reason"]),
-        )
-
-    return {False: count(False), True: count(True)}
+    return list(map(float, binomtest(scores["errors"], scores["rows"]).proportion_ci(method="wilson")))
 
 
-def _confusion(rows: Rows) -> list[Any]:
-    """Return each label, prediction and number of rows."""
-    table = rows.select("label", "prediction").totals(["label", "prediction"])
-    return list(zip(*table.to_pydict().values(), strict=True))
+def _outcomes(judged: Rows, by: str, *more: str) -> dict[Any, list[Outcome]]:
+    """For each value of a column, count the rows by `wrong`, `reason` and any `more` columns."""
+    columns = [by, "wrong", "reason", *more]
+    outcomes = defaultdict(list)
+    for outcome in judged.select(*columns).totals(columns).to_pylist():
+        outcomes[outcome[by]].append(outcome)
+    return outcomes
+
+
+def _error_counts(outcomes: Sequence[Outcome]) -> ErrorCounts:
+    return ErrorCounts(
+        rows=sum(each["rows"] for each in outcomes),
+        errors=sum(each["rows"] for each in outcomes if each["wrong"]),
+        rejected_as_errors=sum(each["rows"] for each in outcomes if each["reason"]),
+    )
+
+
+def _confusions(rows: Rows) -> dict[int | None, list[Any]]:
+    """For each `group`, return each label, prediction and number of rows."""
+    columns = ["group", "label", "prediction"]
+    confusions = defaultdict(list)
+    for total in rows.select(*columns).totals(columns).to_pylist():
+        confusions[total["group"]].append((total["label"], total["prediction"], total["rows"]))
+    return confusions
 
 
 def _paired(rows: Rows, classes: list[Any]) -> Rows:
     def work(batch: Batch) -> Iterator[Columns]:
         answers = zip(batch["label"].to_pylist(), batch["prediction"].to_pylist(), strict=True)
-        pairs = [pair for label, prediction in answers for pair in paired(label, prediction, classes)]
-        yield {"label": [label for label, _ in pairs], "prediction": [prediction for _, prediction in pairs]}
+        pairs = [paired(label, prediction, classes) for label, prediction in answers]
+        yield {
+            "group": batch["group"].take(np.repeat(np.arange(len(batch)), [len(own) for own in pairs])),
+            "label": [label for own in pairs for label, _ in own],
+            "prediction": [prediction for own in pairs for _, prediction in own],
+        }
 
-    return rows.map(work, {name: class_type(rows.types[name]) for name in ("label", "prediction")})
+    return rows.map(work, {"group": LONG} | {name: class_type(rows.types[name]) for name in ("label", "prediction")})

@@ -1,5 +1,6 @@
 """The confusion matrix, the worth of the confidence, and the records of training."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,13 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from swmd_spark.classify.grouping import OTHERS
 from swmd_spark.report.findings import AcceptanceFindings
-from swmd_spark.report.markup import abridge
+from swmd_spark.report.markup import abridge, group_name
 from swmd_spark.report.palette import BLUE, GREY, SKY, VERMILION
 
 MOST_CONFUSED = 30  # classes in the matrix
 _CHART = (4.1, 2.7)  # inches; at this width the type is still legible on a phone
 _MARGINS = {"left": 0.18, "right": 0.98, "bottom": 0.15, "top": 0.98}
+_MOST_TICKS = 7
 _GRID = "#e6e6e6"
 _STRENGTHS = {"l1": "L1 strength", "l2": "L2 strength", "group_strength": "Group strength"}
 
@@ -90,6 +93,25 @@ def calibration_curve(findings: AcceptanceFindings) -> Figure:
         markersize=4,
     )
     axes.set(xlim=(0, 1.03), ylim=(0, 1.03))
+    return figure
+
+
+def error_by_group(metrics: Mapping[str, Any]) -> Figure | None:
+    """Draw the error of each group of a series, with its interval. Rows that have no value are not in the series."""
+    groups = [group for group in metrics["by"] if group["value"] not in (None, OTHERS)]
+    if not metrics["grouping"]["ordered"] or len(groups) < 2:
+        return None
+    figure, axes = _chart_of_shares("", "Error")
+    places = np.arange(len(groups))
+    lows, highs = np.transpose([group["error_interval"] for group in groups])
+    axes.axhline(metrics["error"], color=GREY, linestyle=":", label="all rows")
+    axes.vlines(places, lows, highs, color=SKY, linewidth=min(3, 120 / len(groups)), label="95% interval")
+    axes.plot(places, [group["error"] for group in groups], ".-", color=BLUE, linewidth=1)
+    ticks = places[:: math.ceil(len(groups) / _MOST_TICKS)]
+    names = [abridge(group_name(groups[place]), 18) for place in ticks]
+    axes.set_xticks(ticks, names, rotation=35, ha="right", rotation_mode="anchor")
+    axes.set_ylim(bottom=0)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.45, 1), ncols=2)
     return figure
 
 

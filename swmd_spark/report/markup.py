@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
@@ -30,6 +31,11 @@ def abridge(name: object, width: int = 26) -> str:
     return text if len(text) <= width else f"{text[:head]}…{text[head + 1 - width :]}"
 
 
+def group_name(group: Mapping[str, Any]) -> str:
+    """Return what an entry of `metrics.by` is called."""
+    return "(no value)" if group["value"] is None else str(group["value"])
+
+
 def _breakable(value: object, width: int) -> Markup:
     """Abridge a name, and let it break after its dots and underscores instead of in the middle of a word."""
     return Markup("<wbr>").join(re.split(r"(?<=[._/])(?=\w\w)", abridge(value, width)))
@@ -55,6 +61,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "shorten": shorten,
         "abridge": abridge,
+        "group_name": group_name,
         "listed": listed,
         "breakable": _breakable,
         "whole": "{:,}".format,

@@ -2,13 +2,13 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
-from scipy.stats import binomtest
 
+from swmd_spark.classify.evaluation import error_interval
 from swmd_spark.report import charts, cloud, diagrams, maps
 from swmd_spark.report.findings import Atlas, Findings, HeavyWord
 from swmd_spark.report.markup import abridge, asset, render, shorten
@@ -57,11 +57,6 @@ def _hover_data(atlas: Atlas) -> dict[str, Any]:
     }
 
 
-def _error_interval(metrics: Mapping[str, Any]) -> tuple[float, float]:
-    """Return Wilson's 95% interval."""
-    return binomtest(metrics["errors"], metrics["rows"]).proportion_ci(method="wilson")
-
-
 def report_files(findings: Findings) -> dict[str, bytes]:
     """Return the page and `figures/`, by relative path."""
     palette = Palette(findings.classes)
@@ -77,7 +72,7 @@ def report_files(findings: Findings) -> dict[str, bytes]:
             diagrams=diagrams,
             agreement=maps.agreement,
             hover_data=_hover_data,
-            error_interval=_error_interval,
+            error_interval=error_interval,
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )

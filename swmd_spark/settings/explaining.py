@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from swmd_spark.errors import InputError
 from swmd_spark.options import option, option_name
-from swmd_spark.settings.commands import ModelOptions
+from swmd_spark.settings.commands import ByOption, ModelOptions
 
 MOST_SHOWN = 50
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportOptions(ModelOptions):
+class ReportOptions(ModelOptions, ByOption):
     show: tuple[str, ...] = option("A document of --input to explain. Give it once for each.", default=(), metavar="ID")
     training_input: str | None = option(
         "The model's training documents, so that the report can quote them: a model stores only their words.",
