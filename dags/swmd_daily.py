@@ -1,15 +1,18 @@
 """Label the documents in `incoming/day=DAY/`, match them against those of earlier days, and add them to the index.
 
 A retry or a backfill replaces the day's results, searches only the days before it, and adds no document twice.
+On a day that has drifted, only the task `drift` fails, and it is not retried.
 """
 
 from datetime import UTC, datetime
 
 from airflow.sdk import DAG
 from airflow.timetables.interval import CronDataIntervalTimetable
-from swmd_jobs import DATA, DAY, DEFAULT_ARGS, swmd
+from swmd_jobs import DATA, DAY, DEFAULT_ARGS, drift, swmd
 
 DOCUMENTS = f"{DATA}/incoming/day={DAY}"
+LABELS = f"{DATA}/labels/day={DAY}"
+MATCHES = f"{DATA}/matches/day={DAY}"
 INDEX = f"{DATA}/index"
 RESULT = {"overwrite": True, "skip_if_empty": True}
 
@@ -23,10 +26,8 @@ with DAG(
     default_args=DEFAULT_ARGS,
     tags=["swmd"],
 ):
-    (
-        swmd("predict", input=DOCUMENTS, model=f"{DATA}/model", output=f"{DATA}/labels/day={DAY}", **RESULT)
-        >> swmd(
-            "neighbors", queries=DOCUMENTS, index=INDEX, before_batch=DAY, output=f"{DATA}/matches/day={DAY}", **RESULT
-        )
-        >> swmd("index", input=DOCUMENTS, output=INDEX, batch=DAY, append=True, skip_if_empty=True)
-    )
+    predict = swmd("predict", input=DOCUMENTS, model=f"{DATA}/model", output=LABELS, fail_on_drift=True, **RESULT)
+    match = swmd("neighbors", queries=DOCUMENTS, index=INDEX, before_batch=DAY, output=MATCHES, **RESULT)
+    append = swmd("index", input=DOCUMENTS, output=INDEX, batch=DAY, append=True, skip_if_empty=True)
+    predict >> match >> append
+    drift(predict.output, LABELS)

@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import Connection
+from airflow.providers.common.compat.sdk import AirflowException
+from airflow.sdk import Connection, task
 
 CONNECTION = "spark_default"
 DATA = "{{ var.value.swmd_data }}"
 # A run that an asset or a person triggered may have no logical date, and then has no `ds`.
 DAY = "{{ (dag_run.logical_date or dag_run.run_after).strftime('%Y-%m-%d') }}"
+_DRIFTED = re.compile(r"Error code is: 3\b")  # the provider gives an exit status only in its message
 DEFAULT_ARGS = {"retries": 2, "retry_delay": timedelta(minutes=5)}
 
 
@@ -34,11 +36,25 @@ def read_properties(path: str) -> dict[str, str]:
 class SwmdOperator(SparkSubmitOperator):
     """Gives its `properties_file` as --conf, since --properties-file makes Spark skip the cluster's own defaults."""
 
-    def execute(self, context: Any) -> None:
+    def execute(self, context: Any) -> bool:
+        """Return whether the job found drift. It has then published its output, so the task succeeds."""
         Connection.get(CONNECTION)  # fails if it is missing; the provider would silently submit to YARN
         self.conf = read_properties(self.properties_file)
         self.properties_file = None
-        super().execute(context)
+        try:
+            super().execute(context)
+        except AirflowException as failure:
+            if _DRIFTED.search(str(failure)):
+                return True
+            raise
+        return False
+
+
+@task(retries=0)
+def drift(drifted: bool, labels: str) -> None:
+    """Fail if `predict` found drift. No task waits for this one, so the day is seen and all its rows still go on."""
+    if drifted:
+        raise RuntimeError(f"The day's documents have drifted. `drift` in {labels}/summary.json says what moved.")
 
 
 def swmd(command: str, **flags: str | bool) -> SparkSubmitOperator:

@@ -19,6 +19,7 @@ from tests.servers import ROOT, SPARK_HOME, spark_environment
 from tests.toy import topic_documents, topic_vectors, write_vectors
 
 AIRFLOW = ROOT / ".venv-airflow/bin/airflow"
+TASKS = {"swmd_retrain": ("train", "evaluate", "promote"), "swmd_daily": ("predict", "neighbors", "index", "drift")}
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not AIRFLOW.exists(), reason="Airflow is not installed; run scripts/airflow"),
@@ -39,6 +40,9 @@ def data(tmp_path_factory):
     for day, seed in ((1, 11), (2, 12), (3, 13), (3, 14)):
         rows = tickets(6, seed).drop_columns("queue").append_column("day", pa.array([f"2026-03-0{day}"] * 6))
         write_deltalake(folder / "incoming", rows, partition_by=["day"], mode="append")
+    one_queue = tickets(120, 15).drop_columns("queue").take(list(range(0, 120, 3)))
+    one_queue = one_queue.append_column("day", pa.array(["2026-03-04"] * 40))
+    write_deltalake(folder / "incoming", one_queue, partition_by=["day"], mode="append")
     DeltaTable(folder / "incoming").delete("id LIKE 'd12%' OR id LIKE 'd14%'")  # their files stay
     return folder
 
@@ -76,13 +80,14 @@ def run(tmp_path_factory, data, vectors):
     )
     subprocess.run([AIRFLOW, "db", "migrate"], env=env, check=True, capture_output=True)
 
-    def run_dag(dag, day):
+    def run_dag(dag, day, failing=()):
         command = [AIRFLOW, "dags", "test", dag, day]
         log = subprocess.run(command, env=env, cwd=ROOT, capture_output=True, text=True).stdout
         with closing(sqlite3.connect(home / "airflow.db")) as database:
             latest = "SELECT run_id FROM dag_run WHERE dag_id = ? ORDER BY id DESC LIMIT 1"
-            states = database.execute(f"SELECT state FROM task_instance WHERE run_id = ({latest})", [dag]).fetchall()
-        assert states == [("success",)] * 3, log[-10000:]
+            query = f"SELECT task_id, state, try_number FROM task_instance WHERE run_id = ({latest})"
+            states = {task: (state, tries) for task, state, tries in database.execute(query, [dag])}
+        assert states == {task: ("failed" if task in failing else "success", 1) for task in TASKS[dag]}, log[-10000:]
         return log
 
     return run_dag
@@ -129,3 +134,6 @@ def test_a_day_is_labelled_matched_and_appended_and_a_rerun_changes_nothing(run,
 
     assert "Added 0 documents" in run("swmd_daily", "2026-03-03")
     assert results() == first
+
+    assert "grew: it is predicted for" in run("swmd_daily", "2026-03-04", failing=["drift"])
+    assert [len(now) - len(before) for now, before in zip(results(), first, strict=True)] == [40, 40 * 5, 40]
