@@ -84,7 +84,7 @@ class EmbeddingTrainer:
             return None
         targets = data.targets
         rows = data.rows.select("id", "label", "key", "vote_key", "embedding").where("embedding", None, equal=False)
-        shard_count = math.ceil(data.count * _TYPICAL_SIZE / SHARD_ENTRIES)
+        shard_count = math.ceil(data.row_count * _TYPICAL_SIZE / SHARD_ENTRIES)
         with one_blas_thread(), engine.stage("Fitting the dense part"):
             shards = engine.shards(rows, shard_count, partial(targets.examples, embeddings_of))
             sums = shards.total(lambda own: np.append(own.features.sum(axis=0, dtype=np.float64), len(own.labels)))

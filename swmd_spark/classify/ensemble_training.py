@@ -208,9 +208,11 @@ class _WordTrainer:
 
     def _fit_weights(self, engine: Engine, data: BlendData) -> tuple[SparseModel, Half]:
         targets = data.targets
-        words, frequencies = choose_terms(data.rows, data.count, len(targets.classes))
+        words, frequencies = choose_terms(data.rows, data.row_count, len(targets.classes))
         is_pair = are_pairs(words)
-        idfs = [features.inverse_frequencies(frequencies, data.count) * np.where(is_pair, s, 1) for s in _PAIR_SCALES]
+        idfs = [
+            features.inverse_frequencies(frequencies, data.row_count) * np.where(is_pair, s, 1) for s in _PAIR_SCALES
+        ]
         shared = engine.share(words)
 
         def counts_of(batch: Batch) -> csr_array:

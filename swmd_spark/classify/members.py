@@ -54,7 +54,7 @@ class BlendData(NamedTuple):
     run: Run
 
     @property
-    def count(self) -> int:
+    def row_count(self) -> int:
         return self.row_counts.used
 
 

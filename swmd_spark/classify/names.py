@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from swmd_spark.arrays import F64
+from swmd_spark.arrays import F64, Mask
 from swmd_spark.classify.dense import EmbeddingClassifier, embeddings_of
 from swmd_spark.classify.members import BlendData, Candidate
 from swmd_spark.documents.class_names import class_texts
@@ -48,8 +48,8 @@ class ClassVectors:
         return cls(unit_rows(sums), _scale_for(embeddings if sample is None or len(sample) < 2 else sample))
 
     @property
-    def are_known(self) -> np.ndarray:
-        return self.vectors.any(axis=1)
+    def are_known(self) -> Mask:
+        return np.asarray(self.vectors.any(axis=1))
 
     def self_trained(self, unlabelled: F64) -> "ClassVectors":
         """Move each vector up to halfway to the mean of the rows that it draws. A name alone is unlike any text."""
@@ -88,7 +88,7 @@ class NamesTrainer:
                 return None
             weights = (self.described or ClassVectors.of(data.embedder, texts, held_out)).weights()
             if held_out is not None and targets.form.multilabel:  # a typical text then gets each label's prior
-                shares = data.class_shares.clip(0.5 / data.count, 1 - 0.5 / data.count)
+                shares = data.class_shares.clip(0.5 / data.row_count, 1 - 0.5 / data.row_count)
                 weights[:, -1] = np.log(shares / (1 - shares)) - weights[:, :-1] @ held_out.mean(axis=0)
             classifier = NamesClassifier(data.embedder, weights, targets.classes, targets.form)
             answers = np.empty((0, len(weights))) if held_out is None else classifier.probabilities(held_out)

@@ -103,7 +103,7 @@ class ClassTable:
         alike = defaultdict(list)
         for label in known:
             alike[_key(label)].append(label)
-        descriptions = defaultdict(list)
+        descriptions = defaultdict[Any, list[str]](list)
         for label, own in self.descriptions.items():
             matches = alike[_key(label)]
             if not matches:

@@ -88,7 +88,7 @@ def test_what_descriptions_cannot_do_is_refused(locally, topics, vectors, traini
 @pytest.mark.download
 @pytest.mark.parametrize("names", ["true", "misleading", "numbers"])
 def test_names_join_the_blend_only_if_they_help(names):
-    """Each thing is in one row, and half of the labels are for the encoder to work out from few others."""
+    """A class has six rows, of which half are held out."""
     classes = list(THINGS)
     spellings = {"true": classes, "misleading": classes[1:] + classes[:1], "numbers": range(4)}[names]
     labels = [spellings[classes.index(label)] for label in LABELS[::4]]
