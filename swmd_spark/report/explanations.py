@@ -64,6 +64,7 @@ class DocumentExplanation:
     text: str = field(repr=False)
     prediction: Any
     confidence: float
+    calibrated: bool = field(default=True, kw_only=True)  # or else the model rests on descriptions of its classes
     neighbors: Sequence[ExplainedNeighbor] = field(default=(), repr=False)
     sentences: pd.DataFrame | None = field(default=None, repr=False)
     contributions: pd.DataFrame | None = field(default=None, repr=False)
@@ -147,7 +148,8 @@ def explain_rows(
         owners, columns = result.model.features.contributions(batch, likeliest, result.model.classes)
         for at, found in enumerate(reasons):
             found["features"] = pa.table(columns).filter(owners == at).to_pandas()
+    calibrated = result.model.calibrated
     return [
-        DocumentExplanation(as_text(content), answer["prediction"], answer["confidence"], **own)
+        DocumentExplanation(as_text(content), answer["prediction"], answer["confidence"], calibrated=calibrated, **own)
         for content, answer, own in zip(contents, answers, reasons, strict=True)
     ]
