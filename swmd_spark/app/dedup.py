@@ -131,9 +131,7 @@ def _write_kept(engine: Engine, folder: Place, found: Duplicates, columns: _Colu
     if not found.kept:
         (folder / "part-00000.parquet").write_pieces(as_file(pa.schema(rows.types).empty_table()))
         return
-    engine.files.write(rows, 1 + found.kept * _ROW_BYTES // parquet.FILE_BYTES, as_file, folder)
-    for name, entry in list(folder.files()):
-        entry.place.move_file(folder / f"{name.partition('.')[0]}.parquet")
+    engine.files.write(rows, 1 + found.kept * _ROW_BYTES // parquet.FILE_BYTES, as_file, folder, ".parquet")
 
 
 def _write_clusters(folder: Place, found: Duplicates, fields: Mapping[str, str], options: DedupOptions) -> None:

@@ -8,14 +8,13 @@ from swmd_spark.columns import Batch, Types
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows, Source
 from swmd_spark.io.delta import DeltaSelection, NoConnector, Snapshot
-from swmd_spark.io.discovery import PARQUET, InputFiles
 
 _TASKS_A_CORE = 4  # each task reads the log again
 
 
 def open_delta(engine: Engine, selection: DeltaSelection) -> Source:
     try:
-        return engine.read_parquet(InputFiles(selection.table, PARQUET, [], selection))
+        return engine.read_delta(selection)
     except NoConnector:
         snapshot = Snapshot.of(selection)
     return _DeltaSource(engine, snapshot, snapshot.types, snapshot.size)

@@ -1,6 +1,5 @@
 """Open a user's table in any supported form. Rows that cannot be parsed say why in the PROBLEM column."""
 
-import functools
 import itertools
 import pickle
 import re
@@ -17,10 +16,11 @@ from swmd_spark.documents.delta_tables import has_rows, open_delta
 from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import PROBLEM, Rows, Source
 from swmd_spark.errors import InputError
-from swmd_spark.io import delimited, discovery, fasttext, json_records, json_types, parquet_input, workbooks
+from swmd_spark.io import delimited, discovery, fasttext, json_records, json_types, workbooks
 from swmd_spark.io.decoding import TextFile, decode, parse_file
 from swmd_spark.io.discovery import DataFile
 from swmd_spark.io.headers import Expected
+from swmd_spark.io.parquet_input import ParquetInput, in_nanoseconds
 from swmd_spark.io.partitions import partition_types, partition_value
 from swmd_spark.io.places import Place
 from swmd_spark.options import option_name
@@ -44,7 +44,7 @@ class UserTable(Source):
         self,
         source: Source,
         no_label: Mapping[str, Sequence[Any]] | None = None,
-        parquet: discovery.InputFiles | None = None,
+        parquet: ParquetInput | None = None,
     ) -> None:
         self.types = source.types
         self.size = source.size
@@ -52,16 +52,16 @@ class UserTable(Source):
         self._no_label = no_label or {}
         self._parquet = parquet
 
-    @functools.cached_property
+    @property
     def stored_types(self) -> Types:
         """The columns whose type in the files says more than the one in `types`, such as a unit or a time zone."""
-        return parquet_input.ParquetInput(self._parquet.files).stored_types if self._parquet else {}
+        return self._parquet.stored_types if self._parquet else {}
 
     def with_nanoseconds(self, engine: Engine) -> "UserTable":
         """Add a `nanoseconds_column` for each timestamp that is finer than the engines' microseconds."""
-        if self._parquet is None or not parquet_input.in_nanoseconds(self.stored_types):
+        if self._parquet is None or not in_nanoseconds(self.stored_types):
             return self
-        source = engine.read_parquet(self._parquet._replace(counts_nanoseconds=True))
+        source = engine.read_parquet(self._parquet.with_nanoseconds())
         return UserTable(source, self._no_label, self._parquet)
 
     def rows(self, columns: Mapping[str, str], where: str | None = None, *, spread: bool = True) -> Rows:
@@ -89,8 +89,8 @@ def open_table(engine: Engine, name: str, location: str, expected: Expected) -> 
             raise InputError(f"{flag} {found.root} names no rows of its Delta table. Check the path.")
         return UserTable(source)
     if found.format == discovery.PARQUET:
-        source = engine.read_parquet(found)
-        return UserTable(source, dict.fromkeys(parquet_input.class_label_columns(found.files), (-1,)), found)
+        table = ParquetInput(found.files)
+        return UserTable(engine.read_parquet(table), dict.fromkeys(table.class_labels, (-1,)), table)
     rows = _READERS[found.format](engine, found.files, expected)
     source = engine.as_source(rows, sum(file.size for file in found.files))
     if found.format in (discovery.WORKBOOK, discovery.DELIMITED):

@@ -16,7 +16,9 @@ from swmd_spark.engine.rows import Blocks, Rows, Source, by_remainder
 from swmd_spark.engine.sharding import LocalShards, Runner, Shards, in_process
 from swmd_spark.engine.threads import one_blas_thread, thread_pool
 from swmd_spark.io.decoding import TextFile, read_text
-from swmd_spark.io.discovery import DataFile, InputFiles
+from swmd_spark.io.delta import DeltaSelection, NoConnector
+from swmd_spark.io.discovery import DataFile
+from swmd_spark.io.parquet_input import ParquetInput
 from swmd_spark.io.places import LocalPlace, Place
 from swmd_spark.progress import Progress
 
@@ -65,11 +67,16 @@ class TaskFiles:
         """Call `work(file's number, repetition, bytes)` in tasks, `times` times for each file."""
         raise NotImplementedError("files in this process are never too large to share")
 
-    def write(self, rows: Rows, count: int, make: Callable[[Batch], Iterable[bytes]], folder: Place) -> None:
-        """Group the rows by `key` modulo `count`, and write what `make` yields for each. Names sort as groups do."""
+    def write(
+        self, rows: Rows, count: int, make: Callable[[Batch], Iterable[bytes]], folder: Place, suffix: str | None = None
+    ) -> None:
+        """Group the rows by `key` modulo `count`, and write what `make` yields for each. Names sort as groups do.
+
+        Give a `suffix` only if the names must end in it, since that may cost a copy of each file on an object store.
+        """
 
         def work(number: int, batch: Batch) -> list[Columns]:
-            (folder / f"part-{number:05d}.bin").write_pieces(make(batch))
+            (folder / f"part-{number:05d}{suffix or '.bin'}").write_pieces(make(batch))
             return []
 
         rows.group("key", count, work, {"key": LONG}).collect()
@@ -158,8 +165,12 @@ class Engine(ABC):
         """Read a table of Spark's catalog. `flag` names the option in messages."""
 
     @abstractmethod
-    def read_parquet(self, found: InputFiles) -> Source:
-        """Read a user's files, with their `column=value` folders as columns. For Delta, it may raise NoConnector."""
+    def read_parquet(self, table: ParquetInput) -> Source:
+        """Read a user's files, with their `column=value` folders as columns."""
+
+    def read_delta(self, selection: DeltaSelection) -> Source:
+        """Read a Delta table through Spark's connector, if there is one."""
+        raise NoConnector
 
     @abstractmethod
     def read_saved(self, parts: Sequence[Place]) -> Rows:

@@ -21,8 +21,7 @@ from swmd_spark.engine.threads import one_blas_thread, thread_pool, usable_cores
 from swmd_spark.errors import InputError, NeedsSpark
 from swmd_spark.io import parquet
 from swmd_spark.io.decoding import parse_file
-from swmd_spark.io.delta import NoConnector
-from swmd_spark.io.discovery import DataFile, InputFiles
+from swmd_spark.io.discovery import DataFile
 from swmd_spark.io.parquet_input import ParquetInput
 from swmd_spark.io.places import LocalPlace, Place, scheme_of
 from swmd_spark.options import option_name
@@ -85,16 +84,13 @@ class LocalEngine(Engine):
     def read_catalog(self, name: str, flag: str) -> Source:
         raise self.needs_spark(f"The catalog table {name}")
 
-    def read_parquet(self, found: InputFiles) -> Source:
-        if found.delta:
-            raise NoConnector
-        self._check_files(file.place for file in found.files)
-        table = ParquetInput(found.files, counts_nanoseconds=found.counts_nanoseconds)
+    def read_parquet(self, table: ParquetInput) -> Source:
+        self._check_files(file.place for file in table.files)
 
         def parts(names: Collection[str]) -> list[Part]:
             return [partial(table.read, file, table.wanted(names)) for file in table.files]
 
-        return _Source(self, table.types, sum(file.size for file in found.files), parts)
+        return _Source(self, table.types, sum(file.size for file in table.files), parts)
 
     def read_saved(self, parts: Sequence[Place]) -> Rows:
         self._check_files(parts)

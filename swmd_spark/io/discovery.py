@@ -92,7 +92,6 @@ class InputFiles(NamedTuple):
     format: str
     files: list[DataFile]
     delta: DeltaSelection | None = None  # in place of files
-    counts_nanoseconds: bool = False  # see `ParquetInput`
 
 
 class _Listing(NamedTuple):

@@ -1,5 +1,6 @@
 """A user's Parquet files as one table. Both engines take its columns' types from here, and so read it alike."""
 
+import copy
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -58,13 +59,8 @@ def _opened(file: DataFile, source: Any) -> Iterator[pq.ParquetFile]:
         ) from None
 
 
-def class_label_columns(files: Sequence[DataFile]) -> list[str]:
-    """Return the columns that Hugging Face's metadata in the first file calls ClassLabel. There, −1 is no label."""
-    first = next((file for file in files if file.size), None)
-    if first is None:
-        return []
-    with _opened(first, _footer(first)) as opened:
-        schema = opened.schema_arrow
+def _class_label_columns(schema: pa.Schema) -> list[str]:
+    """Return the columns that Hugging Face's metadata calls ClassLabel. There, −1 is no label."""
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         names = [name for name in features if "_type" in features[name] and features[name]["_type"] == "ClassLabel"]
@@ -87,15 +83,16 @@ class ParquetInput:
     A column that cannot be read is in `types` as text, and is refused only when it is used. A key is a column's name
     in lower case.
 
-    Timestamps are read in microseconds, as Spark has them. If it `counts_nanoseconds`, each one that is stored in that
-    unit is also there whole, as the integers of its `nanoseconds_column`.
+    Timestamps are read in microseconds, as Spark has them. The files' footers are read once, when this is made.
     """
 
-    def __init__(self, files: Sequence[DataFile], *, counts_nanoseconds: bool = False) -> None:
+    def __init__(self, files: Sequence[DataFile]) -> None:
         self.files = [file for file in files if file.size]
         self.partitions = partition_types(files)
         self.file_types: dict[DataFile, Types] = {}  # by key; a column of NULLs alone is left out
         self.nanoseconds: dict[DataFile, frozenset[str]] = {}  # the keys of the timestamps in that unit
+        self.class_labels: list[str] = []  # by the first file
+        self.counted: dict[str, str] = {}  # the timestamp of each `nanoseconds_column`
         self._names: dict[str, str] = {}
         self._common_types: Types = {}
         self._blank_types: Types = {}
@@ -104,6 +101,8 @@ class ParquetInput:
         for file, footer in zip(self.files, _footers(self.files), strict=True):
             with _opened(file, footer) as opened:
                 self._add(file, opened)
+                if file is self.files[0]:
+                    self.class_labels = _class_label_columns(opened.schema_arrow)
 
         columns = {key: (name, self._type_of(key)) for key, name in self._names.items()}
         for name, kind in self.partitions.items():  # a folder's value hides the file's
@@ -112,9 +111,13 @@ class ParquetInput:
             self._arrow_types.pop(name.lower(), None)
         self.types: Types = dict(columns.values())
         self.faults = {self._names[key]: why for key, why in self._faults.items()}
-        counted = in_nanoseconds(self.stored_types) if counts_nanoseconds else []
-        self.counted = {nanoseconds_column(name): name for name in counted}
-        self.types |= dict.fromkeys(self.counted, LONG)
+
+    def with_nanoseconds(self) -> "ParquetInput":
+        """Return a table that also has each timestamp of that unit whole, as the integers of a `nanoseconds_column`."""
+        table = copy.copy(self)
+        table.counted = {nanoseconds_column(name): name for name in in_nanoseconds(self.stored_types)}
+        table.types = self.types | dict.fromkeys(table.counted, LONG)
+        return table
 
     @property
     def stored_types(self) -> Types:

@@ -9,6 +9,7 @@ from swmd_spark.dedup import preference, typos
 from swmd_spark.dedup.boilerplate import Boilerplate
 from swmd_spark.dedup.normalize import Text, normalize
 from swmd_spark.dedup.rule import Rule
+from swmd_spark.engine.spark.whole_files import SparkTaskFiles
 from swmd_spark.local import deduplicate
 from tests.commands import write_parquet
 
@@ -23,6 +24,7 @@ def unlike_texts(count, seed=0):
 
 def test_copies_go_and_close_rows_are_for_review(swmd, tmp_path, monkeypatch):
     monkeypatch.setattr(preference, "_PART_BYTES", 3000)
+    monkeypatch.setattr(SparkTaskFiles, "reaches", lambda *_: False)  # as on a cluster, where Spark writes the bytes
     texts = [
         "Please send the XR210 <script> to Oslo",
         "please send the XR210 <script> to Oslo!",

@@ -31,7 +31,9 @@ from swmd_spark.engine.spark.versions import as_frame, require_supported
 from swmd_spark.engine.spark.whole_files import SparkTaskFiles
 from swmd_spark.engine.threads import one_blas_thread, thread_pool
 from swmd_spark.errors import InputError
-from swmd_spark.io.discovery import DataFile, InputFiles
+from swmd_spark.io.delta import DeltaSelection, NoConnector
+from swmd_spark.io.discovery import DataFile
+from swmd_spark.io.parquet_input import ParquetInput
 from swmd_spark.io.places import LocalPlace, Place, scheme_of
 from swmd_spark.progress import Progress, Update
 from swmd_spark.storage.output import Draft
@@ -158,12 +160,17 @@ class SparkEngine(Engine):
         except (AnalysisException, ParseException) as error:
             raise InputError(f"{flag} table:{name} cannot be read: {spark_message(error)}") from None
 
-    def read_parquet(self, found: InputFiles) -> Source:
+    def read_parquet(self, table: ParquetInput) -> Source:
         if is_remote(self.spark):
-            connect.refuse_large(found.files)
-            here = LocalEngine(self.progress).read_parquet(found)
-            return connect.ClientSource(here, lambda table: self.as_source(self.table(table), here.size))
-        return self.source(user_parquet.read_parquet(self.spark, found), sum(file.size for file in found.files))
+            connect.refuse_large(table.files)
+            here = LocalEngine(self.progress).read_parquet(table)
+            return connect.ClientSource(here, lambda read: self.as_source(self.table(read), here.size))
+        return self.source(user_parquet.read_parquet(self.spark, table), sum(file.size for file in table.files))
+
+    def read_delta(self, selection: DeltaSelection) -> Source:
+        if is_remote(self.spark):
+            raise NoConnector
+        return self.source(user_parquet.read_delta(self.spark, selection), 0)
 
     def read_saved(self, parts: Sequence[Place]) -> Rows:
         return self.rows(read_frame(self.spark, parts))

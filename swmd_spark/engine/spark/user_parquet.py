@@ -19,7 +19,7 @@ from swmd_spark.engine.spark.rows import arrow_types, column
 from swmd_spark.engine.spark.tables import as_frame
 from swmd_spark.errors import InputError
 from swmd_spark.io.delta import NULL_PARTITION, DeltaSelection, NoConnector
-from swmd_spark.io.discovery import DataFile, InputFiles
+from swmd_spark.io.discovery import DataFile
 from swmd_spark.io.parquet_input import ParquetInput
 
 
@@ -33,10 +33,7 @@ class _FileLayout(NamedTuple):
     nanoseconds: frozenset[str]
 
 
-def read_parquet(spark: SparkSession, found: InputFiles) -> DataFrame:
-    if found.delta:
-        return _read_delta(spark, found.delta)
-    table = ParquetInput(found.files, counts_nanoseconds=found.counts_nanoseconds)
+def read_parquet(spark: SparkSession, table: ParquetInput) -> DataFrame:
     types = table.wanted([name for name in table.types if name not in table.faults])
     scans = defaultdict(list)
     read_here = []
@@ -121,7 +118,7 @@ def _from_nanoseconds(count: Column, kind: pa.TimestampType) -> Column:
     return sf.expr("TIMESTAMP_NTZ '1970-01-01 00:00:00'") + sf.expr("INTERVAL '0.000001' SECOND") * micros
 
 
-def _read_delta(spark: SparkSession, selection: DeltaSelection) -> DataFrame:
+def read_delta(spark: SparkSession, selection: DeltaSelection) -> DataFrame:
     try:
         frame = spark.read.format("delta").load(selection.table.uri)
         types = arrow_types(frame)

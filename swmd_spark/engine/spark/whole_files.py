@@ -22,6 +22,7 @@ from swmd_spark.engine.spark.versions import to_arrow
 from swmd_spark.io.places import LocalPlace, Place
 
 _CONTENT_TYPES = {"number": LONG, "content": BYTES}
+_LAST_BYTES: dict[str | None, str] = {".parquet": "PAR1"}  # by suffix
 _LARGEST_CELL = 192 << 20  # bytes; a larger file would strain an executor's heap
 # Files up to these sizes in all go through the driver. Larger ones on its disk must be on the executors' too.
 SENT_LOCAL_BYTES = 2 << 30
@@ -50,9 +51,11 @@ class SparkTaskFiles(TaskFiles):
         contents = SparkRows.of(_contents(self.spark, files, times), self.persist)
         return contents.map(_on_each_file(files, work), types)
 
-    def write(self, rows: Rows, count: int, make: Callable[[Batch], Iterable[bytes]], folder: Place) -> None:
+    def write(
+        self, rows: Rows, count: int, make: Callable[[Batch], Iterable[bytes]], folder: Place, suffix: str | None = None
+    ) -> None:
         if self.reaches(folder):
-            super().write(rows, count, make, folder)
+            super().write(rows, count, make, folder, suffix)
             return
 
         def as_cell(number: int, batch: Batch) -> list[Columns]:
@@ -60,7 +63,7 @@ class SparkTaskFiles(TaskFiles):
 
         contents = rows.group("key", count, as_cell, _CONTENT_TYPES)
         assert isinstance(contents, SparkRows)
-        _write_contents(contents.frame, folder)
+        _write_contents(contents.frame, folder, suffix)
 
 
 def reads_apart(files: Sequence[tuple[Place, int]], *, in_process: bool) -> bool:
@@ -101,12 +104,24 @@ def _on_each_file(files: Sequence[Place], work: FileWork) -> Work:
     return run
 
 
-def _write_contents(frame: DataFrame, folder: Place) -> None:
-    """Write the one `content` of each partition. Spark's text writer adds a line feed, and changes nothing else."""
+def _write_contents(frame: DataFrame, folder: Place, suffix: str | None) -> None:
+    """Write the one `content` of each partition. Spark's text writer adds a line separator, and changes nothing else.
+
+    Where a format allows nothing after its last bytes, those are given to the writer as the separator.
+    """
     if is_remote(frame.sparkSession):
         for row in to_arrow(frame).to_pylist():
-            (folder / f"part-{row['number']:05d}.bin").write(row["content"])
+            (folder / f"part-{row['number']:05d}{suffix or '.bin'}").write(row["content"])
         return
     options = {"compression": "none", "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false"}
-    frame.select(sf.col("content").cast("string")).write.options(**options).text(folder.uri)
+    ending = _LAST_BYTES.get(suffix, "")
+    content = sf.expr(f"substring(content, 1, length(content) - {len(ending)})").cast("string")
+    frame.select(content).write.options(**options, lineSep=ending or "\n").text(folder.uri)
     drop_checksums(folder)
+    if suffix is None:
+        return
+    for name, entry in list(folder.files()):
+        if entry.size:
+            entry.place.move_file(folder / f"{name.partition('.')[0]}{suffix}")
+        else:  # Spark writes a first part even if it has no row
+            entry.place.delete()
