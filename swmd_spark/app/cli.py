@@ -197,7 +197,8 @@ def main(command: str | None = None) -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or its idle threads spin for 0.1 s after each product
     gc.set_threshold(100_000)  # a small job is mostly imports, which make many objects and no garbage
     status = run([command, *sys.argv[1:]] if command else sys.argv[1:])
-    gc.freeze()  # or Python would walk them all again as it exits
+    if "torch" not in sys.modules:  # whose compiler would report the frozen objects as leaks
+        gc.freeze()  # or Python would walk them all again as it exits
     if not _received:
         for number, handler in before.items():
             signal.signal(number, handler)
