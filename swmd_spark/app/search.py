@@ -41,6 +41,7 @@ def _search_corpus(job: Job, options: SearchOptions, target: Target) -> str:
     if not settings.context_weight:
         text_settings = replace(text_settings, context="none")
     reader = PassageReader.chosen(Distance.plain(engine, text_settings), text_settings)
+    job.settings["vectors"] = reader.distance.lexicon.spec
     passages, row_counts = reader.read_corpus(engine, documents)
     require_documents(row_counts)
     corpus = PassageCorpus(BuiltBlocks(engine, passages), passages.rows.types, passages.count)

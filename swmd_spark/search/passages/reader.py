@@ -134,8 +134,7 @@ class PassageReader:
     def read_queries(self, engine: Engine, source: Input) -> tuple[Rows, RowCounts]:
         """Return the usable queries with their `words`, `counts` and `context`, and the account of all."""
         with engine.stage("Reading queries"):
-            rows = source.rows.add(lambda batch: {"content": as_texts(batch["content"])}, content=TEXT)
-            rows = check_input(source, count_words(rows, self.rules, cap=False).cache()).rows
+            rows = check_input(source, self._counted(source).cache()).rows
             row_counts, _ = count_rows(source.name, rows)
         rows = self._with_context(engine, rows.where("reason", None), "query")
         return rows.select("id", "key", "words", "counts", "context", *metadata_column(rows.types)), row_counts
@@ -143,7 +142,7 @@ class PassageReader:
     def read_corpus(self, engine: Engine, source: Input) -> tuple[Passages, RowCounts]:
         """Read an input that no distance has prepared."""
         with engine.stage("Reading documents"):
-            rows = note_contents(count_words(source.rows, self.rules, cap=False), sampled=True)
+            rows = note_contents(self._counted(source), sampled=True)
             rows = check_input(source, rows.drop("words", "counts").cache()).rows
             row_counts, _ = count_rows(source.name, rows)
             if isinstance(vectors := self.distance.source, EncoderVectors):
@@ -175,6 +174,11 @@ class PassageReader:
         batches = (vectors[first : first + _CODED_AT_ONCE] for first in range(0, len(found), _CODED_AT_ONCE))
         codes = pa.concat_arrays([pa.nulls(0, BYTES), *(matrix_to_bytes(as_codes(some)) for some in batches)])
         return WordCodes(codes.take(pa.array(places, mask=~is_near)), places >= 0)
+
+    def _counted(self, source: Input) -> Rows:
+        """Count the words of each row, which rejects one that has none. Tokens are joined by spaces."""
+        rows = source.rows.add(lambda batch: {"content": as_texts(batch["content"])}, content=TEXT)
+        return count_words(rows, self.rules, cap=False)
 
     def _vectors_of(self, engine: Engine, words: list[str]) -> tuple[list[str], F32]:
         """Return those of the words that have a vector with a direction, and the vectors."""
