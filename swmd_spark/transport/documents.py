@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.arrays import F32, I8, I32, I64
+from swmd_spark.arrays import F32, F64, I8, I32, I64
 from swmd_spark.columns import bytes_to_matrix, matrix_to_bytes
 from swmd_spark.kernels.pair import Bags
 
@@ -69,7 +69,7 @@ class Documents:
             numbers = np.array(both.dictionary_encode().indices, np.int64)
         return self.take(np.unique(numbers, return_index=True)[1]), numbers
 
-    def bags(self, weights: F32 | None = None) -> Bags:
+    def bags(self, weights: F32 | F64 | None = None) -> Bags:
         """Give each word the mass (w∘d) / (wᵀd), where d are its document's counts and w the word weights."""
         mass = self.counts.astype(np.float64)
         if weights is not None:

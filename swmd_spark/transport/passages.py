@@ -144,7 +144,7 @@ class PassageRanker:
         owners = np.searchsorted(ends, listed, "right")
         lengths = block.lengths[passages[owners]]
         capacities = one_sided.capacities(block.counts[entries[listed]], lengths, self._mean_length)
-        routes, origins = self._listed.expand(rows[listed] - 1)
+        routes, origins = self._listed.expand(rows[listed].astype(np.int64) - 1)
         return one_sided.optimal_plan(query.routes, owners[origins], routes, capacities[origins])
 
     def context_scores(self, query: PassageQuery, passages: I64) -> F64:

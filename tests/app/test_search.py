@@ -259,6 +259,7 @@ def test_spark_reads_blocks_of_passages_that_are_too_large_to_share(
     monkeypatch.setattr(SparkTaskFiles, "too_large_to_share", lambda *_: True)
     index = on_spark("index", input=written(tmp_path / "all.parquet", archive), vectors=weather, passages=True).folder
     asking = {"queries": questions, "query_text_column": "question", "index": index}
+    asking |= {"output": tmp_path / "found", "overwrite": True}
     expected = locally("search", **asking, corpus_where="id < 50").table("hits")
     assert on_spark("search", **asking, corpus_where="id < 50").table("hits") == expected
     assert on_spark("search", **asking, corpus_where="bit_count(id) >= 0 AND id < 50").table("hits") == expected

@@ -20,7 +20,6 @@ from swmd_spark.columns import (
     LONG,
     Batch,
     Columns,
-    Types,
     as_batch,
     as_lists,
     bytes_to_matrix,
@@ -28,6 +27,7 @@ from swmd_spark.columns import (
     in_order,
     lengths_of,
     positions,
+    types_of,
 )
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.metadata import METADATA, metadata_column, unpack_metadata
@@ -55,7 +55,10 @@ _SECONDS_A_QUERY = 1e-3  # in each block. These two are rough, for sizing tasks.
 _SECONDS_A_PASSAGE = 1e-8
 
 
-class Hits(NamedTuple):
+@dataclass(frozen=True)
+class Hits:
+    """Each query's best documents."""
+
     rows: Rows  # cached
     row_counts: RowCounts  # of the queries
     count: int
@@ -132,10 +135,10 @@ class _Search:
     def hits_of(self, batch: Batch) -> Rows:
         engine = self.engine
         blocks = self.corpus.blocks
-        labels = batch.select(["id", *metadata_column(dict.fromkeys(batch.schema.names))])
-        labels = labels.rename_columns([f"query_{name}" for name in labels.schema.names])
+        names = ("id", *metadata_column(types_of(batch)))
+        query_columns = pa.record_batch({f"query_{name}": batch[name] for name in names})
         found = found_types(self.corpus.types, self.settings)
-        types: Types = {field.name: field.type for field in labels.schema} | {"rank": INT} | found
+        types = types_of(query_columns) | {"rank": INT} | found
         queries = self._weighted(batch) if len(batch) and len(blocks) else None
         if queries is None:
             return engine.table(pa.schema(types).empty_table())
@@ -144,7 +147,7 @@ class _Search:
         shares = math.ceil(engine.tasks_for(seconds, len(batch) * len(blocks)) / len(blocks))
         task = _ScoringTask(engine.share(queries), shares, self.settings, self.groupings and self.groupings[1])
         most_found = len(batch) * min(self.settings.k * len(blocks), self.corpus.count)
-        merge = functools.partial(_best_of_blocks, engine.share(labels), self.settings.k)
+        merge = functools.partial(_best_of_blocks, engine.share(query_columns), self.settings.k)
         return blocks.map(engine, shares, task, found).group("row", 1 + most_found // MOST_PAIRS_HELD, merge, types)
 
     def _weighted(self, batch: Batch) -> WeightedQueries | None:
@@ -203,8 +206,8 @@ class _ScoringTask:
             yield from BlockScorer(block, queries, rows, self.settings).find(self.grouping)
 
 
-def _best_of_blocks(labels: Shared[Batch], count: int, _: int, found: Batch) -> Iterator[Columns]:
+def _best_of_blocks(query_columns: Shared[Batch], count: int, _: int, found: Batch) -> Iterator[Columns]:
     found = in_order(found.append_column("loss", pa.array(-np.asarray(found["score"]))), ["row", "loss", "document_id"])
     places = ranks(np.asarray(found["row"]))
     best = found.filter(places < count)
-    yield columns_of(best) | columns_of(labels.get().take(best["row"])) | {"rank": places[places < count] + 1}
+    yield columns_of(best) | columns_of(query_columns.get().take(best["row"])) | {"rank": places[places < count] + 1}

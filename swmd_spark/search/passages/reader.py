@@ -69,7 +69,8 @@ def passage_types(document_types: Types) -> Types:
     }
 
 
-class Passages(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Passages:
     """Some documents, in the form that a search of their passages needs."""
 
     rows: Rows  # of `passage_types`
@@ -188,7 +189,7 @@ class PassageReader:
         new = preparer.vectors_of([word for word in words if word not in lexicon.numbers])
         parts = [lexicon.vectors[[lexicon.numbers[word] for word in known]], new.vectors]
         vectors = np.concatenate([part for part in parts if len(part)] or [new.vectors])
-        has_direction = vectors.any(axis=1)
+        has_direction = np.count_nonzero(vectors, axis=1) > 0
         return list(compress([*known, *new.words], has_direction)), vectors[has_direction]
 
     def _with_context(self, engine: Engine, rows: Rows, role: Role) -> Rows:
