@@ -18,6 +18,7 @@ from swmd_spark.classify.knn_training import KNNReport, KNNTrainer
 from swmd_spark.classify.members import BlendData, Candidate
 from swmd_spark.classify.trainer import Trained
 from swmd_spark.classify.tuned import TunedClassifier
+from swmd_spark.columns import positions
 from swmd_spark.documents.inputs import Input
 from swmd_spark.encoders.bert import MODEL_TYPES, BertEncoder
 from swmd_spark.encoders.stored import StoredEncoder
@@ -198,7 +199,10 @@ def _on_rows(member: Candidate, rows: Mask) -> Candidate:
 
 def _beside(data: BlendData, vote: Trained) -> BlendData:
     """Return the same rows, with the held-out ones of another vote."""
-    return data._replace(targets=data.targets._replace(vote=among_classes(vote, data.targets.classes)))
+    held_out = among_classes(vote, data.targets.classes)
+    assert held_out is not None
+    rows = data.held_out_rows.take(positions(held_out.ids, data.held_out_rows["id"].combine_chunks()))
+    return data._replace(targets=data.targets._replace(vote=held_out), held_out_rows=rows)
 
 
 def _weigh(data: BlendData, vote: Trained, members: Sequence[Candidate]) -> TrainedEnsemble:

@@ -3,6 +3,7 @@
 import pickle
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -96,6 +97,15 @@ def test_the_encoder_goes_wherever_the_model_does(tuned, tmp_path, locally):
     found = locally("neighbors", index=index, queries=few, k=2, exclude_self=True).table("neighbors").to_pandas()
     marks = texts.set_index("id").text.str[-1]
     assert (marks[found.query_id].to_numpy() == marks[found.neighbor_id].to_numpy()).mean() > 0.9
+
+
+def test_the_tuned_classifier_encodes_texts_itself_if_the_vote_has_no_context(tuned):
+    texts = pd.read_parquet(tuned.test).text[:30]
+    estimator = SupervisedWMD.load(tuned.model.folder)
+    model = estimator._model
+    vote = replace(model.vote, distance=replace(model.vote.distance, context=None))
+    estimator._recorded = replace(estimator._recorded, model=model.with_vote(vote))
+    assert ((estimator.predict(texts) == "asks") == texts.str.endswith("?")).mean() > 0.7
 
 
 def test_spark_labels_as_the_local_engine_does(tuned, swmd):
