@@ -109,7 +109,7 @@ def test_the_tuned_classifier_encodes_texts_itself_if_the_vote_has_no_context(tu
 
 
 def test_spark_labels_as_the_local_engine_does(tuned, swmd):
-    assert swmd("predict", model=tuned.model.folder, input=tuned.test).summary["rows"]
+    assert swmd("predict", model=tuned.model.folder, input=tuned.test).summary["counts"]["used"] == 400
 
 
 @pytest.mark.slow
