@@ -18,7 +18,7 @@ from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft, Target, standing
 
 # What stands for an option's value in help, if that value is a path. A table's folder is read with all that is in it.
-_TABLES = {"DOCS", "PAIRS"}
+_TABLES = {"DOCS", "PAIRS", "TABLE"}
 _PATHS = _TABLES | {"DIR", "FILE", "INDEX", "LIST", "MODEL", "SPEC"}
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from swmd_spark.classify.classifier import SearchReport, slices
 from swmd_spark.classify.linear_explanations import explain_features, explain_linear
@@ -37,6 +38,8 @@ class Classified(NamedTuple):
     def summary(self) -> dict[str, Any]:
         """Return the entries for summary.json."""
         summary = self.search.summary() if self.search else {}
+        if not self.model.calibrated:
+            summary["calibrated"] = False
         if self.quick_rows is not None:
             summary["cascade"] = {
                 "quick_rows": self.quick_rows,
@@ -58,7 +61,11 @@ class Classified(NamedTuple):
         after += ["stage", *metadata_column(self.rows.types)]
         rows = self.used.select(*dict.fromkeys([*before, *self.scorer.probability_columns(self.rows), *after]))
         rows = rows.in_files(self.row_counts.used, ["id"], _ROW_BYTES + _CLASS_BYTES * len(self.model.classes))
-        return unpack_metadata(self.scorer.with_probabilities(rows).select(*before, "probabilities", *after))
+        rows = self.scorer.with_probabilities(rows)
+        if not self.model.calibrated:
+            rows = rows.add(lambda batch: {"calibrated": np.zeros(len(batch), bool)}, calibrated=pa.bool_())
+            before.append("calibrated")
+        return unpack_metadata(rows.select(*before, "probabilities", *after))
 
     def explanations(self, engine: Engine) -> Iterator[tuple[str, Rows]]:
         """Yield named tables, in the order to write them in. The rows must have been classified as `explained`."""
