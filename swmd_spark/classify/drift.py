@@ -18,7 +18,7 @@ from swmd_spark.classify.drift_baseline import FEWEST_TEXTS
 from swmd_spark.classify.leakage import hashed_columns
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
-from swmd_spark.classify.unseen_words import sample_texts
+from swmd_spark.classify.unseen_words import draw_rows, with_unseen_words
 from swmd_spark.columns import Batch, as_mask, positions
 from swmd_spark.documents.targets import exploded
 from swmd_spark.engine.base import Engine
@@ -98,10 +98,10 @@ def check_drift(engine: Engine, result: Classified) -> Drift:
     if result.model.drift_baseline is None:
         return Drift(not_judged=NO_BASELINE)
     with engine.stage("Checking for drift"):
-        return compare(result.model, sample_answers(engine, result))
+        return compare(result.model, sample_answers(result))
 
 
-def sample_answers(engine: Engine, result: Classified) -> pa.Table:
+def sample_answers(result: Classified) -> pa.Table:
     """Return the answers and the unseen words of some of the distinct texts."""
     model = result.model
     assert model.drift_baseline is not None
@@ -111,7 +111,9 @@ def sample_answers(engine: Engine, result: Classified) -> pa.Table:
 
     rows = result.rows.select("id", "reason", "prediction", "confidence", "novelty", *hashed_columns(result.rows))
     count = result.row_counts.used + result.row_counts.reasons.get(_UNKNOWN, 0)
-    return sample_texts(engine, rows.filter(has_words), count, model.drift_baseline.known_words, model.feature_columns)
+    return with_unseen_words(
+        draw_rows(rows, count).filter(has_words), model.drift_baseline.known_words, model.feature_columns
+    )
 
 
 def compare(model: Model, texts: pa.Table) -> Drift:

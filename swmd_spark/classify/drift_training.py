@@ -9,7 +9,7 @@ from swmd_spark.classify.cascade_training import HeldOutAnswers, TrainedCascade
 from swmd_spark.classify.drift_baseline import ACCEPTING, CASCADE, FEWEST_TEXTS, WHOLE, DriftBaseline
 from swmd_spark.classify.leakage import hashed_columns
 from swmd_spark.classify.model import Model
-from swmd_spark.classify.unseen_words import sample_texts, training_words
+from swmd_spark.classify.unseen_words import draw_rows, training_words, with_unseen_words
 from swmd_spark.documents.inputs import Input
 from swmd_spark.engine.base import Engine
 from swmd_spark.training.voting import HeldOut
@@ -36,7 +36,7 @@ def fit_drift_baseline(
         return None
     texts = source.rows.where("reason", None).select("id", *hashed_columns(source.rows))
     words = training_words(texts, count)
-    sample = sample_texts(engine, texts, count, words.in_several_texts, source.feature_columns)
+    sample = with_unseen_words(draw_rows(texts, count), words.in_several_texts, source.feature_columns)
     if len(sample) < FEWEST_TEXTS:
         return None
     return DriftBaseline(pa.concat_tables(tables), words.every, np.sort(sample["unseen_share"]))

@@ -11,14 +11,25 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from swmd_spark.arrays import I64, Mask
 from swmd_spark.classify.classifier import slices
 from swmd_spark.classify.leakage import hashed_columns, normalized_hashes
-from swmd_spark.columns import DOUBLE, LONG, TEXTS, Batch, Columns, as_lists, as_mask, in_order
+from swmd_spark.columns import (
+    BYTES,
+    LONG,
+    TEXT,
+    Batch,
+    Columns,
+    as_array,
+    as_lists,
+    as_mask,
+    columns_of,
+    in_order,
+    spelled,
+)
 from swmd_spark.documents.features import FeatureColumns
-from swmd_spark.documents.sampling import draws
-from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.text.contents import as_texts
 from swmd_spark.text.terms import SplitTexts
@@ -27,7 +38,6 @@ SAMPLE_ROWS = 3000  # more would add little, since the held-out rows are about h
 _OPENING = 1000  # the characters of a sampled text in which unseen words are counted
 _TEXTS_A_TASK = 100_000
 _SEVERAL = 0  # stands for the text of a word that more than one has
-_DRAWS = 2**63
 
 
 class _Words(NamedTuple):
@@ -41,7 +51,7 @@ class _Words(NamedTuple):
     @classmethod
     def of(cls, contents: pa.Array) -> Self:
         split = SplitTexts.of(contents, keep_case=False)
-        hashes = np.fromiter(map(zlib.crc32, split.distinct.cast(pa.binary()).to_pylist()), np.int64)
+        hashes = np.fromiter(map(zlib.crc32, split.distinct.cast(BYTES).to_numpy(zero_copy_only=False)), np.int64)
         counted = ~as_mask(pc.match_substring_regex(split.distinct, r"\pN"))[split.numbers]
         return cls(split.distinct, hashes, split.numbers[counted], split.rows[counted])
 
@@ -81,34 +91,41 @@ def _sole_texts(hashes: I64, numbers: I64, texts: I64) -> Columns:
     return {"word": hashes[occurs], "text": sole[occurs]}
 
 
-def sample_texts(engine: Engine, rows: Rows, count: int, known_words: I64, features: FeatureColumns) -> pa.Table:
-    """Draw about SAMPLE_ROWS of `count` rows by their `id`, and keep one of each set of copies. Blank texts go too.
+def draw_rows(rows: Rows, count: int) -> Rows:
+    """Keep about SAMPLE_ROWS in every `count` rows, by a hash of the `id`. `draws` would be too slow here."""
+    if count <= SAMPLE_ROWS:
+        return rows
+    highest_hash = 2**64 // count * SAMPLE_ROWS
+
+    def is_drawn(batch: Batch) -> Mask:
+        ids = spelled(batch["id"]).fill_null("").cast(BYTES).to_numpy(zero_copy_only=False)
+        return np.fromiter(map(xxhash.xxh3_64_intdigest, ids), np.uint64, len(ids)) < np.uint64(highest_hash)
+
+    return rows.filter(is_drawn)
+
+
+def with_unseen_words(sample: Rows, known_words: I64, features: FeatureColumns) -> pa.Table:
+    """Return one of each set of copies in a sample. A row with no text is left out, as it is of the held-out rows.
 
     In place of its `hashed_columns`, a row gets its `unseen_words` and their `unseen_share` of all its words.
     """
-    shared = engine.share(known_words)
 
-    def work(batch: Batch) -> Columns:
-        words = _Words.of(pc.utf8_slice_codeunits(as_texts(batch["content"]), 0, _OPENING))
-        known = shared.get()
-        is_known = np.searchsorted(known, words.hashes, "right") > np.searchsorted(known, words.hashes, "left")
-        unseen = ~is_known[words.numbers]
-        unseen_counts = np.bincount(words.rows[unseen], minlength=len(batch))
-        return {
-            "row_hash": normalized_hashes(batch, features),
-            "unseen_words": as_lists(words.distinct.take(words.numbers[unseen]), unseen_counts),
-            "unseen_share": unseen_counts / np.bincount(words.rows, minlength=len(batch)).clip(1),
-        }
+    def shortened(batch: Batch) -> Columns:
+        openings = pc.utf8_slice_codeunits(as_texts(batch["content"]), 0, _OPENING)
+        return {"row_hash": normalized_hashes(batch, features), "opening": openings}
 
-    if count > SAMPLE_ROWS:
-        highest_draw = _DRAWS // count * SAMPLE_ROWS
-        rows = rows.filter(lambda batch: draws(batch, 0) < highest_draw)
-    rows = rows.filter(_has_text).add(work, row_hash=LONG, unseen_words=TEXTS, unseen_share=DOUBLE)
-    table = in_order(rows.drop(*hashed_columns(rows)).collect(), ["id"])
+    table = sample.add(shortened, row_hash=LONG, opening=TEXT).drop(*hashed_columns(sample)).collect()
+    table = table.combine_chunks()  # or else each would compile the pattern again
+    table = in_order(table.filter(pc.match_substring_regex(table["opening"], r"[\pL\pN\p{So}]")), ["id"])
     _, first_rows = np.unique(table["row_hash"], return_index=True)
-    return table.take(np.sort(first_rows)).drop_columns("row_hash")
+    table = table.take(np.sort(first_rows))
 
-
-def _has_text(batch: Batch) -> Mask:
-    """Feature columns can label a row that has none, but no such row is held out."""
-    return as_mask(pc.match_substring_regex(as_texts(batch["content"]), r"[\pL\pN\p{So}]"))
+    words = _Words.of(as_array(table["opening"], TEXT))
+    is_known = np.searchsorted(known_words, words.hashes, "right") > np.searchsorted(known_words, words.hashes, "left")
+    unseen = ~is_known[words.numbers]
+    unseen_counts = np.bincount(words.rows[unseen], minlength=len(table))
+    added = {
+        "unseen_words": as_lists(words.distinct.take(words.numbers[unseen]), unseen_counts),
+        "unseen_share": unseen_counts / np.bincount(words.rows, minlength=len(table)).clip(1),
+    }
+    return pa.table(columns_of(table.drop_columns(["row_hash", "opening"])) | added)

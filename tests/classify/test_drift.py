@@ -73,7 +73,7 @@ def test_a_training_texts_unseen_words_are_those_that_no_other_text_has(document
         table = pa.table({"id": range(len(texts)), "content": texts})
         rows = engine.table(table[:2]).union(engine.table(table[2:]))
         words = unseen_words.training_words(rows, len(texts))
-        sample = unseen_words.sample_texts(engine, rows, len(texts), words.in_several_texts, ())
+        sample = unseen_words.with_unseen_words(rows, words.in_several_texts, ())
     assert len(words.every) == len(frequencies)
     assert sample["unseen_words"].to_pylist() == expected
     shares = [len(own) / max(1, len(every)) for own, every in zip(expected, distinct, strict=True)]
