@@ -11,14 +11,13 @@ from swmd_spark.classify.leakage import hashed_columns
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.unseen_words import draw_rows, training_words, with_unseen_words
 from swmd_spark.documents.inputs import Input
-from swmd_spark.engine.base import Engine
 from swmd_spark.training.voting import HeldOut
 
 _DIGITS = 6  # to which the scores of one text agree
 
 
 def fit_drift_baseline(
-    engine: Engine, source: Input, count: int, model: Model, held_out: HeldOut | None, cascade: TrainedCascade | None
+    source: Input, count: int, model: Model, held_out: HeldOut | None, cascade: TrainedCascade | None
 ) -> DriftBaseline | None:
     """Take an input, of which `count` rows were used, and the calibrated probabilities of the whole model.
 

@@ -126,7 +126,7 @@ def fit_model(engine: Engine, source: Input, trainer: Trainer | BlendTrainer, ru
         training_hashes = hashes_of(source.rows, source.feature_columns)
         labelled = source.subset(source.rows.where("label", None, equal=False))
         count = fitted.row_counts.used - (fitted.description_report.unlabelled_rows if fitted.description_report else 0)
-        baseline = fit_drift_baseline(engine, labelled, count, fitted.model, fitted.held_out, fitted.cascade)
+        baseline = fit_drift_baseline(labelled, count, fitted.model, fitted.held_out, fitted.cascade)
     model = replace(fitted.model, training_hashes=training_hashes, text_columns=source.text_columns)
     return replace(fitted, model=replace(model, drift_baseline=baseline))
 
