@@ -36,11 +36,17 @@ from swmd_spark.training.run import Run
 
 _ENOUGH_HELD_OUT = 400
 _MOST_HELD_OUT_SHARE = 1 / 3
+# The blends that are compared: the default, that with a classifier on the tuned embedding, and that whose vote has the
+# tuned context too.
+_FROZEN = "frozen"
+_AS_CLASSIFIER = "classifier"
+_IN_CONTEXT = "context"
 
 
 @dataclass(frozen=True)
 class FineTuningReport:
     kept: bool
+    best: str  # of the two tuned blends
     rows: int  # that the encoder was tuned on
     available_rows: int  # of which those are a sample, if they are fewer
     passes: float
@@ -49,7 +55,7 @@ class FineTuningReport:
     processor_seconds: float
     hurried: bool
     held_out_rows: int
-    held_out_errors: dict[str, float]  # of the `frozen` blend and the `tuned` one
+    held_out_errors: dict[str, float]  # of each blend
     held_out_log_losses: dict[str, float]
 
     def summary(self) -> dict[str, Any]:
@@ -62,7 +68,7 @@ class FineTuningReport:
         verdict = "It is kept" if self.kept else "It gains too little, and is not kept"
         return (
             f"Fine-tuned the encoder on {rows}, in {self.steps:,} steps. {verdict}: on {self.held_out_rows:,} other "
-            f"rows the error is {self.held_out_errors['tuned']:.2%} with it, and {self.held_out_errors['frozen']:.2%} "
+            f"rows the error is {self.held_out_errors[self.best]:.2%} with it, and {self.held_out_errors[_FROZEN]:.2%} "
             "without."
         )
 
@@ -123,48 +129,19 @@ class FineTuner:
                 f"it, and another run may differ. Raise that option, or give fewer {option_name('threads')}."
             )
 
-        unseen = frozen.vote.held_out.folds < rows.folds.number
-        members = [_on_rows(member, unseen) for member in frozen.ensemble.members]
-        before = _weigh(
-            frozen.ensemble.data, replace(frozen.vote, held_out=frozen.vote.held_out.subset(unseen)), members
-        )
-        tuned = self._tuned_blend(engine, frozen, rows, members, weights, checkpoint)
-        report = _compare(before, tuned.ensemble, weights, available)
-        return (tuned if report.kept else frozen), report
+        assert frozen.vote.embedder is not None
+        embedder = frozen.vote.embedder.tuned(StoredEncoder.like(self.encoder.files, weights.tensors))
+        source = frozen.ensemble.data.source
+        tuned_vote = self._tuned_vote(engine, frozen.vote, source, embedder, rows.folds.number, checkpoint)
+        blends = _blends_to_compare(engine, frozen, tuned_vote, rows)
+        report = _compare(blends, weights, available)
+        return (blends[report.best] if report.kept else frozen), report
 
     def _tune(self, engine: Engine, rows: TrainingSet, count: int, checkpoint: Checkpoint) -> TunedWeights:
         folds = rows.folds
         usable = rows.prepared.source.rows.where("reason", None).select("id", "label", "key", "content", "embedding")
         outside_folds = usable.filter(lambda batch: folds.of_keys(np.asarray(batch["key"])) == NO_FOLD)
         return self.encoder.fit(engine, outside_folds, count, rows.classes, checkpoint)
-
-    def _tuned_blend(
-        self,
-        engine: Engine,
-        frozen: Blend,
-        rows: TrainingSet,
-        members: Sequence[Candidate],
-        weights: TunedWeights,
-        checkpoint: Checkpoint,
-    ) -> Blend:
-        """Replace the vote by one with the tuned context, and add a classifier on the tuned embedding."""
-        assert frozen.vote.embedder is not None
-        data = frozen.ensemble.data
-        embedder = frozen.vote.embedder.tuned(StoredEncoder.like(self.encoder.files, weights.tensors))
-        vote = self._tuned_vote(engine, frozen.vote, data.source, embedder, rows.folds.number, checkpoint)
-
-        # Tuning teaches an encoder to ignore all but the classes, so the frozen one still says what is novel.
-        assert vote.held_out is not None
-        assert vote.held_out.novelty is not None
-        novelty, scores = EmbeddingNovelty.fit(
-            rows.documents, rows.held_out_rows, rows.copies.groups_of, vote.held_out.novelty
-        )
-        vote = replace(vote, held_out=vote.held_out._replace(novelty=scores))
-
-        ensemble = _weigh(data, vote, [*members, _tuned_member(engine, data, vote)])
-        earlier = frozen.ensemble.report
-        report = replace(ensemble.report, details=earlier.details | ensemble.report.details, left_out=earlier.left_out)
-        return Blend(vote, ensemble._replace(report=report), novelty)
 
     def _tuned_vote(
         self, engine: Engine, frozen: Trained, source: Input, embedder: Embedder, folds: int, checkpoint: Checkpoint
@@ -191,6 +168,31 @@ def _folds_to_hold_out(rows: TrainingSet) -> int:
     return int(max(min(enough, affordable), not_empty))
 
 
+def _blends_to_compare(engine: Engine, frozen: Blend, tuned_vote: Trained, rows: TrainingSet) -> dict[str, Blend]:
+    """Weigh three blends on the rows that the tuning never saw. Each has all the linear classifiers of the first."""
+    assert frozen.vote.held_out is not None
+    unseen = frozen.vote.held_out.folds < rows.folds.number
+    frozen_vote = replace(frozen.vote, held_out=frozen.vote.held_out.subset(unseen))
+    members = [_on_rows(member, unseen) for member in frozen.ensemble.members]
+    with_tuned = [*members, _tuned_member(engine, frozen.ensemble.data, tuned_vote)]
+    tuned_vote, novelty = _with_novelty(tuned_vote, rows)
+    return {
+        _FROZEN: Blend(frozen_vote, _weigh(frozen.ensemble, frozen_vote, members), frozen.novelty),
+        _AS_CLASSIFIER: Blend(frozen_vote, _weigh(frozen.ensemble, frozen_vote, with_tuned), frozen.novelty),
+        _IN_CONTEXT: Blend(tuned_vote, _weigh(frozen.ensemble, tuned_vote, with_tuned), novelty),
+    }
+
+
+def _with_novelty(vote: Trained, frozen_rows: TrainingSet) -> tuple[Trained, EmbeddingNovelty]:
+    """Tuning teaches an encoder to ignore all but the classes, so the frozen one still says what is novel."""
+    assert vote.held_out is not None
+    assert vote.held_out.novelty is not None
+    novelty, scores = EmbeddingNovelty.fit(
+        frozen_rows.documents, frozen_rows.held_out_rows, frozen_rows.copies.groups_of, vote.held_out.novelty
+    )
+    return replace(vote, held_out=vote.held_out._replace(novelty=scores)), novelty
+
+
 def _on_rows(member: Candidate, rows: Mask) -> Candidate:
     """Keep a member's answers for only some of the held-out rows. It has earned its place on all of them."""
     unseen = None if member.unseen is None else member.unseen[rows]
@@ -205,8 +207,11 @@ def _beside(data: BlendData, vote: Trained) -> BlendData:
     return data._replace(targets=data.targets._replace(vote=held_out), held_out_rows=rows)
 
 
-def _weigh(data: BlendData, vote: Trained, members: Sequence[Candidate]) -> TrainedEnsemble:
-    return weigh_candidates(_beside(data, vote), members)
+def _weigh(frozen: TrainedEnsemble, vote: Trained, members: Sequence[Candidate]) -> TrainedEnsemble:
+    """Its report still names the classifiers that the frozen blend left out."""
+    ensemble = weigh_candidates(_beside(frozen.data, vote), members)
+    details = frozen.report.details | ensemble.report.details
+    return ensemble._replace(report=replace(ensemble.report, details=details, left_out=frozen.report.left_out))
 
 
 def _tuned_member(engine: Engine, data: BlendData, vote: Trained) -> Candidate:
@@ -219,16 +224,17 @@ def _tuned_member(engine: Engine, data: BlendData, vote: Trained) -> Candidate:
     return replace(dense, classifier=classifier, details={"tuned_l2": dense.details["dense_l2"]})
 
 
-def _compare(
-    frozen: TrainedEnsemble, tuned: TrainedEnsemble, weights: TunedWeights, available: int
-) -> FineTuningReport:
-    """Both were weighed on the same rows. The tuned blend must be likelier by more than chance gives."""
-    assert tuned.held_out is not None
-    reports = {"frozen": frozen.report, "tuned": tuned.report}
+def _compare(blends: dict[str, Blend], weights: TunedWeights, available: int) -> FineTuningReport:
+    """The better of the tuned blends must be likelier than the frozen one by more than chance gives."""
+    held_out = blends[_FROZEN].ensemble.held_out
+    assert held_out is not None
+    reports = {name: blend.ensemble.report for name, blend in blends.items()}
     losses = {name: report.held_out_log_loss or 0.0 for name, report in reports.items()}
-    held_out_rows = len(tuned.held_out.ids)
+    best = min((_IN_CONTEXT, _AS_CLASSIFIER), key=losses.__getitem__)
+    held_out_rows = len(held_out.ids)
     return FineTuningReport(
-        kept=(losses["frozen"] - losses["tuned"]) * held_out_rows >= LEAST_GAIN,
+        kept=(losses[_FROZEN] - losses[best]) * held_out_rows >= LEAST_GAIN,
+        best=best,
         rows=weights.plan.rows,
         available_rows=available,
         passes=round(weights.plan.passes, 2),

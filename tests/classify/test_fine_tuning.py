@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from swmd_spark.app import cli
+from swmd_spark.classify import fine_tuning
 from swmd_spark.local import SupervisedWMD
 from tests.commands import Result, flags
 from tests.toy_tuning import PIECES, MemorisingNetwork, stand_in_for_pytorch, write_tones, write_toy_bert
@@ -55,7 +56,7 @@ def test_a_kept_encoder_labels_new_rows_with_honest_confidence(tuned, locally):
     summary = tuned.model.summary
     assert summary["fine_tuning"]["kept"]
     assert summary["fine_tuning"]["held_out_errors"]["frozen"] > 0.35
-    assert summary["context_weight"] > 0
+    assert summary["fine_tuning"]["best"] == "context"
     found = (
         locally("predict", model=tuned.model.folder, input=tuned.test, max_error=0.05).table("predictions").to_pandas()
     )
@@ -70,7 +71,7 @@ def test_random_labels_are_learned_by_heart_and_the_default_model_is_saved(tmp_p
     rows = write_tones(tmp_path / "train.parquet", 200, noise=0.5)
     trained = locally("train", input=rows, **quickly)
     assert "is not kept" in trained.out
-    assert trained.summary["fine_tuning"]["held_out_errors"]["tuned"] > 0.3
+    assert trained.summary["fine_tuning"]["held_out_errors"]["context"] > 0.3
     assert trained.table("held_out")["confidence"].to_numpy().mean() < 0.62
     default = locally("train", input=rows, **quickly | {"fine_tune": None})
     assert (trained.folder / "manifest.json").read_text() == (default.folder / "manifest.json").read_text()
@@ -99,13 +100,13 @@ def test_the_encoder_goes_wherever_the_model_does(tuned, tmp_path, locally):
     assert (marks[found.query_id].to_numpy() == marks[found.neighbor_id].to_numpy()).mean() > 0.9
 
 
-def test_the_tuned_classifier_encodes_texts_itself_if_the_vote_has_no_context(tuned):
-    texts = pd.read_parquet(tuned.test).text[:30]
-    estimator = SupervisedWMD.load(tuned.model.folder)
-    model = estimator._model
-    vote = replace(model.vote, distance=replace(model.vote.distance, context=None))
-    estimator._recorded = replace(estimator._recorded, model=model.with_vote(vote))
-    assert ((estimator.predict(texts) == "asks") == texts.str.endswith("?")).mean() > 0.7
+def test_the_tuned_classifier_can_join_a_vote_that_stays_frozen(tuned, tmp_path, locally, quickly, monkeypatch):
+    compare = fine_tuning._compare
+    monkeypatch.setattr(fine_tuning, "_compare", lambda *parts: replace(compare(*parts), best="classifier"))
+    stand_in_for_pytorch(monkeypatch)
+    model = locally("train", input=write_tones(tmp_path / "train.parquet", 200), **quickly).folder
+    assert locally("evaluate", model=model, input=tuned.test).summary["metrics"]["error"] < NOISE + 0.1
+    assert not (locally("index", model=model, input=tuned.test).folder / "encoder").exists()
 
 
 def test_spark_labels_as_the_local_engine_does(tuned, swmd):

@@ -98,6 +98,6 @@ def test_rows_that_start_at_random_come_to_lie_by_their_labels(toy, form):
 def test_random_labels_give_no_confidence(toy, tmp_path, locally):
     rows = write_tones(tmp_path / "rows.parquet", 300, noise=0.5)
     trained = locally("train", input=rows, vectors=f"hf:{toy}", fine_tune=True, steps=0, threads=1)
-    assert trained.summary["fine_tuning"]["held_out_errors"]["tuned"] > 0.35
+    assert trained.summary["fine_tuning"]["held_out_errors"]["context"] > 0.35
     assert trained.table("held_out")["confidence"].to_numpy().mean() < 0.62
     assert "[transformers]" not in trained.err
