@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from swmd_spark.arrays import F64, I64
-from swmd_spark.columns import TEXT, Batch, Columns
+from swmd_spark.columns import DOUBLE, LONG, TEXT, Batch, Columns
 from swmd_spark.documents.cell_values import (
     CATEGORY,
     DATE,
@@ -93,16 +93,20 @@ def with_features(
 ) -> tuple[Rows, FeatureColumns]:
     """Replace some of the rows' columns with FEATURES. `surveyed` has the same columns, and is cheaper to read."""
 
-    def as_text(batch: Batch) -> list[Columns]:
-        return [{name: cells_as_text(batch[name]) for name in columns}]
+    unsettled = [name for name, column in columns.items() if _needs_survey(column, rows.types[name])]
 
-    surveys = ValueSurvey.of_columns(surveyed.where("problem", None).map(as_text, dict.fromkeys(columns, TEXT)))
+    def as_text(batch: Batch) -> list[Columns]:
+        return [{name: cells_as_text(batch[name]) for name in unsettled}]
+
+    texts = surveyed.where("problem", None).map(as_text, dict.fromkeys(unsettled, TEXT))
+    surveys = ValueSurvey.of_columns(texts) if unsettled else {}
     settled = tuple(
-        _settled(column, surveys[name], rows.types[name], input_name, progress) for name, column in columns.items()
+        _settled(column, surveys[name], rows.types[name], input_name, progress) if name in surveys else column
+        for name, column in columns.items()
     )
 
     def work(batch: Batch) -> Columns:
-        return {FEATURES: _spelled_alike(settled, [cells_as_text(batch[name]) for name in columns])}
+        return {FEATURES: _spelled_alike(settled, [batch[name] for name in columns])}
 
     kind = pa.struct({column.field: TEXT for column in settled})
     return rows.add(work, **{FEATURES: kind}).drop(*columns), settled
@@ -117,15 +121,23 @@ class FeatureTable(NamedTuple):
     @classmethod
     def of(cls, columns: FeatureColumns, arrays: Sequence[pa.Array], progress: Progress) -> "FeatureTable":
         settled = []
-        cells = []
         for column, array in zip(columns, arrays, strict=True):
             check_type(column.name, array.type, "input")
-            cells.append(cells_as_text(array))
-            is_settled = column.kind == CATEGORY
-            settled.append(
-                column if is_settled else _settled(column, ValueSurvey.of(cells[-1]), array.type, "input", progress)
-            )
-        return cls(tuple(settled), _spelled_alike(settled, cells))
+            if _needs_survey(column, array.type):
+                column = _settled(column, ValueSurvey.of(cells_as_text(array)), array.type, "input", progress)
+            settled.append(column)
+        return cls(tuple(settled), _spelled_alike(settled, arrays))
+
+
+def _stored_kind(stored_type: pa.DataType) -> str | None:
+    """Return NUMBER or DATE, if a type has only those."""
+    if pa.types.is_integer(stored_type) or pa.types.is_floating(stored_type) or pa.types.is_decimal(stored_type):
+        return NUMBER
+    return DATE if pa.types.is_date(stored_type) or pa.types.is_timestamp(stored_type) else None
+
+
+def _needs_survey(column: FeatureColumn, stored_type: pa.DataType) -> bool:
+    return column.kind is None or column.kind not in (CATEGORY, _stored_kind(stored_type))
 
 
 def _settled(
@@ -136,7 +148,7 @@ def _settled(
     if kind == CATEGORY:
         return FeatureColumn(column.name, kind)
     named = f"The column {column.name!r} of {option_name(input_name)}"
-    fitting = [POINT] if kind == NUMBER and stored_type not in (TEXT, pa.binary()) else survey.best_notations(kind)
+    fitting = [POINT] if kind == _stored_kind(stored_type) == NUMBER else survey.best_notations(kind)
     unreadable = survey.filled - survey.readable(fitting[0])
     if unreadable >= max(_FEWEST_REFUSED, survey.filled / 2):
         raise InputError(
@@ -152,11 +164,18 @@ def _settled(
     return FeatureColumn(column.name, kind, None if kind == DATE and len(fitting) > 1 else fitting[0])
 
 
-def _spelled_alike(columns: Sequence[FeatureColumn], cells: Sequence[pa.Array]) -> pa.StructArray:
+def _spelled_alike(columns: Sequence[FeatureColumn], arrays: Sequence[pa.Array]) -> pa.StructArray:
     fields = []
-    for column, own in zip(columns, cells, strict=True):
-        coded = pc.dictionary_encode(own)
-        fields.append(_spellings(column, coded.dictionary).take(coded.indices))
+    for column, array in zip(columns, arrays, strict=True):
+        if column.kind == _stored_kind(array.type) == DATE:
+            fields.append(_spell_times(array.cast(pa.timestamp("s"), safe=False)))
+            continue
+        coded = pc.dictionary_encode(cells_as_text(array))
+        if column.kind == _stored_kind(array.type):  # by way of text, a float32 of 0.1 is still 0.1
+            spellings = _spell_numbers(np.asarray(coded.dictionary.cast(DOUBLE)))
+        else:
+            spellings = _spellings(column, coded.dictionary)
+        fields.append(spellings.take(coded.indices))
     return pa.StructArray.from_arrays(fields, [column.field for column in columns])
 
 
@@ -186,7 +205,10 @@ def _spell_numbers(numbers: F64) -> pa.Array:
 
 
 def _spell_dates(seconds: F64) -> pa.Array:
-    times = pa.array(np.floor(seconds), from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s"))
+    return _spell_times(pa.array(np.floor(seconds), from_pandas=True).cast(LONG).cast(pa.timestamp("s")))
+
+
+def _spell_times(times: pa.Array) -> pa.Array:
     return pc.replace_substring(times.cast(TEXT), " 00:00:00", "")
 
 

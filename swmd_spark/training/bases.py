@@ -15,18 +15,19 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from swmd_spark.arrays import F64, I64, Mask
-from swmd_spark.columns import DOUBLE, TEXT, positions
-from swmd_spark.documents.cell_values import DATE, DAY_FIRST, NUMBER, read_values
+from swmd_spark.columns import DOUBLE, LONG, TEXT, positions
+from swmd_spark.documents.cell_values import DATE, NUMBER
 
 VALUE = "value"
 CYCLES = {"weekday": pc.day_of_week, "month": pc.month, "hour": pc.hour}  # the other parts of a date
 _NUMBER = r"^-?\d+(\.\d+)?(e[-+]\d+)?$"
+_DATE_FORMS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S")
 _KNOTS = 129
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnValues:
-    """The values of a feature column in some rows."""
+    """The values of a feature column in some rows, as `documents.features` spells them."""
 
     kind: str
     texts: pa.Array
@@ -35,7 +36,8 @@ class ColumnValues:
     def sizes(self) -> F64:
         """Numbers, or dates as seconds. Any other value is NaN."""
         if self.kind == DATE:
-            return read_values(self.texts, DAY_FIRST)
+            times = pc.coalesce(*(pc.strptime(self.texts, form, "s", error_is_null=True) for form in _DATE_FORMS))
+            return times.cast(LONG).cast(DOUBLE).to_numpy(zero_copy_only=False)
         is_number = pc.match_substring_regex(self.texts, _NUMBER) if self.kind == NUMBER else False
         return pc.if_else(is_number, self.texts, None).cast(DOUBLE).to_numpy(zero_copy_only=False)
 
@@ -46,7 +48,7 @@ class ColumnValues:
     def part(self, name: str) -> pa.Array:
         if name == VALUE:
             return self.texts
-        times = pa.array(self.sizes, from_pandas=True).cast(pa.int64(), safe=False).cast(pa.timestamp("s"))
+        times = pa.array(self.sizes, from_pandas=True).cast(LONG, safe=False).cast(pa.timestamp("s"))
         return CYCLES[name](times).cast(TEXT)
 
 

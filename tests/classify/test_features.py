@@ -220,6 +220,7 @@ def test_refusals(locally, tmp_path, vectors, featured, estimator):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Training found nothing")
 @pytest.mark.parametrize("fits_in_tasks", [True, False])
 def test_spark_ml_answers_as_the_local_estimator_does(spark, monkeypatch, featured, estimator, vectors, fits_in_tasks):
     from swmd_spark import SupervisedWMD, SupervisedWMDModel
