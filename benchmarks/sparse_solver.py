@@ -56,7 +56,7 @@ def admm(state: ADMMState, strengths: Strengths, goal: float, limit: float, tole
 
 
 def as_task(block: ConsensusBlock, strengths: Strengths) -> Task:
-    """ADMMState the problem for the peers. The intercept's column is cut to the words' length, which speeds them up."""
+    """State the problem for the peers. The intercept's column is cut to the words' length, which speeds them up."""
     features, labels = block.training
     lengths = norm(features, axis=0)
     scales = np.append(np.ones(len(lengths) - 1), min(1.0, lengths[:-1].max() / lengths[-1]))
