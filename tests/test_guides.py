@@ -45,6 +45,7 @@ def write_files():
         tagged.append({"id": one["id"], "split": split, "text": f"{one['text']} {other['text']}", "label": tags})
     write_csv("pairs.csv", pairs)
     write_csv("tagged.csv", tagged)
+    write_csv("queues.csv", [{"label": name, "description": f"{name}1 {name}2"} for name in ("art", "law", "sea")])
     write_people()
 
 
