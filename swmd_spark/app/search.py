@@ -20,7 +20,7 @@ from swmd_spark.storage.output import Target
 
 
 def search(job: Job, options: SearchOptions) -> str:
-    warming.prepare("lists")
+    warming.prepare("passages")
     target = job.target()
     if not options.index:
         return _search_corpus(job, options, target)
@@ -63,7 +63,7 @@ def _search_index(job: Job, options: SearchOptions, target: Target, index: Store
 
 def explain_hits(job: Job, options: ExplainOptions, target: Target) -> str:
     """`swmd explain --index`"""
-    warming.prepare("lists")
+    warming.prepare("passages")
     engine = job.engine
     place = engine.locate(str(options.index))
 

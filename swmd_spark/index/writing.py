@@ -78,7 +78,7 @@ def write_addition(engine: Engine, draft: Draft, index: StoredIndex, contents: C
 def _write_documents(engine: Engine, draft: Draft, contents: Contents) -> dict[str, Any]:
     """Write the tables that have a row for each document, and return their details for the manifest."""
     corpus = contents.corpus
-    if corpus.has_lists or contents.passages:
+    if corpus.has_lists:
         warming.prepare("lists")
     corpus.write(draft)
     if corpus.count:

@@ -45,6 +45,14 @@ JOBS = {
         "lists.open_lists",
         "lists.begin",
     ),
+    "passages": (
+        "codes._fill_gaps",
+        "lists.sift",
+        "passages.fill",
+        "passages.solve",
+        "passages.row_gaps",
+        "lists.fill_postings",
+    ),
     "sparse": tuple(
         f"group_lasso.{name}" for name in ("distinct_sets", "shrink_groups", "sum_by_group", "sum_by_word")
     ),

@@ -109,8 +109,10 @@ class Index:
         warming.prepare("search")
         with _engine(n_jobs) as engine:
             stored = StoredIndex.open(place).reopened(engine, moved)
-            if stored.corpus(engine).has_lists or stored.passage_settings:
+            if stored.corpus(engine).has_lists:
                 warming.prepare("lists")
+        if stored.passage_settings:
+            warming.prepare("passages")
         if stored.distance.context:
             warming.prepare("context")
         return cls(place=place, stored=stored, moved_vectors=moved, n_jobs=n_jobs)

@@ -14,17 +14,17 @@ from swmd_spark.arrays import F32, F64, I8, I32, I64, Mask
 from swmd_spark.kernels import lists
 from swmd_spark.kernels.lists import Postings
 from swmd_spark.kernels.pair import Bags
+from swmd_spark.kernels.passages import ContextTerm, Knapsacks, Leaders, PassageBags, fill, solve
 from swmd_spark.transport import one_sided
+from swmd_spark.transport.context import squared_length
 from swmd_spark.transport.documents import Documents
-from swmd_spark.transport.lists import lowest, postings_of
-from swmd_spark.transport.one_sided import Plan, Routes
+from swmd_spark.transport.lists import postings_of
+from swmd_spark.transport.one_sided import Routes
 from swmd_spark.transport.searchable import Copies
 from swmd_spark.transport.sketches import COSINE_A_GAP, SketchedCodes
 
-_FIRST_STAGE = 16384  # passages, all of which are candidates; later ones must reach what these have set
-_STAGE_GROWTH = 64
-_FIRST_SOLVED = 64  # candidates of a stage that are solved before the others are looked at again, beyond k
-_SOLVED_GROWTH = 4
+_FIRST_STAGE = 4096  # passages that are sifted before the score to reach is looked at again
+_STAGE_GROWTH = 4
 _ROUNDING = 1e-3  # the share of a bound that its sum in float32 may lose, over the few thousand terms of a passage
 
 
@@ -36,13 +36,9 @@ class NearTerms(NamedTuple):
 
 
 class PassageArrays(NamedTuple):
-    """The passages of a document are neighbours. Terms are numbered in alphabetical order."""
+    """Terms are numbered in alphabetical order."""
 
-    documents: I32  # of each passage, ascending
-    starts: I64  # passage p has terms[starts[p] : starts[p + 1]]
-    terms: I32
-    counts: I32
-    lengths: I32  # the sum of each passage's counts
+    bags: PassageBags
     context: SketchedCodes
     postings: Postings  # of the capacities under the block's own `mean_length`
     mean_length: float
@@ -53,13 +49,10 @@ class PassageArrays(NamedTuple):
     def of(cls, documents: I32, passages: Documents, coded_terms: I32, term_codes: I8) -> "PassageArrays":
         lengths = np.add.reduceat(passages.counts, passages.starts[:-1]).astype(np.int32)
         mean_length = float(lengths.mean())
-        capacities = one_sided.capacities(passages.counts, np.repeat(lengths, passages.lengths), mean_length)
+        base, slope = one_sided.saturation(mean_length)
+        capacities = passages.counts / (passages.counts + np.repeat(base + slope * lengths, passages.lengths))
         return cls(
-            documents=documents,
-            starts=passages.starts,
-            terms=passages.words,
-            counts=passages.counts,
-            lengths=lengths,
+            bags=PassageBags(documents, passages.starts, passages.words, passages.counts, lengths),
             context=SketchedCodes.of(passages.context),
             postings=postings_of(Bags(passages.starts, passages.words, capacities)),
             mean_length=mean_length,
@@ -104,121 +97,121 @@ class Ranking(NamedTuple):
     scores: F64
 
 
+class Plans(NamedTuple):
+    """The optimal shares x that are not 0."""
+
+    place: I64  # of the passage, among those that were asked for
+    route: I64
+    share: F64
+
+
 class PassageRanker:
     """Ranks a block for one query at a time. The `mean_length` is that of the whole corpus."""
 
     def __init__(self, block: PassageArrays, mean_length: float, count: int) -> None:
         self._block = block
         self._mean_length = mean_length
-        self._count = count
         term_count = len(block.postings.starts)
         self._buffers = lists.new_buffers(term_count, 1, term_count)
         self._buffers.active[:] = np.arange(len(self._buffers.active))
         self._buffers.cap[:] = np.inf
-        self._candidates = np.empty(len(block.lengths), np.int64)
-        self._bounds = np.empty(len(block.lengths), np.float32)
-        self._listed = Copies.of(np.empty(0, np.int64))
+        self._listed_terms = np.empty(0, np.int64)
+        size = len(block.bags.lengths)
+        self._candidates = np.empty(size, np.int64)
+        self._bounds = np.empty(size, np.float32)
+        self._leaders = Leaders(np.empty(min(count, size)), np.empty(size, np.int64), np.empty(size))
 
     def rank(self, query: PassageQuery, allowed: Mask, rows: I64) -> Ranking:
         """Rank the `allowed` passages, whose numbers are the `rows`. A score must be above 0."""
-        self._open_lists(query)
-        best = Ranking(np.empty(0, np.int64), np.empty(0))
-        for first, stop in _stages(rows):
-            candidates, bounds = self._sift(query, allowed, first, stop, self._score_to_reach(best))
-            at_once = self._count + _FIRST_SOLVED
-            best, candidates, bounds = self._solve_highest(query, best, candidates, bounds, at_once)
-            bounds = self._tightened(query, candidates, bounds)
-            while (bounds >= self._score_to_reach(best)).any():
-                best, candidates, bounds = self._solve_highest(query, best, candidates, bounds, at_once)
-                at_once *= _SOLVED_GROWTH
-        return best
-
-    def plan(self, query: PassageQuery, passages: I64) -> Plan:
-        """Return the optimal plans of the query that was ranked last. Passages are numbered as they are given."""
         block = self._block
-        sizes = block.starts[passages + 1] - block.starts[passages]
-        ends = np.cumsum(sizes)
-        entries = np.repeat(block.starts[passages + 1] - ends, sizes) + np.arange(sizes.sum())
-        rows = self._buffers.rows[block.terms[entries]]
-        listed = np.flatnonzero(rows)
-        owners = np.searchsorted(ends, listed, "right")
-        lengths = block.lengths[passages[owners]]
-        capacities = one_sided.capacities(block.counts[entries[listed]], lengths, self._mean_length)
-        routes, origins = self._listed.expand(rows[listed].astype(np.int64) - 1)
-        return one_sided.optimal_plan(query.routes, owners[origins], routes, capacities[origins])
+        knapsacks = self._knapsacks(query)
+        context = self._context_term(query)
+        self._open_lists(knapsacks)
+        leaders = self._leaders
+        leaders.heap[:] = 0
+        count = 0
+        for first, stop in _stages(rows):
+            found = self._sift(context, allowed, first, stop)
+            count = solve(block.bags, knapsacks, context, self._candidates[:found], self._bounds, leaders, count)
+        order = np.argsort(-leaders.scores[:count], kind="stable")
+        _, firsts = np.unique(block.bags.documents[leaders.passages[order]], return_index=True)
+        best = order[np.sort(firsts)[: len(leaders.heap)]]
+        return Ranking(leaders.passages[best], leaders.scores[best])
+
+    def plans(self, query: PassageQuery, passages: I64) -> Plans:
+        knapsacks = self._knapsacks(query)
+        plans = [Plans(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+        for place, passage in enumerate(passages.tolist()):
+            opened = fill(self._block.bags, passage, knapsacks)
+            used = np.flatnonzero(knapsacks.shares[:opened])
+            plans.append(Plans(np.full(len(used), place), knapsacks.routes[used], knapsacks.shares[used]))
+        return Plans(*map(np.concatenate, zip(*plans, strict=True)))
 
     def context_scores(self, query: PassageQuery, passages: I64) -> F64:
         if not query.context_weight:
             return np.zeros(len(passages))
         return query.context_weight * self._block.context.cosines(query.context, passages)
 
-    def _solve_highest(
-        self, query: PassageQuery, best: Ranking, candidates: I64, bounds: F64, count: int
-    ) -> tuple[Ranking, I64, F64]:
-        """Solve the candidates that have the highest bounds. Return the new best, and those that may still beat it."""
-        highest = lowest(-bounds, count)
-        best = self._merged(best, candidates[highest], self._scores(query, candidates[highest]))
-        is_left = bounds >= self._score_to_reach(best)
-        is_left[highest] = False
-        return best, candidates[is_left], bounds[is_left]
+    def _knapsacks(self, query: PassageQuery) -> Knapsacks:
+        """Make a query the current one."""
+        routes = query.routes
+        by_term = Copies.of(routes.term.astype(np.int64))
+        rows = self._buffers.rows
+        rows[self._listed_terms] = 0
+        self._listed_terms = by_term.distinct
+        rows[self._listed_terms] = np.arange(1, len(self._listed_terms) + 1)
+        base, slope = one_sided.saturation(self._mean_length)
+        return Knapsacks(
+            word=routes.word,
+            gain=query.mass[routes.word] * routes.similarity,
+            rows=rows,
+            starts=by_term.starts,
+            members=by_term.members,
+            base=base,
+            slope=slope,
+            routes=np.empty(len(routes.word), np.int64),
+            shares=np.empty(len(routes.word)),
+        )
 
-    def _tightened(self, query: PassageQuery, candidates: I64, bounds: F64) -> F64:
-        """Put the cosines themselves in the place of their bounds."""
-        if not query.context_weight:
-            return bounds
-        cosine_bounds = self._block.context.highest_bound - COSINE_A_GAP * query.gaps[candidates]
-        return bounds - query.context_weight * cosine_bounds + self.context_scores(query, candidates)
+    def _context_term(self, query: PassageQuery) -> ContextTerm:
+        weight = query.context_weight
+        return ContextTerm(
+            query=query.context,
+            codes=self._block.context.whole,
+            weight=weight,
+            factor=weight / (2 * squared_length(len(query.context))),
+            sketch_gaps=query.gaps,
+            highest=weight * (self._block.context.highest_bound + _ROUNDING),
+            fall=weight * COSINE_A_GAP,
+            rounding=weight * _ROUNDING,
+        )
 
-    def _scores(self, query: PassageQuery, passages: I64) -> F64:
-        plan = self.plan(query, passages)
-        gains = query.mass[query.routes.word[plan.route]] * plan.share * query.routes.similarity[plan.route]
-        return np.bincount(plan.passage, gains, len(passages)) + self.context_scores(query, passages)
-
-    def _open_lists(self, query: PassageQuery) -> None:
+    def _open_lists(self, knapsacks: Knapsacks) -> None:
         """Open the list of each term that has a route. A capacity grows at most in proportion to the mean length."""
         postings = self._block.postings
         buffers = self._buffers
-        routes = query.routes
-        buffers.rows[self._listed.distinct] = 0
-        self._listed = Copies.of(routes.term.astype(np.int64))
-        terms = self._listed.distinct
-        buffers.rows[terms] = np.arange(1, len(terms) + 1)
-        gains = np.bincount(buffers.rows[routes.term] - 1, query.mass[routes.word] * routes.similarity, len(terms))
+        terms = self._listed_terms
+        gains = np.add.reduceat(knapsacks.gain[knapsacks.members], knapsacks.starts[:-1])
         allowance = (1 + _ROUNDING) * max(1.0, self._mean_length / self._block.mean_length)
         buffers.slope[: len(terms)] = gains * allowance / ((1 << postings.bits) - 1)
         buffers.cursor[: len(terms)] = postings.starts[terms]
         buffers.end[: len(terms)] = postings.starts[terms + 1]
 
-    def _sift(self, query: PassageQuery, allowed: Mask, first: int, stop: int, score: float) -> tuple[I64, F64]:
-        """Return the passages from `first` to `stop` whose bounds are above a score, and those bounds."""
-        factor = query.context_weight * COSINE_A_GAP
-        offset = query.context_weight * (self._block.context.highest_bound + _ROUNDING)
-        opened = len(self._listed.distinct)
-        found = lists.sift(
+    def _sift(self, context: ContextTerm, allowed: Mask, first: int, stop: int) -> int:
+        """Write the passages from `first` to `stop` that may beat the leaders, and return their number."""
+        return lists.sift(
             self._block.postings,
             self._buffers,
-            opened,
-            query.gaps,
-            factor,
+            len(self._listed_terms),
+            context.sketch_gaps,
+            context.fall,
             allowed,
             first,
             stop,
-            score - offset,
+            float(self._leaders.heap[0]) - context.highest,
             self._candidates,
             self._bounds,
         )
-        return self._candidates[:found], self._bounds[:found].astype(np.float64) + offset
-
-    def _score_to_reach(self, best: Ranking) -> float:
-        return float(best.scores[-1]) if len(best.scores) == self._count else 0.0
-
-    def _merged(self, best: Ranking, passages: I64, scores: F64) -> Ranking:
-        passages = np.append(best.passages, passages[scores > 0])
-        scores = np.append(best.scores, scores[scores > 0])
-        order = np.lexsort((passages, -scores))
-        _, firsts = np.unique(self._block.documents[passages[order]], return_index=True)
-        chosen = order[np.sort(firsts)[: self._count]]
-        return Ranking(passages[chosen], scores[chosen])
 
 
 def _stages(rows: I64) -> Iterator[tuple[int, int]]:

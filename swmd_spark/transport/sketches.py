@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swmd_spark.arrays import F32, F64, I8, I64
-from swmd_spark.kernels import codes
+from swmd_spark.kernels import codes, passages
 from swmd_spark.kernels.codes import Codes
 from swmd_spark.transport.context import squared_length
 
@@ -25,7 +25,7 @@ COSINE_A_GAP = (1 - _EPSILON) / (2 * _STEPS**2)  # what the bound falls by for e
 
 
 class SketchedCodes(NamedTuple):
-    whole: Codes
+    whole: I8
     sketches: Codes
     centre: F32
     components: F32  # orthonormal rows
@@ -33,13 +33,13 @@ class SketchedCodes(NamedTuple):
     @classmethod
     def of(cls, rows: I8) -> "SketchedCodes":
         if not rows.size:
-            return cls(Codes.of(rows), Codes.of(rows), np.empty(0, np.float32), np.empty((0, 0), np.float32))
+            return cls(rows, Codes.of(rows), np.empty(0, np.float32), np.empty((0, 0), np.float32))
         sample = rows[:: 1 + len(rows) // _ROWS].astype(np.float64)
         centre = sample.mean(axis=0).astype(np.float32)
         sample -= centre
         components = np.linalg.eigh(sample.T @ sample).eigenvectors.T[::-1][: WIDTH - 1].astype(np.float32, order="C")
         sketches = [_sketched(rows[first : first + _ROWS], centre, components) for first in range(0, len(rows), _ROWS)]
-        return cls(Codes.of(rows), Codes.of(np.concatenate(sketches)), centre, components)
+        return cls(rows, Codes.of(np.concatenate(sketches)), centre, components)
 
     @property
     def highest_bound(self) -> float:
@@ -60,12 +60,10 @@ class SketchedCodes(NamedTuple):
             yield from codes.squared_gaps(sketches, self.sketches, rows, room)
 
     def cosines(self, query: I8, rows: I64) -> F64:
-        """Return 1 − gap² / 2 at unit length, from one code to some rows. It does not depend on the other rows."""
-        if not len(rows):
-            return np.empty(0)
-        room = np.empty(codes.gap_width(len(rows)), np.float32)
-        (gaps,) = codes.squared_gaps(query[None], self.whole, rows, room)
-        return 1 - gaps.astype(np.float64) / (2 * squared_length(len(query)))
+        """Return 1 − gap² / 2 at unit length, from one code to some rows."""
+        gaps = np.empty(len(rows))
+        passages.row_gaps(query, self.whole, rows, gaps)
+        return 1 - gaps / (2 * squared_length(len(query)))
 
 
 def _sketched(rows: I8, centre: F32, components: F32) -> I8:

@@ -165,10 +165,11 @@ def test_codes_chinese_and_the_end_of_a_long_document_are_found(locally, weather
         long_text,
         " ",
         None,
+        "Not to be!",
     ]
-    titles = [None, "E1233", None, None, "Sky", None, "Only a title"]
-    corpus = write_parquet(tmp_path / "corpus.parquet", id=range(7), title=titles, body=bodies)
-    asked = ["e1234", "北京的天气", "Where is the zebra?", "title", "E9999", "nowhere"]
+    titles = [None, "E1233", None, None, "Sky", None, "Only a title", None]
+    corpus = write_parquet(tmp_path / "corpus.parquet", id=range(8), title=titles, body=bodies)
+    asked = ["e1234", "北京的天气", "Where is the zebra?", "title", "To be or not to be", "E9999", "nowhere"]
     queries = write_parquet(tmp_path / "queries.parquet", id=asked, text=asked)
     result = locally(
         "search",
@@ -178,7 +179,7 @@ def test_codes_chinese_and_the_end_of_a_long_document_are_found(locally, weather
         text_column=["title", "body"],
         vectors=weather,
     )
-    assert first_hits(result) == dict(zip(asked, [0, 2, 4, 6], strict=False))
+    assert first_hits(result) == dict(zip(asked, [0, 2, 4, 6, 7], strict=False))
     assert result.rows("rejects", "source", "reason") == [("corpus", "empty")]
     hits = result.table("hits").to_pylist()
     assert [hit["document_id"] for hit in hits if hit["query_id"] == "e1234"] == [0]

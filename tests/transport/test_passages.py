@@ -114,7 +114,6 @@ def test_the_bounds_lose_no_hit(seed, count, context_weight, stretch, k):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(searching, "_FIRST_STAGE", 5)
         patch.setattr(searching, "_STAGE_GROWTH", 3)
-        patch.setattr(searching, "_FIRST_SOLVED", 0)
         problem.check(problem.by_filling, k)
 
 

@@ -67,12 +67,12 @@ class PassageBlock:
         }
 
     def only(self, documents: Mask) -> "PassageBlock":
-        return self if documents.all() else replace(self, allowed=documents[self.passages.documents])
+        return self if documents.all() else replace(self, allowed=documents[self.passages.bags.documents])
 
     def groups(self, grouping: Grouping) -> pa.DictionaryArray:
         """Return the name of each passage's group."""
         if grouping not in self._groups:
-            self._groups[grouping] = pc.dictionary_encode(grouping.names(self.table)).take(self.passages.documents)
+            self._groups[grouping] = pc.dictionary_encode(grouping.names(self.table)).take(self.passages.bags.documents)
         return self._groups[grouping]
 
 

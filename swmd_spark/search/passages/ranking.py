@@ -182,7 +182,7 @@ class _Search:
 
 
 def _count_passages(words: Shared[pa.Array], block: PassageBlock, _: int) -> Iterator[Columns]:
-    length = block.passages.lengths.sum(where=block.allowed, dtype=np.int64)
+    length = block.passages.bags.lengths.sum(where=block.allowed, dtype=np.int64)
     yield {"word": [_ANY_WORD], "passages": [np.count_nonzero(block.allowed)], "length": [length]}
     terms = positions(words.get(), block.terms)
     known = np.flatnonzero(terms >= 0)

@@ -112,25 +112,25 @@ class BlockScorer:
 
     def _explanation(self, row: int, query: PassageQuery, ranking: Ranking) -> Columns:
         """Return each hit's flows. What a query word could not place goes to no word, so the masses sum to 1."""
-        plan = self._ranker.plan(query, ranking.passages)
         routes = query.routes
         hit_count = len(ranking.passages)
         word_count = len(query.mass)
-        cells = plan.passage * word_count + routes.word[plan.route]
-        shares_left = 1 - np.bincount(cells, plan.share, hit_count * word_count)
+        owners, used, shares = self._ranker.plans(query, ranking.passages)
+        cells = owners * word_count + routes.word[used]
+        shares_left = 1 - np.bincount(cells, shares, hit_count * word_count)
         cells_left = np.flatnonzero(shares_left > _LEAST_MASS)
         nowhere = np.full(len(cells_left), -1)
 
         cells = np.append(cells, cells_left)
         order = np.argsort(cells, kind="stable")
         hits, words = np.divmod(cells[order], word_count)
-        terms = np.append(routes.term[plan.route], nowhere)[order]
+        terms = np.append(routes.term[used], nowhere)[order]
         bags = self._queries.bags
         flows = {
             "query_word": self._queries.words.take(bags.words[bags.starts[row] + words]),
             "document_word": self._block.terms.take(pa.array(terms, mask=terms < 0)),
-            "mass": query.mass[words] * np.append(plan.share, shares_left[cells_left])[order],
-            "similarity": np.append(routes.similarity[plan.route], np.zeros(len(cells_left)))[order],
+            "mass": query.mass[words] * np.append(shares, shares_left[cells_left])[order],
+            "similarity": np.append(routes.similarity[used], np.zeros(len(cells_left)))[order],
         }
         entries = pa.record_batch(flows).to_struct_array()
         return {
@@ -159,7 +159,7 @@ class _Found:
     def columns(self) -> Columns:
         block = self._block
         passages = np.concatenate([ranking.passages for ranking in self._rankings])
-        documents = block.table.take(block.passages.documents[passages])
+        documents = block.table.take(block.passages.bags.documents[passages])
         columns = {
             "row": np.repeat(self._rows, [len(ranking.passages) for ranking in self._rankings]),
             "score": np.concatenate([ranking.scores for ranking in self._rankings]),
