@@ -42,11 +42,14 @@ def hashed_columns(rows: Rows) -> list[str]:
 
 
 def hashes_of(documents: Rows, features: FeatureColumns = ()) -> I64:
-    """Return the sorted hashes of an input's labelled rows."""
+    """Return the sorted hashes of an input's labelled rows.
+
+    With features, those of the texts alone are there too, for the blend's `sparse/`, which is a model by itself.
+    """
 
     def work(batch: Batch) -> list[Columns]:
         usable = as_mask(batch["reason"].is_null()) & as_mask(batch["label"].is_valid())
-        return [{"text_hash": np.unique(normalized_hashes(batch.filter(usable), features))}]
+        return [{"text_hash": np.unique(normalized_hashes(batch.filter(usable), own))} for own in {(), features}]
 
     hashes = documents.select(*hashed_columns(documents), "label", "reason").map(work, {"text_hash": LONG})
     return np.unique(hashes.collect()["text_hash"].to_numpy())
