@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swmd_spark.app.job import Job
+from swmd_spark.classify.breakdown import Breakdown, choose_breakdown
 from swmd_spark.classify.drift import NO_BASELINE, Drift, check_drift
 from swmd_spark.classify.drift_baseline import FEWEST_TEXTS
 from swmd_spark.classify.evaluation import Evaluation
-from swmd_spark.classify.grouping import Grouping, choose_grouping
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
 from swmd_spark.documents.inputs import Input
@@ -38,13 +38,13 @@ def open_model(job: Job, options: ModelOptions | LabellingOptions | ExplainOptio
     return saved, model.configured(options.only(ScoringSettings)).measured(job.engine)
 
 
-def read_grouped(job: Job, options: EvaluateOptions | ReportOptions, **how: Any) -> tuple[Input, Grouping | None]:
+def read_grouped(job: Job, options: EvaluateOptions | ReportOptions, **how: Any) -> tuple[Input, Breakdown | None]:
     """Read --input, and choose the groups of --by, which is kept as --keep-columns would keep it."""
     if options.by is None:
         return job.read_input(options, **how), None
     keep = dict.fromkeys(options.metadata_names, "Check --keep-columns.") | {options.by: "Check --by."}
     source = job.read_input(options, keep=keep, **how)
-    return source, choose_grouping(source, options.by, job.engine.progress)
+    return source, choose_breakdown(source, options.by, job.engine.progress)
 
 
 def write_predictions(job: Job, draft: Draft, result: Classified, labelled: bool) -> None:
@@ -52,8 +52,8 @@ def write_predictions(job: Job, draft: Draft, result: Classified, labelled: bool
         result.predictions(labelled).write(draft.place / "predictions")
 
 
-def require_metrics(job: Job, evaluation: Evaluation, grouping: Grouping | None) -> dict[str, Any]:
-    if metrics := evaluation.metrics(job.engine, grouping):
+def require_metrics(job: Job, evaluation: Evaluation, breakdown: Breakdown | None) -> dict[str, Any]:
+    if metrics := evaluation.metrics(job.engine, breakdown):
         return metrics
     if count := evaluation.training_rows.rows:
         raise InputError(
@@ -85,12 +85,12 @@ def describe_groups(metrics: dict[str, Any]) -> str:
     from swmd_spark.report.markup import abridge, group_name
 
     groups = metrics["by"]
-    grouping = metrics["grouping"]
+    breakdown = metrics["breakdown"]
     ranking = (
-        range(len(groups)) if grouping["ordered"] else np.argsort([each["rows"] for each in groups], kind="stable")
+        range(len(groups)) if breakdown["ordered"] else np.argsort([each["rows"] for each in groups], kind="stable")
     )
     shown = [groups[place] for place in sorted(ranking[-_MOST_GROUPS:])]
-    heading = grouping["column"] + ("" if grouping["unit"] == "value" else f", by {grouping['unit']}")
+    heading = breakdown["column"] + ("" if breakdown["unit"] == "value" else f", by {breakdown['unit']}")
     names = [abridge(name, 40) for name in (heading, *map(group_name, shown))]
     width = max(map(len, names))
     lines = [f"{names[0]:{width}} {'rows':>9} {'error':>7}  95% interval"]
@@ -98,7 +98,7 @@ def describe_groups(metrics: dict[str, Any]) -> str:
         low, high = group["error_interval"]
         lines.append(f"{name:{width}} {group['rows']:9,} {group['error']:7.1%}  {low:.1%} to {high:.1%}")
     if len(shown) < len(groups):
-        which = "last" if grouping["ordered"] else "largest"
+        which = "last" if breakdown["ordered"] else "largest"
         lines.append(f"These are the {which} {len(shown)} of {len(groups)} groups. summary.json has them all.")
     return "\n".join(lines)
 
@@ -179,16 +179,16 @@ def _predict(job: Job, options: PredictOptions, labelling: _Labelling) -> str:
 
 def _evaluate(job: Job, options: EvaluateOptions, labelling: _Labelling) -> str:
     model = labelling.model
-    source, grouping = read_grouped(
+    source, breakdown = read_grouped(
         job, options, needs_labels=True, remembered=model.text_columns, features=model.feature_columns
     )
 
     result = model.classify(job.engine, source, options.only(ScoringSettings))
-    metrics = require_metrics(job, Evaluation.of(job.engine, result), grouping)
+    metrics = require_metrics(job, Evaluation.of(job.engine, result), breakdown)
 
     job.facts |= result.summary() | {"metrics": metrics}
     wrote = _publish(job, labelling, result, source.labelled)
-    groups = [describe_groups(metrics)] if grouping else []
+    groups = [describe_groups(metrics)] if breakdown else []
     return "\n".join([describe_scores(metrics), *groups, wrote, account([result.row_counts])])
 
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 from swmd_spark import __version__
 from swmd_spark.app.job import Job
 from swmd_spark.app.predict import describe_scores, open_model, read_grouped
+from swmd_spark.classify.breakdown import Breakdown
 from swmd_spark.classify.evaluation import Evaluation
 from swmd_spark.classify.feature_training import with_features_used
-from swmd_spark.classify.grouping import Grouping
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
@@ -161,7 +161,7 @@ def _findings(
     saved: SavedFolder,
     scored: _Scored,
     survey: DistanceSurvey | None,
-    grouping: Grouping | None,
+    breakdown: Breakdown | None,
 ) -> Findings:
     engine = job.engine
     result, sample, row_counts = scored
@@ -171,7 +171,7 @@ def _findings(
         drawn = drawn.filter(lambda batch: ~has_id(batch, shown))
     with engine.stage("Choosing examples"):
         evaluation = Evaluation.of(engine, result._replace(rows=drawn))
-        if options.scores is None and (metrics := evaluation.metrics(engine, grouping)):
+        if options.scores is None and (metrics := evaluation.metrics(engine, breakdown)):
             job.facts["metrics"] = metrics
         examples = _examples(engine, options, result, evaluation, survey)
         acceptance = survey_acceptance(result._replace(rows=drawn), evaluation)
@@ -203,7 +203,7 @@ def report(job: Job, options: ReportOptions) -> str:
     saved, model = open_model(job, options)
     if model.vote:
         warming.prepare("flows", "centroids")
-    source, grouping = read_grouped(job, options, features=model.feature_columns)
+    source, breakdown = read_grouped(job, options, features=model.feature_columns)
     texts = source
     if options.scores:
         job.facts["metrics"] = _earlier_metrics(job, options, saved)
@@ -221,7 +221,7 @@ def report(job: Job, options: ReportOptions) -> str:
     job.facts["sample"] = {"rows": sample.size, "of": sample.total} if sample.partial else None
 
     survey = DistanceSurvey(engine, options, result.model, texts) if result.model.vote else None
-    findings = _findings(job, options, saved, scored, survey, grouping)
+    findings = _findings(job, options, saved, scored, survey, breakdown)
 
     with job.writing(target, input_counts) as draft, engine.progress.stage("Drawing"):
         if survey:

@@ -121,16 +121,17 @@ def compare(model: Model, texts: pa.Table) -> Drift:
     baseline = model.drift_baseline
     assert baseline is not None
     held_out = baseline.answers_under(model.cascade)
-    if len(texts) < FEWEST_TEXTS:
-        reason = f"that takes {FEWEST_TEXTS} distinct texts, and the batch has {len(texts)}"
-        return Drift(texts=len(texts), held_out_rows=len(held_out), not_judged=reason)
     answered = texts.filter(texts["reason"].is_null())
     changes = []
     if len(answered) >= FEWEST_TEXTS:
         changes += _tail_change("confidence", answered, np.asarray(held_out["confidence"]))
         changes += _tail_change("novelty", answered, np.asarray(held_out["novelty"]))
         changes += _class_changes(answered, held_out, model.classes)
-    changes += _tail_change("unseen_words", texts, baseline.unseen_shares)
+    if len(texts) >= FEWEST_TEXTS:
+        changes += _tail_change("unseen_words", texts, baseline.unseen_shares)
+    if len(answered) < FEWEST_TEXTS and not changes:
+        reason = f"that takes {FEWEST_TEXTS} distinct texts with a prediction, and the batch has {len(answered)}"
+        return Drift(texts=len(texts), held_out_rows=len(held_out), not_judged=reason)
     return Drift(tuple(changes), len(texts), len(held_out))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.classify.grouping import Grouping
+from swmd_spark.classify.breakdown import Breakdown
 from swmd_spark.classify.leakage import TrainingRowTest, hashed_columns, training_row_test
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
@@ -58,7 +58,7 @@ class Evaluation:
         outcomes = _outcomes(judged, "in_training")
         return cls(result.model, rows, _error_counts(outcomes[False]), _error_counts(outcomes[True]))
 
-    def metrics(self, engine: Engine, grouping: Grouping | None = None) -> dict[str, Any] | None:
+    def metrics(self, engine: Engine, breakdown: Breakdown | None = None) -> dict[str, Any] | None:
         """Return the `metrics` of summary.json, or None if no row counts."""
         if not self.counts.rows:
             return None
@@ -67,17 +67,17 @@ class Evaluation:
             metrics["training_rows"] = _as_rate(self.training_rows)
         if metrics["unseen_labels"]:
             engine.progress.warn(self._unseen_labels_warning(metrics["unseen_labels"]))
-        if grouping:
-            metrics |= {"grouping": grouping.summary(), "by": self._scores_by(grouping)}
+        if breakdown:
+            metrics |= {"breakdown": breakdown.summary(), "by": self._scores_by(breakdown)}
         return metrics
 
-    def _scores_by(self, grouping: Grouping) -> list[dict[str, Any]]:
+    def _scores_by(self, breakdown: Breakdown) -> list[dict[str, Any]]:
         """Return the main scores of each group, in order. The rows that have no value come last."""
-        scores = self._scores(self.rows.add(lambda batch: {"group": grouping.keys(batch)}, group=LONG))
+        scores = self._scores(self.rows.add(lambda batch: {"group": breakdown.keys(batch)}, group=LONG))
         groups = []
         for key in sorted(scores, key=lambda key: (key is None, key)):
             own = {name: scores[key][name] for name in _GROUP_SCORES if name in scores[key]}
-            groups.append({"value": grouping.value(key), **own, "error_interval": error_interval(own)})
+            groups.append({"value": breakdown.value(key), **own, "error_interval": error_interval(own)})
         return groups
 
     def _scores(self, rows: Rows) -> dict[int | None, dict[str, Any]]:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from swmd_spark.classify.grouping import OTHERS
+from swmd_spark.classify.breakdown import OTHERS
 from swmd_spark.report.findings import AcceptanceFindings
 from swmd_spark.report.markup import abridge, group_name
 from swmd_spark.report.palette import BLUE, GREY, SKY, VERMILION
@@ -99,7 +99,7 @@ def calibration_curve(findings: AcceptanceFindings) -> Figure:
 def error_by_group(metrics: Mapping[str, Any]) -> Figure | None:
     """Draw the error of each group of a series, with its interval. Rows that have no value are not in the series."""
     groups = [group for group in metrics["by"] if group["value"] not in (None, OTHERS)]
-    if not metrics["grouping"]["ordered"] or len(groups) < 2:
+    if not metrics["breakdown"]["ordered"] or len(groups) < 2:
         return None
     figure, axes = _chart_of_shares("", "Error")
     places = np.arange(len(groups))

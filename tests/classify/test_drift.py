@@ -164,6 +164,8 @@ def test_rows_that_are_rejected_for_unknown_words_count(locally, sparse_model, t
     )
     assert result.summary["counts"]["rejected"] == 60
     assert [change["signal"] for change in result.summary["drift"]["moved"]] == ["unseen_words"]
+    only_foreign = write_parquet(tmp_path / "foreign", text=foreign)
+    assert locally("predict", model=sparse_model, input=only_foreign, max_rejected=1).summary["drift"]["drifted"]
 
 
 def test_training_rows_and_repeats_of_one_text_are_no_alarm(locally, blend, training_set, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import f1_score
 
-from swmd_spark.classify.grouping import choose_grouping
+from swmd_spark.classify.breakdown import choose_breakdown
 from swmd_spark.documents.inputs import of_contents
 from swmd_spark.documents.metadata import METADATA, as_metadata
 from swmd_spark.engine.local import LocalEngine
@@ -27,9 +27,9 @@ def groups_of(values):
     metadata = {METADATA: as_metadata({"by": pa.array(values)})}
     with LocalEngine(Progress()) as engine:
         source = of_contents(engine, ["text"] * len(values), label=pa.repeat("a", len(values)), **metadata)
-        grouping = choose_grouping(source, "by", engine.progress)
-    keys = grouping.keys(pa.record_batch(metadata)).to_pylist()
-    return [(grouping.value(key), keys.count(key)) for key in sorted(set(keys), key=lambda key: (key is None, key))]
+        breakdown = choose_breakdown(source, "by", engine.progress)
+    keys = breakdown.keys(pa.record_batch(metadata)).to_pylist()
+    return [(breakdown.value(key), keys.count(key)) for key in sorted(set(keys), key=lambda key: (key is None, key))]
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ _CALENDAR_NAMES = (
 
 
 @dataclass(frozen=True)
-class Grouping(ABC):
+class Breakdown(ABC):
     """Gives each row the key of its group. Keys rise in the order of the groups. It can go into a task."""
 
     column: str  # a field of the rows' metadata
@@ -66,7 +66,7 @@ class Grouping(ABC):
 
 
 @dataclass(frozen=True)
-class _Values(Grouping):
+class _Values(Breakdown):
     values: pa.Array  # in order
 
     def _keys(self, cells: pa.Array) -> I64:
@@ -79,7 +79,7 @@ class _Values(Grouping):
 
 
 @dataclass(frozen=True)
-class _Periods(Grouping):
+class _Periods(Breakdown):
     """A key is a period's start, in its NumPy unit since 1970 in UTC."""
 
     notation: str | None
@@ -94,7 +94,7 @@ class _Periods(Grouping):
 
 
 @dataclass(frozen=True)
-class _Ranges(Grouping):
+class _Ranges(Breakdown):
     notation: str | None
     edges: tuple[float, ...]
 
@@ -109,7 +109,7 @@ class _Ranges(Grouping):
         return f"{self.edges[key - 1]:.10g} to {under}" if key else under
 
 
-def choose_grouping(source: Input, name: str, progress: Progress) -> Grouping:
+def choose_breakdown(source: Input, name: str, progress: Progress) -> Breakdown:
     """Choose the groups of the labelled rows. The input must have kept the column."""
     fields = metadata_field_types(source.rows.types)
     column = field_for(name, fields)
