@@ -89,7 +89,7 @@ class SelectedFeatures:
         sample = self.sample.filter(_has_class(self.sample, classes))
         examples = _examples(self.source, sample, classes)
         with engine.stage("Fitting the features"), one_blas_thread():
-            effects = refit(self.fitted, examples) if lacking else self.fitted.effects
+            effects = self.fitted.effects if classes.equals(self.classes) else refit(self.fitted, examples)
             background = margins_of(effects, column_values(sample[:_BACKGROUND_ROWS], columns), len(classes))
             weights = {FULL: FeatureWeights(1.0, [1.0] * len(effects))}
             model = FeatureModel(columns, effects, background, examples.prior, examples.form, weights)
