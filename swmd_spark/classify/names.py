@@ -52,16 +52,18 @@ class ClassVectors:
         return np.asarray(self.vectors.any(axis=1))
 
     def self_trained(self, unlabelled: F64) -> "ClassVectors":
-        """Move each vector up to halfway to the mean of the rows that it draws. A name alone is unlike any text."""
-        named = self.vectors[self.are_known]
-        moved = named
+        """Move each vector up to halfway to the mean of the rows that it draws. A name alone is unlike any text.
+
+        If nothing is said of a class, its rows would draw the others astray, so then none moves.
+        """
+        if not self.are_known.all():
+            return self
+        moved = self.vectors
         for _ in range(_ROUNDS):
             shares = SINGLE_LABEL.probabilities(self.scale * unlabelled @ moved.T)
             sizes = shares.sum(axis=0)[:, None]
-            moved = unit_rows(named + unit_rows(shares.T @ unlabelled) * sizes / (sizes + _PRIOR_ROWS))
-        vectors = self.vectors.copy()
-        vectors[self.are_known] = moved
-        return ClassVectors(vectors, self.scale)
+            moved = unit_rows(self.vectors + unit_rows(shares.T @ unlabelled) * sizes / (sizes + _PRIOR_ROWS))
+        return ClassVectors(moved, self.scale)
 
     def weights(self) -> F64:
         """Return those of an `EmbeddingClassifier`. A class of which nothing is said gets the mean of the others.

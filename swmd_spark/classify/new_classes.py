@@ -44,9 +44,13 @@ class NewClassClassifier(EmbeddingClassifier):
 
         By descriptions alone, it would take several times as many rows that belong to the others.
         """
-        parts = np.stack([described.vectors, unit_rows(class_sums)])
-        vectors = parts.sum(axis=0) / parts.any(axis=2).sum(axis=0).clip(1)[:, None]
-        competing = described if form.multilabel else ClassVectors(vectors, _SOFTENING * described.scale)
+        means = unit_rows(class_sums)
+        vectors = np.where(described.are_known[:, None], described.vectors, means)
+        if form.multilabel:  # whose labels do not compete
+            competing = ClassVectors(vectors, described.scale)
+        else:
+            means = np.where(means.any(axis=1, keepdims=True), means, vectors)
+            competing = ClassVectors((vectors + means) / 2, _SOFTENING * described.scale)
         return cls(embedder, competing.weights(), classes, form, tuple(new))
 
     def score_function(self, engine: Engine) -> ScoreFunction:

@@ -44,10 +44,12 @@ def test_self_training_moves_each_vector_towards_its_rows():
     centres = np.eye(3, 20)
     truth = np.arange(600) % 3
     rows = unit_rows(centres[truth] + random.normal(size=(600, 20)) / 4)
-    named = ClassVectors(np.vstack([unit_rows(centres + random.normal(size=(3, 20)) / 3), np.zeros(20)]), 10.0)
+    named = ClassVectors(unit_rows(centres + random.normal(size=(3, 20)) / 3), 10.0)
     moved = named.self_trained(rows)
-    assert ((moved.vectors[:3] * centres).sum(axis=1) > (named.vectors[:3] * centres).sum(axis=1) + 0.1).all()
-    assert not moved.vectors[3].any()
+    assert ((moved.vectors * centres).sum(axis=1) > (named.vectors * centres).sum(axis=1) + 0.1).all()
+
+    partly_named = ClassVectors(named.vectors * [[1], [1], [0]], 10.0)
+    np.testing.assert_array_equal(partly_named.self_trained(rows).vectors, partly_named.vectors)
 
 
 @pytest.mark.slow_on_spark
