@@ -38,6 +38,7 @@ nav:
       - explanations.md
       - sparse.md
       - search.md
+      - questions.md
       - indexes.md
       - pairs.md
       - vectors.md
