@@ -95,12 +95,25 @@ class Workspace:
         line = command_line("train", self.folder / name, input=self.saved("train", rows), **options)
         return self.python("-m", "swmd_spark", *line, code=code)
 
-    def predict(self, model: str, rows: pd.DataFrame, code: Path | None = None, **options: object) -> dict[str, Any]:
+    def predict(self, model: str, rows: pd.DataFrame, code: Path | None = None) -> dict[str, Any]:
+        with self.cache_of_words() as cache:
+            return self.predict_with(cache, model, rows, code)
+
+    def predict_with(
+        self, cache: Path, model: str, rows: pd.DataFrame, code: Path | None = None, **options: object
+    ) -> dict[str, Any]:
         output = self.folder / "labels"
         line = command_line("predict", output, model=self.folder / model, input=self.saved("test", rows), **options)
+        seconds = self.python("-m", "swmd_spark", *line, cache=cache, code=code)
+        return scores(pd.read_parquet(output / "predictions"), len(rows)) | {"core_seconds": seconds}
+
+    def index(self, rows: pd.DataFrame, code: Path | None = None) -> dict[str, Any]:
+        """Build an index with context."""
+        shutil.rmtree(self.folder / "index", ignore_errors=True)
+        line = command_line("index", self.folder / "index", input=self.saved("indexed", rows), context_weight=1)
         with self.cache_of_words() as cache:
             seconds = self.python("-m", "swmd_spark", *line, cache=cache, code=code)
-        return scores(pd.read_parquet(output / "predictions"), len(rows)) | {"core_seconds": seconds}
+        return {"rows": len(rows), "core_seconds": seconds}
 
 
 def scores(predictions: pd.DataFrame, rows: int) -> dict[str, Any]:
@@ -123,9 +136,11 @@ def measure_own(space: Workspace) -> dict[str, Any]:
         "train": {"rows": len(space.train), "core_seconds": train_seconds, "stages": summary["timings"]["stages"]},
         "held_out": summary["cascade"],
         "cascade": space.predict("model", space.test),
-        "no cascade": space.predict("model", space.test, no_cascade=True),
-        "accepting": space.predict("model", space.test, max_error=MAX_ERROR),
     }
+    with space.cache_of_words() as cache:
+        found["no cascade"] = space.predict_with(cache, "model", space.test, no_cascade=True)
+        found["accepting"] = space.predict_with(cache, "model", space.test, max_error=MAX_ERROR)
+        del found["accepting"]["core_seconds"]  # its texts were cached
     with space.cache_of_words() as cache:
         done = subprocess.run(
             [sys.executable, "-c", _ONE_TICKET, space.folder / "model"],
@@ -167,6 +182,15 @@ def measure_release(space: Workspace, options: argparse.Namespace) -> dict[str, 
     return {"release": found, "release train": {"rows": len(train), "core_seconds": train_seconds}}
 
 
+def measure_index(space: Workspace, options: argparse.Namespace) -> dict[str, Any]:
+    """The rows are some that both versions were trained on, so that both have their words cached."""
+    rows = space.train[: options.release_train_rows][: options.index_rows]
+    versions = {"index": None} | ({"release index": options.release.absolute()} if options.release else {})
+    for code in versions.values():
+        space.index(rows[:20], code)  # compiles its kernels
+    return {part: space.index(rows, code) for part, code in versions.items()}
+
+
 def measure_many_rows(space: Workspace, count: int, engine: str) -> dict[str, Any]:
     """The rows are test rows, each made distinct by a number. Memory is that of all processes, sampled."""
     rows = space.test.sample(count, replace=True, random_state=0).assign(id=np.arange(count))
@@ -177,7 +201,7 @@ def measure_many_rows(space: Workspace, count: int, engine: str) -> dict[str, An
         run = run_command("predict", output, watch_memory=True, **given)
     found = scores(pd.read_parquet(output / "predictions", columns=["prediction", "label", "stage"]), count)
     usage = {"core_seconds": run.core_seconds, "seconds": run.seconds, "peak_bytes": run.peak_bytes}
-    return {f"{count} rows, {engine}": found | usage}
+    return {f"predict {count} rows, {engine}": found | usage}
 
 
 def measure_corpus(name: str, options: argparse.Namespace, found: dict[str, Any], save: Callable[[], None]) -> None:
@@ -192,10 +216,14 @@ def measure_corpus(name: str, options: argparse.Namespace, found: dict[str, Any]
             space.empty_cache()
         parts: dict[str, Callable[[], dict[str, Any]]] = {"cascade": lambda: measure_own(space)}
         for engine in options.engines if options.many_rows else ():
-            parts[f"{options.many_rows} rows, {engine}"] = partial(measure_many_rows, space, options.many_rows, engine)
+            parts[f"predict {options.many_rows} rows, {engine}"] = partial(
+                measure_many_rows, space, options.many_rows, engine
+            )
         parts |= {peer: partial(measure_peer, space, peer) for peer in options.peers}
         if options.release:
             parts["release"] = lambda: measure_release(space, options)
+        if options.index_rows:
+            parts["index"] = lambda: measure_index(space, options)
         for part, measure in parts.items():
             if part not in found:
                 found |= measure()
@@ -216,9 +244,11 @@ def main() -> None:
     parser.add_argument("--release", type=Path, help="a checkout of the earlier release")
     parser.add_argument("--release-train-rows", type=int, help="fewer make its search quicker and its error higher")
     parser.add_argument("--release-test-rows", type=int)
+    parser.add_argument("--index-rows", type=int, help="also index so many training rows, with context")
     parser.add_argument("--many-rows", type=int, help="also label so many rows, such as a million")
     parser.add_argument("--engines", nargs="+", choices=("local", "spark"), default=["local"], help="for --many-rows")
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
     results: Results = json.loads(options.results.read_text()) if options.results.exists() else {}
 

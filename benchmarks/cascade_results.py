@@ -30,6 +30,12 @@ def _is_on_a_sample(found: dict[str, Any], method: str) -> bool:
 
 
 def print_tables(results: Results) -> None:
+    _print_predictions(results)
+    _print_models(results)
+    _print_other_commands(results)
+
+
+def _print_predictions(results: Results) -> None:
     print_header("Corpus", "Method", "Error, %", "Core-seconds", "Texts a core-second", "The default's speed-up")
     for name, found in results.items():
         for method in (method for method in _METHODS if method in found):
@@ -45,16 +51,25 @@ def print_tables(results: Results) -> None:
         speed_up = geometric_mean(_rate(found["cascade"]) / _rate(found[method]) for found in results.values())
         print_row("Geometric mean", _TITLES.get(method, method), "", "", "", f"{speed_up:.1f}")
 
-    print_header(
-        "Corpus", "Core-seconds to train", "Quick, %", "Accepted, %", "Error among them, %", "Load, s", "One ticket, ms"
-    )
+
+def _print_models(results: Results) -> None:
+    print_header("Corpus", "Quick, %", "Accepted, %", "Error among them, %", "Import, s", "Load, s", "One ticket, ms")
     for name, found in results.items():
         accepting = found["accepting"]
         shares = map(
             _percent, (found["cascade"]["quick_share"], accepting["accepted_share"], accepting["accepted_error"])
         )
-        ticket = (f"{found['ticket']['load']:.2f}", f"{1000 * found['ticket']['median']:.1f}")
-        print_row(name, f"{found['train']['core_seconds']:.0f}", *shares, *ticket)
+        ticket = found["ticket"]
+        print_row(name, *shares, f"{ticket['import']:.2f}", f"{ticket['load']:.2f}", f"{1000 * ticket['median']:.1f}")
+
+
+def _print_other_commands(results: Results) -> None:
+    print_header("Corpus", "Command", "Rows", "Core-seconds", "Seconds", "Peak memory, GiB")
+    for name, found in results.items():
+        for part, run in found.items():
+            if part not in _METHODS and run and "core_seconds" in run:
+                usage = (f"{run['seconds']:.0f}", f"{run['peak_bytes'] / 2**30:.1f}") if "seconds" in run else ("", "")
+                print_row(name, part, f"{run['rows']:,}", f"{run['core_seconds']:.1f}", *usage)
 
 
 def draw_chart(results: Results, path: Path) -> None:
