@@ -39,7 +39,6 @@ CONTEXT_WEIGHTS = (0.0, 0.06, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 SHORTLISTS = (100, 200, 400, 800)
 SLOW_SEARCH = 5e6  # a query's words × the corpus's, from which a shortlist is tried
 _CANDIDATES_A_VOTER = 4  # at least, in a shortlist
-BLEND_TOKENS = 128  # that a blend's encoder reads of a text; its other classifiers read the rest
 _ALLOWED = 0.003  # that a shortlist may add to the error, and to the Brier score
 
 
@@ -107,9 +106,6 @@ class KNNTrainer:
         kernels = ("search",) if options.method == "wmd" else ("training", "search")
         warming.prepare(*kernels)
         plain = Distance.plain(engine, options, stop_words, learning=True)
-        if plain.context and options.method == "blend" and options.context == "auto":
-            embedder = replace(plain.context.embedder, max_tokens=BLEND_TOKENS)
-            plain = replace(plain, context=replace(plain.context, embedder=embedder))
         context_weights = (options.context_weight,) if options.context_weight else CONTEXT_WEIGHTS
         return cls(plain, options.only(TrainingSettings), options.gradients, context_weights)
 

@@ -18,7 +18,6 @@ from swmd_spark.encoders.tokens import mean_vector, vectors_of
 from swmd_spark.progress import Progress
 
 _HALF_WEIGHT_RANK = 10_000
-_CHARACTERS_READ = 4000
 
 
 class DistilledModel:
@@ -43,10 +42,9 @@ class DistilledModel:
 
     def encode_texts(self, texts: Sequence[str], prompt: str) -> F32:
         """The prompt is left out, since it would add the same tokens to every text."""
-        starts = [text[:_CHARACTERS_READ] for text in texts]
         if self._teacher.pipeline.lower_case:
-            starts = [start.lower() for start in starts]
-        rows = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(starts, add_special_tokens=False)]
+            texts = [text.lower() for text in texts]
+        rows = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
         return mean_rows(self.table(chain.from_iterable(rows)), rows)
 
 

@@ -1,18 +1,20 @@
 """Words and texts as an encoder's token ids."""
 
 import functools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from swmd_spark.encoders.protocol import EncoderFiles, Tokens
 from swmd_spark.encoders.weights import reading
+from swmd_spark.text.passages import passage_spans
 
 _WORD_TOKENS = 24  # the most that are read of one word, with the special tokens
 # Only the start of a long text is tokenised: so many characters for each token wanted, and more if they give too few.
 _CHARACTERS_A_TOKEN = (6, 16, 128)
-_OPENING_CHARACTERS = 8  # that are tokenised for each token of an `opening`
 _NEAR_THE_CUT = 128  # characters, whose tokens might be others if the text went on
+_PASSAGE_TOKENS = 64
 
 
 def read_tokenizer(files: EncoderFiles) -> Any:
@@ -66,12 +68,42 @@ class Pieces:
         row = self._start(text.strip() if self._pipeline.legacy else text, wanted)
         return row if len(row) <= wanted + len(self._after) else row[:wanted] + self._after
 
+    def passages(self, text: str, max_tokens: int) -> list[str]:
+        """Return what is read of a text, as rows that have at most so many tokens together.
+
+        A text that fits in one row is read whole. Of any other, the opening takes half the tokens, and the rest go to
+        short passages that are evenly spaced up to its end.
+        """
+        limit = self._pipeline.max_tokens
+        stripped = text.strip()
+        if self.opening(stripped, min(max_tokens, limit)) == stripped:
+            return [text]
+        opening_tokens = min(max_tokens // 2, limit)
+        opening = self.opening(stripped, opening_tokens)
+        rest = stripped[len(opening) :]
+
+        tokens_left = max_tokens - opening_tokens
+        count = max(1, tokens_left // min(_PASSAGE_TOKENS, limit))
+        passage_tokens = min(tokens_left // count, limit)
+        characters = len(opening) * self._room(passage_tokens) // self._room(opening_tokens)
+        spans = passage_spans(rest, max(1, characters), shortest=len(rest))
+        chosen = sorted({math.ceil(step * len(spans) / count) - 1 for step in range(1, count + 1)})
+        *between, last = (rest[slice(*spans[number])] for number in chosen)
+        return [opening, *(self.opening(each, passage_tokens) for each in between), self._ending(last, passage_tokens)]
+
     def opening(self, text: str, max_tokens: int) -> str:
-        """Return the start of a text whose row has about so many tokens. A text of very long tokens may stay whole."""
-        wanted = max(1, max_tokens - len(self._before) - len(self._after))
-        start = text[: wanted * _OPENING_CHARACTERS]
-        offsets = self._tokenizer.encode(start, add_special_tokens=False).offsets
-        return text[: offsets[wanted - 1][1]] if len(offsets) > wanted else text
+        """Return the start of a text whose row has so many tokens, or all of a shorter one."""
+        wanted = self._room(max_tokens)
+        if len(text) <= wanted:
+            return text
+        for characters in _CHARACTERS_A_TOKEN:
+            start = text[: wanted * characters]
+            offsets = self._tokenizer.encode(start, add_special_tokens=False).offsets
+            if len(offsets) > wanted:
+                return text[: offsets[wanted - 1][1]]
+            if len(start) == len(text):
+                break
+        return start
 
     def of_words(self, words: Sequence[str]) -> list[Tokens]:
         """Return each word's own tokens, as they are within a sentence; or none, if all of them are unknown."""
@@ -87,6 +119,15 @@ class Pieces:
 
     def row_of(self, tokens: Tokens) -> list[int]:
         return [*self._before, *tokens, *self._after]
+
+    def _ending(self, passage: str, max_tokens: int) -> str:
+        offsets = self._tokenizer.encode(passage, add_special_tokens=False).offsets
+        wanted = self._room(max_tokens)
+        return passage[offsets[-wanted][0] :] if len(offsets) > wanted else passage
+
+    def _room(self, row_tokens: int) -> int:
+        """Return how many of a row's tokens are left for the text."""
+        return max(1, row_tokens - len(self._before) - len(self._after))
 
     def _cased(self, text: str) -> str:
         return text.lower() if self._pipeline.lower_case else text

@@ -19,7 +19,7 @@ from swmd_spark.engine.base import Engine
 from swmd_spark.engine.rows import Rows
 from swmd_spark.errors import InputError
 from swmd_spark.options import option_name
-from swmd_spark.settings.distance import DEFAULT_CONTEXT_WEIGHT, TextSettings
+from swmd_spark.settings.distance import DEFAULT_CONTEXT_TOKENS, DEFAULT_CONTEXT_WEIGHT, TextSettings
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft
 from swmd_spark.text.vector_source import Placing, VectorSource
@@ -42,7 +42,7 @@ class Embedder:
 
     provenance: Provenance
     encoder: EncoderVectors | None = None
-    max_tokens: int | None = None  # that are read of a text, if that is fewer than the encoder could
+    max_tokens: int | None = None  # for the passages of a text; None reads its start, as far as the encoder can
     own_files: StoredEncoder | None = None  # of a tuned encoder, which go wherever the model does
 
     @classmethod
@@ -111,7 +111,9 @@ class Embedder:
         """Take rows whose words have been counted. Those that already have an `embedding` stay as they are."""
         if "embedding" in rows.types:
             return rows
-        encoder = self.reopened(None).encoder if self.own_files else self.encoder  # temporary files may be swept away
+        encoder = self.encoder
+        if self.own_files and not (encoder and encoder.still_has(self.provenance.fingerprint)):
+            encoder = self.reopened(None).encoder  # its temporary files were swept away
         if encoder is None or not encoder.still_has(self.provenance.fingerprint):
             raise InputError(
                 f"The encoder {self.provenance.spec} is gone, has changed or cannot be reached, and texts cannot be "
@@ -151,7 +153,10 @@ class Context:
                 f"{option_name('context_weight')} needs an encoder to give the context. Name one with "
                 f"{option_name('context')} hf:NAME."
             )
-        return cls(Embedder.of(encoder), weight or DEFAULT_CONTEXT_WEIGHT) if encoder else None
+        if encoder is None:
+            return None
+        embedder = replace(Embedder.of(encoder), max_tokens=settings.context_tokens or DEFAULT_CONTEXT_TOKENS)
+        return cls(embedder, weight or DEFAULT_CONTEXT_WEIGHT)
 
     @classmethod
     def read(cls, saved: SavedFolder) -> "Context | None":

@@ -23,7 +23,7 @@ from swmd_spark.search import neighbors as search
 from swmd_spark.search import pairs
 from swmd_spark.search.context import Context
 from swmd_spark.search.corpus import Corpus, Prepared
-from swmd_spark.search.preparing import NO_WORDS, Preparer, precision_under
+from swmd_spark.search.preparing import NO_WORDS, Preparer, precision_under, tokens_under
 from swmd_spark.settings.distance import (
     DEFAULT_MAX_WORDS,
     DEFAULT_VECTORS,
@@ -167,6 +167,7 @@ class Distance:
             "precision": settings.precision not in ("auto", precision_under(self.lexicon, self.context)),
             "context": settings.context != "auto" and not _is_context(settings.context, self.context),
             "context_weight": settings.context_weight not in (None, self.context.weight if self.context else 0),
+            "context_tokens": settings.context_tokens not in (None, tokens_under(self.context)),
         }
         for name, differs in differences.items():
             if differs:

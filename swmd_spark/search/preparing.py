@@ -203,6 +203,7 @@ class Preparer:
             "max_words": lexicon.rules.max_words,
             "no_normalize": not lexicon.rules.normalize,
             "context": context.embedder.provenance.spec if context else "none",
+            "context_tokens": tokens_under(context),
             "precision": precision_under(lexicon, context),
         }
         return TextFindings(truncated, vectors, settings)
@@ -211,6 +212,11 @@ class Preparer:
 def precision_under(lexicon: Lexicon, context: Context | None) -> str:
     """Return the precision in which a distance's encoder runs."""
     return precision_of(context.embedder.provenance.fingerprint if context else lexicon.fingerprint)
+
+
+def tokens_under(context: Context | None) -> int | None:
+    """Return the budget within which a distance's encoder reads a text, if it has one."""
+    return context.embedder.max_tokens if context else None
 
 
 def _coverage(words: set[str], known: Collection[str], inputs: Sequence[_NumberedInput]) -> Coverage:

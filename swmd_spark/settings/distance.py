@@ -9,6 +9,7 @@ from swmd_spark.settings.limits import MOST_WORDS
 DEFAULT_VECTORS = "hf:sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_MAX_WORDS = 1000
 DEFAULT_CONTEXT_WEIGHT = 1.0
+DEFAULT_CONTEXT_TOKENS = 256
 STOP_WORDS_HELP = "Words to drop: none, a language such as english or de, or a file of them."
 
 
@@ -57,6 +58,12 @@ class TextSettings(WordSettings):
         f"λ, the weight of the context's term. Default: learned in training, and else {DEFAULT_CONTEXT_WEIGHT:g}.",
         default=None,
         at_least=0,
+    )
+    context_tokens: int | None = option(
+        "The most tokens that the encoder reads of a text. A longer one is read in passages, from its start to its "
+        f"end. Default: {DEFAULT_CONTEXT_TOKENS}.",
+        default=None,
+        at_least=16,
     )
 
     def __post_init__(self) -> None:

@@ -10,7 +10,8 @@ import pytest
 from swmd_spark.app import cli
 from swmd_spark.documents.inputs import of_contents
 from swmd_spark.encoders import embedding, vector_cache
-from swmd_spark.encoders.encoder import embed
+from swmd_spark.encoders.encoder import embed, find_files
+from swmd_spark.encoders.pieces import Pieces
 from swmd_spark.encoders.transformer import TransformerEncoder
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.local import SupervisedWMD
@@ -76,22 +77,48 @@ def test_plain_wmd_stays_plain_and_training_takes_the_encoder_of_the_vectors(loc
     assert "hf:" in locally.refusal("train", input=training_set, vectors=vectors, context="minilm")
 
 
-@pytest.mark.parametrize(
-    ("options", "reads_all"), [({}, False), ({"method": "swmd"}, True), ({"context": "named"}, True)], ids=str
-)
-def test_a_blend_encodes_the_opening_of_a_text_and_keeps_that_limit(encoder, tmp_path, options, reads_all):
+def test_a_long_text_is_read_to_its_end_within_a_budget_that_the_model_keeps(encoder, tmp_path):
     rows = topic_documents(30, 0).to_pydict()
-    options = options | {"context": encoder} if "context" in options else options
-    SupervisedWMD(vectors=encoder, context_weight=1, steps=0, **options).fit(rows["text"], rows["label"]).save(
-        tmp_path / "model"
-    )
+    model = SupervisedWMD(vectors=encoder, context_weight=1, context_tokens=128, steps=0)
+    model.fit(rows["text"], rows["label"]).save(tmp_path / "model")
     model = SupervisedWMD.load(tmp_path / "model")
+    assert model.context_tokens == 128
 
-    def context_cost(words):
-        return model.explain_pair("art1 " * words + "art2", "art1 " * words + "filler1").context_cost
+    def is_read(place, length):
+        changed = ["art1"] * length
+        changed[place] = "law1"
+        return model.explain_pair(" ".join(["art1"] * length), " ".join(changed)).context_cost > 0
 
-    assert context_cost(120) > 0
-    assert (context_cost(128) > 0) == reads_all
+    assert is_read(60, 127)
+    assert [is_read(place, 1000) for place in (0, 300, 999)] == [True, False, True]
+
+
+def test_an_embedding_is_the_mean_of_its_passages_in_any_batch(encoder):
+    topics = ["art1 art2 " * 30, "law1 law2 " * 30, "sea1 sea2 " * 30]
+    texts = ["\n".join(topics), "art3", "".join(topics * 5)]
+    files = find_files(encoder[3:])
+    together = embedding._embeddings(files, texts, None, 192, store=False)
+    alone = [embedding._embeddings(files, [text], None, 192, store=False)[0] for text in texts]
+    np.testing.assert_array_equal(together, alone)
+    np.testing.assert_array_equal(together[1], embed(files, ["art3"])[0].astype(np.float16))
+    passages = Pieces(files, "").passages(texts[2], 192)
+    expected = [len(passage) for passage in passages] @ embed(files, passages)
+    np.testing.assert_allclose(together[2], expected / np.linalg.norm(expected), atol=1e-3)
+
+
+@pytest.mark.parametrize("budget", [16, 100, 256, 2000])
+def test_passages_keep_to_the_budget_and_reach_both_ends(encoder, budget):
+    pieces = Pieces(find_files(encoder[3:]), "")
+    random = np.random.default_rng(budget)
+    for length in random.integers(1, 3000, 20):
+        gaps = random.choice([" ", ". ", "\n\n", " " * 40], length, p=[0.88, 0.1, 0.01, 0.01])
+        text = " " * random.choice([0, 5000]) + "".join(f"W{number}{gap}" for number, gap in enumerate(gaps))
+        passages = pieces.passages(text, budget)
+        assert sum(len(pieces.of_text(passage)) for passage in passages) <= budget
+        numbers = [int(word.strip("W.")) for passage in passages for word in passage.split() if word != "."]
+        assert numbers[0] == 0
+        assert numbers == sorted(set(numbers))
+        assert numbers[-1] == length - 1
 
 
 @pytest.mark.slow_on_spark
