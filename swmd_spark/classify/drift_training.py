@@ -54,5 +54,5 @@ def _as_table(route: str, answers: HeldOutAnswers, held_out: HeldOut, model: Mod
         "confidence": answers.confidence,
         "novelty": answers.novelty,
     }
-    answered = held_out.shares.any(axis=1)
+    answered = np.asarray(held_out.shares.any(axis=1))
     return pa.table(table).take(np.sort(first_rows[answered[first_rows]]))
