@@ -40,6 +40,8 @@ def measure_preset(space: Workspace, preset: str, options: argparse.Namespace) -
     settings = PRESETS[preset] | {"threads": 1}
     if options.seconds and "fine_tune" in settings:
         settings["fine_tune_seconds"] = options.seconds
+    if options.context_tokens:
+        settings["context_tokens"] = options.context_tokens
     space.empty_cache()
     cache = cache_folder() if options.warm else space.cache
     model = space.folder / "model"
@@ -71,6 +73,7 @@ def main() -> None:
     parser.add_argument("--corpora", nargs="+", default=["sst2", "twitter", FEW_ROWS])
     parser.add_argument("--presets", nargs="+", default=[*PRESETS, SETFIT], choices=[*PRESETS, SETFIT])
     parser.add_argument("--seconds", type=float, help="for --fine-tune-seconds")
+    parser.add_argument("--context-tokens", type=int, help="for the option of that name")
     parser.add_argument("--setfit-iterations", type=int, default=20, help="SetFit's num_iterations; its paper has 20")
     parser.add_argument("--warm", action="store_true", help="use the ordinary cache of embeddings")
     parser.add_argument("--accepting", action="store_true", help=f"also label under --max-error {_MAX_ERROR}")

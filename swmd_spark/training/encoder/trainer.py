@@ -15,13 +15,14 @@ from swmd_spark.engine.rows import Rows
 from swmd_spark.engine.threads import usable_cores
 from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.text.contents import as_text, contents_of
+from swmd_spark.text.passages import passage_spans
 from swmd_spark.training.checkpoint import Checkpoint
 from swmd_spark.training.distance.training_set import embeddings_of
 from swmd_spark.training.encoder.descent import Spent, take_steps
 from swmd_spark.training.encoder.network import Head, OpenNetwork, State
 from swmd_spark.training.encoder.plan import Layers, Passage, Plan, steps_of
 
-PASSAGE_TOKENS = 64  # at most
+PASSAGE_TOKENS = 64
 _MEASURED_ROWS = 500  # from which the length of a passage is estimated
 
 
@@ -35,7 +36,7 @@ class TunedWeights(NamedTuple):
 class EncoderTrainer:
     open_network: OpenNetwork
     files: EncoderFiles
-    max_tokens: int | None  # that are read of a text, if that is fewer than the encoder could
+    max_tokens: int | None  # that the encoder reads of a text
     settings: TrainingSettings
 
     def fit(self, engine: Engine, rows: Rows, count: int, classes: pa.Array, checkpoint: Checkpoint) -> TunedWeights:
@@ -60,10 +61,19 @@ class EncoderTrainer:
         return TunedWeights(tensors, plan, spent)
 
     def _affordable_rows(self, sample: pa.Table) -> float:
-        tokens = np.mean([len(passages[0]) for passages in self._passages(sample)])
+        tokens = np.mean([np.mean(list(map(len, passages))) for passages in self._passages(sample)])
         return Layers.of(self.files).tokens_within(self.settings.fine_tune_seconds) / float(tokens)
 
     def _passages(self, rows: pa.Table) -> list[list[Passage]]:
         pieces = Pieces(self.files, self.files.pipeline.default_prompt)
-        texts = map(as_text, contents_of(rows["content"]))
-        return [[pieces.of_text(pieces.opening(text, PASSAGE_TOKENS)) or [0]] for text in texts]
+        max_tokens = self.max_tokens or self.files.pipeline.max_tokens
+        return [short_passages(pieces, as_text(content), max_tokens) for content in contents_of(rows["content"])]
+
+
+def short_passages(pieces: Pieces, text: str, max_tokens: int) -> list[Passage]:
+    """Cut what the encoder reads of a text into passages of at most PASSAGE_TOKENS, at sentence ends if it can."""
+    parts = []
+    for read in pieces.passages(text, max_tokens):
+        characters = len(read) * PASSAGE_TOKENS // max(PASSAGE_TOKENS, len(pieces.of_text(read)))
+        parts += [read[slice(*span)] for span in passage_spans(read, max(1, characters), shortest=len(read))]
+    return [pieces.of_text(pieces.opening(part, PASSAGE_TOKENS)) or [0] for part in parts or [text]]

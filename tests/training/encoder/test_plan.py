@@ -10,13 +10,15 @@ from hypothesis import strategies as st
 
 from swmd_spark.documents.targets import MULTILABEL, SINGLE_LABEL
 from swmd_spark.encoders.encoder import find_files
+from swmd_spark.encoders.pieces import Pieces
 from swmd_spark.progress import no_update
 from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.training.checkpoint import NO_CHECKPOINT
 from swmd_spark.training.encoder import descent
 from swmd_spark.training.encoder.network import HEAD_SCALE, Head
 from swmd_spark.training.encoder.plan import BATCH_ROWS, Layers, Plan, Step, steps_of
-from tests.toy_tuning import LAYERS, WIDTH, write_toy_bert
+from swmd_spark.training.encoder.trainer import PASSAGE_TOKENS, short_passages
+from tests.toy_tuning import LAYERS, PIECES, WIDTH, WORDS, write_toy_bert
 
 
 def test_the_lowest_third_of_the_layers_and_the_embeddings_stay(tmp_path):
@@ -45,6 +47,16 @@ def test_each_pass_has_each_row_once_with_its_next_passage(rows, seed):
         assert Counter(row for step in own for row in step.rows) == Counter(range(rows))
         assert all(step.passages == [texts[row][number] for row in step.rows] for step in own)
         assert max(len(step.rows) for step in own) <= BATCH_ROWS
+
+
+@pytest.mark.parametrize("words", [1, 60, 200, 1400])
+def test_a_long_text_is_trained_on_in_short_passages_from_its_start_to_its_end(tmp_path, words):
+    pieces = Pieces(find_files(str(write_toy_bert(tmp_path / "bert"))), "")
+    passages = short_passages(pieces, " ".join(WORDS[100 : 100 + words]), 256)
+    read = [PIECES[token] for passage in passages for token in passage[1:]]
+    assert max(map(len, passages)) <= PASSAGE_TOKENS
+    assert (read[0], read[-1]) == (WORDS[100], WORDS[99 + words])
+    assert 0.95 * min(words, 250) <= len(read) <= 256
 
 
 def test_a_batch_needs_little_padding():
