@@ -94,7 +94,8 @@ def test_an_answer_depends_on_neither_the_batch_nor_the_interface(
 ):
     monkeypatch.setattr(model_module, "_MOST_CACHED_IN_CASCADE", cached_classes)
     expected = predictions(swmd("predict", model=cascade, input=queries, max_error=0.05)).loc[list(QUERIES)]
-    probabilities = np.array([[value for _, value in row] for row in expected.probabilities])
+    plain = predictions(swmd("predict", model=cascade, input=queries)).loc[list(QUERIES)]
+    probabilities = np.array([[value for _, value in row] for row in plain.probabilities])
     texts = list(QUERIES.values())
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict_proba(texts), probabilities)
     together = fitted.predict_frame(texts, max_error=0.05)
