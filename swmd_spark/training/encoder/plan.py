@@ -27,18 +27,18 @@ _BATCHES_SORTED_TOGETHER = 20
 class Layers(NamedTuple):
     """A transformer's layers. The lowest stay as they are, and so do its token embeddings."""
 
-    count: int
-    weights: int  # in each
+    depth: int
+    weights: int  # in each layer
 
     @classmethod
     def of(cls, files: EncoderFiles) -> "Layers":
         tensors = read_tensors(files.weights, lambda name: _layer_of(name) is not None)
-        count = len(set(map(_layer_of, tensors)))
-        return cls(count, sum(tensor.size for tensor in tensors.values()) // count)
+        depth = len(set(map(_layer_of, tensors)))
+        return cls(depth, sum(tensor.size for tensor in tensors.values()) // depth)
 
     @property
     def frozen(self) -> int:
-        return int(self.count * _FROZEN_SHARE)
+        return int(self.depth * _FROZEN_SHARE)
 
     def trains(self, tensor_name: str) -> bool:
         layer = _layer_of(tensor_name)
@@ -46,7 +46,7 @@ class Layers(NamedTuple):
 
     def tokens_within(self, seconds: float) -> float:
         """A weight takes two operations a token on the way forward, and four more on the way back."""
-        operations = self.weights * (2 * self.count + 4 * (self.count - self.frozen))
+        operations = self.weights * (2 * self.depth + 4 * (self.depth - self.frozen))
         return seconds * _OPERATIONS_A_SECOND / operations
 
 
