@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,10 +33,10 @@ from swmd_spark.local.arguments import (
     on_disk,
     text_columns_of,
 )
+from swmd_spark.local.found import Hit, as_hit, as_neighbor
 from swmd_spark.options import options_of
 from swmd_spark.search.corpus import Corpus
-from swmd_spark.search.neighbors import NEIGHBOR_METADATA
-from swmd_spark.search.passages.ranking import DOCUMENT_METADATA, find_hits
+from swmd_spark.search.passages.ranking import find_hits
 from swmd_spark.search.passages.sources import PassageCorpus
 from swmd_spark.settings.commands import DistanceOptions
 from swmd_spark.settings.distance import SearchSettings
@@ -60,31 +60,6 @@ _NAMES = {each.name: each.name for each in (*options_of(DistanceOptions), *optio
     "passages": "passages=True",
     "explain": "explain",
 }
-
-
-class Neighbor(NamedTuple):
-    id: Any
-    distance: float
-    label: Any  # or None
-    columns: dict[str, Any]  # that the index keeps
-
-
-class Flow(NamedTuple):
-    query_word: str
-    document_word: str | None  # None for the mass that found no word
-    mass: float
-    similarity: float
-
-
-class Hit(NamedTuple):
-    id: Any
-    score: float
-    passage_start: int  # in characters
-    passage_end: int
-    label: Any  # or None
-    columns: dict[str, Any]  # that the index keeps
-    flows: list[Flow] | None  # these two explain the score, on request
-    context_score: float | None
 
 
 class Index:
@@ -192,7 +167,7 @@ class Index:
             distance, (prepared,) = snapshot.index.distance.prepare(engine, [of_contents(engine, contents, **groups)])
             every_query = dataclasses.replace(prepared.corpus, documents=prepared.source.rows)  # rejected ones too
             rows = distance.neighbors(engine, every_query, corpus, wanted).rows.select("id", "neighbors").collect()
-        found = [list(map(_neighbor, each or ())) for each in in_order(rows, ["id"])["neighbors"].to_pylist()]
+        found = [list(map(as_neighbor, each or ())) for each in in_order(rows, ["id"])["neighbors"].to_pylist()]
         return found[0] if isinstance(queries, str) else found
 
     def ask(
@@ -223,7 +198,7 @@ class Index:
             ).rows.collect()
         found: list[list[Hit]] = [[] for _ in contents]
         for row in in_order(rows, ["rank"]).to_pylist():
-            found[row["query_id"]].append(_hit(row))
+            found[row["query_id"]].append(as_hit(row))
         return found[0] if isinstance(queries, str) else found
 
     def add(
@@ -396,22 +371,3 @@ def _warn_of_rejects(engine: Engine, change: Change) -> None:
             engine.progress.warn(
                 f"{counts.rejected:,} rows were left out ({counts.by_reason()}), such as the id {first!r}."
             )
-
-
-def _neighbor(entry: dict[str, Any]) -> Neighbor:
-    return Neighbor(
-        entry["neighbor_id"], entry["distance"], entry["neighbor_label"], entry.get(NEIGHBOR_METADATA) or {}
-    )
-
-
-def _hit(row: dict[str, Any]) -> Hit:
-    return Hit(
-        id=row["document_id"],
-        score=row["score"],
-        passage_start=row["passage_start"],
-        passage_end=row["passage_end"],
-        label=row["document_label"],
-        columns=row.get(DOCUMENT_METADATA) or {},
-        flows=[Flow(**flow) for flow in row["flows"]] if "flows" in row else None,
-        context_score=row.get("context_score"),
-    )

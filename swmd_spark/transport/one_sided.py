@@ -16,7 +16,7 @@ import numpy as np
 
 from swmd_spark.arrays import F64, I32, I64
 
-K1 = 1.2
+K1 = 1.2  # the inverted lists of a saved index are bounds only under these two
 B = 0.75
 LEAST_COSINE = 0.6  # t
 

@@ -7,7 +7,7 @@ import pytest
 
 from swmd_spark.errors import InputError
 from swmd_spark.local import Index
-from swmd_spark.local.index import Neighbor
+from swmd_spark.local.found import Neighbor
 from swmd_spark.search import corpus
 from tests.commands import write_parquet
 from tests.formulas import distance_function
