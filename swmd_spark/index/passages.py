@@ -63,7 +63,7 @@ def _codes_of(rows: Rows, segments: Sequence[Segment]) -> pa.RecordBatch:
 
 def passage_corpus(engine: Engine, stored: Stored, where: str | None = None) -> PassageCorpus:
     """Return the stored blocks. They are built again if one is damaged, or for a filter that `stored` cannot take."""
-    blocks = None if where else _stored_blocks(engine, stored)
+    blocks = None if where or not stored.is_mapped else _stored_blocks(engine, stored)
     if blocks is None:
         blocks = BuiltBlocks(engine, live_passages(engine, stored, where))
     return PassageCorpus(blocks, stored.types, sum(segment.details["passage_count"] for segment, _ in stored.parts))
