@@ -2,7 +2,8 @@
 
 Some groups of classes are held back from training. The other rows of the training split are divided at random between
 training and a pool, since a test split may have other class shares. The pool is labelled once, and batches are drawn
-from its answers. The check's constants were chosen on the `--development` trials, which share no row with the rest.
+from its answers. The constants of the tests of scores were chosen on the `--development` trials, which share no row
+with the rest. Those of surging words were chosen with other classes held back.
 """
 
 import tempfile

@@ -30,7 +30,7 @@ _LEAST_READABLE = 0.95  # of the cells of a text column, for it to hold numbers 
 _OTHERS_KEY = np.iinfo(np.int64).max
 _DAY = 86_400
 _NUMPY_UNITS = {"hour": "h", "day": "D", "week": "D", "month": "M", "year": "Y"}
-_CALENDAR_NAMES = (
+CALENDAR_NAMES = (
     "january february march april may june july august september october november december",
     "monday tuesday wednesday thursday friday saturday sunday",
 )
@@ -223,7 +223,7 @@ def _natural_key(name: str) -> list[Any]:
 
 def _calendar_places(names: list[str]) -> list[int] | None:
     """Return the places of names in the year or the week, if all are of months or of weekdays."""
-    for calendar in _CALENDAR_NAMES:
+    for calendar in CALENDAR_NAMES:
         places = {spelling: place for place, whole in enumerate(calendar.split()) for spelling in (whole, whole[:3])}
         if all(name.casefold() in places for name in names):
             return [places[name.casefold()] for name in names]

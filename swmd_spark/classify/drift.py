@@ -1,14 +1,16 @@
 """Tell whether a batch has drifted from a model's held-out rows, and what moved.
 
-Every test compares a share of the batch's distinct texts with the same share of the held-out ones: those in the worst
+Each test here compares a share of the batch's distinct texts with that of the held-out ones: those in the worst
 tail of a score, or those predicted as one class. The gap is Cohen's h, 2 asin √p − 2 asin √q, whose standard error is
 √(1/n + 1/m) whatever the shares are. A share has moved if h is surely above TOLERANCE.
+
+Words that surge have a test of their own, in `surging_words`.
 """
 
 from collections import Counter
 from dataclasses import asdict, dataclass
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +20,7 @@ from swmd_spark.classify.drift_baseline import FEWEST_TEXTS
 from swmd_spark.classify.leakage import hashed_columns
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
+from swmd_spark.classify.surging_words import Frequencies, TrainingFrequencies, find_surge
 from swmd_spark.classify.unseen_words import draw_rows, with_unseen_words
 from swmd_spark.columns import Batch, as_mask, positions
 from swmd_spark.documents.targets import exploded
@@ -29,7 +32,8 @@ TOLERANCE = 0.05
 FALSE_ALARMS = 0.02  # at most, among batches that differ by just the tolerance; each signal has an equal part
 TAILS = (0.05, 0.15, 0.4)  # of the held-out rows
 NO_BASELINE = "the model has no record of enough held-out rows"
-_SIGNALS = ("confidence", "novelty", "unseen_words", "class_share")
+_SIGNALS = ("confidence", "novelty", "class_share", "unseen_words", "surging_words")
+SIGNAL_LEVEL = FALSE_ALARMS / len(_SIGNALS)
 _UNKNOWN = "no_known_words"  # a row that is rejected for this still tells of unseen words
 _EXAMPLES = 5
 _WORDS = 10
@@ -46,9 +50,10 @@ class Change:
     example_ids: list[Any]
     cutoff: float | None = None  # of a score, past which a text is counted
     label: Any = None  # of a class
-    words: list[str] | None = None  # the commonest unseen ones
+    words: list[str] | None = None  # the commonest unseen ones, or those that have surged
 
     def describe(self) -> str:
+        words = self.words or []
         if self.signal == "confidence":
             finding = f"Confidence fell: {self.share:.0%} of the texts are below {self.cutoff:.3g}"
         elif self.signal == "novelty":
@@ -56,13 +61,17 @@ class Change:
         elif self.signal == "unseen_words":
             amount = f"more than {self.cutoff:.0%} of the words are" if self.cutoff else "some word is"
             finding = f"There are more unseen words: in {self.share:.0%} of the texts {amount} new"
+        elif self.signal == "surging_words":
+            finding = f"The word {words[0]!r} surged: it is in {self.share:.1%} of the texts"
         else:
             verb = "grew" if self.share > self.held_out_share else "shrank"
             finding = f"The class {str(self.label)!r} {verb}: it is predicted for {self.share:.1%} of the texts"
-        digits = 1 if self.signal == "class_share" else 0
+        digits = 1 if self.signal in ("class_share", "surging_words") else 0
         sentences = [f"{finding}, where {self.held_out_share:.{digits}%} were expected."]
-        if self.words:
-            sentences.append(f"The commonest are {', '.join(self.words)}.")
+        if self.signal == "unseen_words":
+            sentences.append(f"The commonest are {', '.join(words)}.")
+        elif words[1:]:
+            sentences.append(f"So did {', '.join(words[1:])}.")
         if self.example_ids:
             sentences.append(f"See the ids {', '.join(repr(str(each)) for each in self.example_ids)}.")
         return " ".join(sentences)
@@ -102,7 +111,7 @@ def check_drift(engine: Engine, result: Classified) -> Drift:
 
 
 def sample_answers(result: Classified) -> pa.Table:
-    """Return the answers and the unseen words of some of the distinct texts."""
+    """Return the answers and the words of some of the distinct texts."""
     model = result.model
     assert model.drift_baseline is not None
 
@@ -129,33 +138,23 @@ def compare(model: Model, texts: pa.Table) -> Drift:
         changes += _class_changes(answered, held_out, model.classes)
     if len(texts) >= FEWEST_TEXTS:
         changes += _tail_change("unseen_words", texts, baseline.unseen_shares)
+        changes += _surge_change(texts, baseline.frequencies)
     if len(answered) < FEWEST_TEXTS and not changes:
         reason = f"that takes {FEWEST_TEXTS} distinct texts with a prediction, and the batch has {len(answered)}"
         return Drift(texts=len(texts), held_out_rows=len(held_out), not_judged=reason)
     return Drift(tuple(changes), len(texts), len(held_out))
 
 
-class _Counts(NamedTuple):
-    """How many of some texts are in each of several sets."""
-
-    counts: I64
-    total: int
-
-    @property
-    def shares(self) -> F64:
-        return self.counts / self.total
-
-    @property
-    def angles(self) -> F64:
-        """Anscombe's (1948) form, which holds for small counts too."""
-        return 2 * np.arcsin(np.sqrt((self.counts + 3 / 8) / (self.total + 3 / 4)))
+def _angles(frequencies: Frequencies) -> F64:
+    """Anscombe's (1948) form, which holds for small counts too."""
+    return 2 * np.arcsin(np.sqrt((frequencies.counts + 3 / 8) / (frequencies.total + 3 / 4)))
 
 
-def _excess(larger: _Counts, smaller: _Counts, tests: int) -> F64:
+def _excess(larger: Frequencies, smaller: Frequencies, tests: int) -> F64:
     """Return how far the lower limit of each h is above the tolerance. The level is shared among so many `tests`."""
-    standard_errors = -NormalDist().inv_cdf(FALSE_ALARMS / len(_SIGNALS) / tests)
+    standard_errors = -NormalDist().inv_cdf(SIGNAL_LEVEL / tests)
     margin = standard_errors * np.sqrt(1 / larger.total + 1 / smaller.total)
-    return larger.angles - smaller.angles - margin - TOLERANCE
+    return _angles(larger) - _angles(smaller) - margin - TOLERANCE
 
 
 def _tail_change(signal: str, texts: pa.Table, held_out_scores: F64) -> list[Change]:
@@ -164,8 +163,8 @@ def _tail_change(signal: str, texts: pa.Table, held_out_scores: F64) -> list[Cha
     scores = sign * np.asarray(texts["unseen_share" if signal == "unseen_words" else signal])
     held_out_scores = sign * held_out_scores
     cutoffs = np.quantile(held_out_scores, 1 - np.array(TAILS), method="lower")
-    found = _Counts((scores[:, None] > cutoffs).sum(axis=0), len(scores))
-    expected = _Counts((held_out_scores[:, None] > cutoffs).sum(axis=0), len(held_out_scores))
+    found = Frequencies((scores[:, None] > cutoffs).sum(axis=0), len(scores))
+    expected = Frequencies((held_out_scores[:, None] > cutoffs).sum(axis=0), len(held_out_scores))
     excess = _excess(found, expected, len(TAILS))
     tail = excess.argmax()
     if excess[tail] <= 0:
@@ -181,6 +180,15 @@ def _tail_change(signal: str, texts: pa.Table, held_out_scores: F64) -> list[Cha
     return [change]
 
 
+def _surge_change(texts: pa.Table, training: TrainingFrequencies) -> list[Change]:
+    surge = find_surge(texts, training, SIGNAL_LEVEL)
+    if surge is None:
+        return []
+    example_ids = _highest_ids(texts, surge.words_in_text.astype(float), np.flatnonzero(surge.words_in_text))
+    words = [word[:_LONGEST_WORD] for word in surge.words[:_WORDS]]
+    return [Change("surging_words", surge.share, surge.training_share, example_ids, words=words)]
+
+
 def _class_changes(texts: pa.Table, held_out: pa.Table, classes: pa.Array) -> list[Change]:
     """Return the classes that have grown or shrunk, the clearest first.
 
@@ -190,8 +198,8 @@ def _class_changes(texts: pa.Table, held_out: pa.Table, classes: pa.Array) -> li
     found = _class_counts(texts["prediction"], classes)
     predicted = _class_counts(held_out["prediction"], classes)
     labelled = _class_counts(held_out["label"], classes)
-    most = _Counts(np.maximum(predicted.counts, labelled.counts), len(held_out))
-    least = _Counts(np.minimum(predicted.counts, labelled.counts), len(held_out))
+    most = Frequencies(np.maximum(predicted.counts, labelled.counts), len(held_out))
+    least = Frequencies(np.minimum(predicted.counts, labelled.counts), len(held_out))
     tests = 2 * len(classes)
     growth = _excess(found, most, tests)
     excess = np.maximum(growth, _excess(least, found, tests))
@@ -208,9 +216,9 @@ def _class_changes(texts: pa.Table, held_out: pa.Table, classes: pa.Array) -> li
     return changes
 
 
-def _class_counts(labels: pa.ChunkedArray, classes: pa.Array) -> _Counts:
+def _class_counts(labels: pa.ChunkedArray, classes: pa.Array) -> Frequencies:
     numbers = positions(exploded(labels)[1], classes)
-    return _Counts(np.bincount(numbers[numbers >= 0], minlength=len(classes)), len(labels))
+    return Frequencies(np.bincount(numbers[numbers >= 0], minlength=len(classes)), len(labels))
 
 
 def _highest_ids(texts: pa.Table, scores: F64, rows: I64) -> list[Any]:

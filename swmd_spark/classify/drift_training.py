@@ -1,4 +1,4 @@
-"""Record how a model answered its held-out rows, and how many new words an ordinary text has."""
+"""Record how a model answered its held-out rows, and which words ordinary texts have."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from swmd_spark.classify.cascade_training import HeldOutAnswers, TrainedCascade
 from swmd_spark.classify.drift_baseline import ACCEPTING, CASCADE, FEWEST_TEXTS, WHOLE, DriftBaseline
 from swmd_spark.classify.leakage import hashed_columns
 from swmd_spark.classify.model import Model
+from swmd_spark.classify.surging_words import TrainingFrequencies
 from swmd_spark.classify.unseen_words import draw_rows, training_words, with_unseen_words
 from swmd_spark.documents.inputs import Input
 from swmd_spark.training.voting import HeldOut
@@ -38,7 +39,8 @@ def fit_drift_baseline(
     sample = with_unseen_words(draw_rows(texts, count), words.in_several_texts, source.feature_columns)
     if len(sample) < FEWEST_TEXTS:
         return None
-    return DriftBaseline(pa.concat_tables(tables), words.every, np.sort(sample["unseen_share"]))
+    unseen_shares = np.sort(sample["unseen_share"])
+    return DriftBaseline(pa.concat_tables(tables), words.every, unseen_shares, TrainingFrequencies.of(sample))
 
 
 def _as_table(route: str, answers: HeldOutAnswers, held_out: HeldOut, model: Model) -> pa.Table:

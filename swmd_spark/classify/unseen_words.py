@@ -1,10 +1,10 @@
 """Find the words of a text that training never saw, in the same way for every kind of model.
 
-Words are known by their hashes. One with a digit is ignored: dates and order numbers are always new.
+Words are known by their hashes. One with a digit is ignored, as is the English name of a month or a weekday: dates and
+order numbers are always new.
 """
 
 import math
-import zlib
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
@@ -14,8 +14,10 @@ import pyarrow.compute as pc
 import xxhash
 
 from swmd_spark.arrays import I64, Mask
+from swmd_spark.classify.breakdown import CALENDAR_NAMES
 from swmd_spark.classify.classifier import slices
 from swmd_spark.classify.leakage import hashed_columns, normalized_hashes
+from swmd_spark.classify.surging_words import word_hashes
 from swmd_spark.columns import (
     BYTES,
     LONG,
@@ -35,9 +37,11 @@ from swmd_spark.text.contents import as_texts
 from swmd_spark.text.terms import SplitTexts
 
 SAMPLE_ROWS = 3000  # more would add little, since the held-out rows are about half as many
-_OPENING = 1000  # the characters of a sampled text in which unseen words are counted
+_OPENING = 1000  # the characters of a sampled text in which words are counted
 _TEXTS_A_TASK = 100_000
 _SEVERAL = 0  # stands for the text of a word that more than one has
+_DATE_WORDS = "|".join(f"{name}|{name[:3]}" for calendar in CALENDAR_NAMES for name in calendar.split())
+_IGNORED = rf"\pN|^(?:{_DATE_WORDS}|sept|tues|thurs)$"
 
 
 class _Words(NamedTuple):
@@ -51,9 +55,8 @@ class _Words(NamedTuple):
     @classmethod
     def of(cls, contents: pa.Array) -> Self:
         split = SplitTexts.of(contents, keep_case=False)
-        hashes = np.fromiter(map(zlib.crc32, split.distinct.cast(BYTES).to_numpy(zero_copy_only=False)), np.int64)
-        counted = ~as_mask(pc.match_substring_regex(split.distinct, r"\pN"))[split.numbers]
-        return cls(split.distinct, hashes, split.numbers[counted], split.rows[counted])
+        counted = ~as_mask(pc.match_substring_regex(split.distinct, _IGNORED))[split.numbers]
+        return cls(split.distinct, word_hashes(split.distinct), split.numbers[counted], split.rows[counted])
 
 
 class TrainingWords(NamedTuple):
@@ -107,7 +110,8 @@ def draw_rows(rows: Rows, count: int) -> Rows:
 def with_unseen_words(sample: Rows, known_words: I64, features: FeatureColumns) -> pa.Table:
     """Return one of each set of copies in a sample. A row with no text is left out, as it is of the held-out rows.
 
-    In place of its `hashed_columns`, a row gets its `unseen_words` and their `unseen_share` of all its words.
+    In place of its `hashed_columns`, a row gets its number of `copies`, its `words`, the `unseen_words` among them
+    and their `unseen_share`.
     """
 
     def shortened(batch: Batch) -> Columns:
@@ -117,15 +121,19 @@ def with_unseen_words(sample: Rows, known_words: I64, features: FeatureColumns) 
     table = sample.add(shortened, row_hash=LONG, opening=TEXT).drop(*hashed_columns(sample)).collect()
     table = table.combine_chunks()  # or else each would compile the pattern again
     table = in_order(table.filter(pc.match_substring_regex(table["opening"], r"[\pL\pN\p{So}]")), ["id"])
-    _, first_rows = np.unique(table["row_hash"], return_index=True)
-    table = table.take(np.sort(first_rows))
+    _, first_rows, copies = np.unique(table["row_hash"], return_index=True, return_counts=True)
+    order = np.argsort(first_rows)
+    table = table.take(first_rows[order])
 
     words = _Words.of(as_array(table["opening"], TEXT))
     is_known = np.searchsorted(known_words, words.hashes, "right") > np.searchsorted(known_words, words.hashes, "left")
     unseen = ~is_known[words.numbers]
     unseen_counts = np.bincount(words.rows[unseen], minlength=len(table))
+    word_counts = np.bincount(words.rows, minlength=len(table))
     added = {
+        "copies": copies[order],
+        "words": as_lists(words.distinct.take(words.numbers), word_counts),
         "unseen_words": as_lists(words.distinct.take(words.numbers[unseen]), unseen_counts),
-        "unseen_share": unseen_counts / np.bincount(words.rows, minlength=len(table)).clip(1),
+        "unseen_share": unseen_counts / word_counts.clip(1),
     }
     return pa.table(columns_of(table.drop_columns(["row_hash", "opening"])) | added)

@@ -9,13 +9,16 @@ from hypothesis import strategies as st
 
 from swmd_spark.app import cli
 from swmd_spark.classify import unseen_words
-from swmd_spark.classify.drift import compare
+from swmd_spark.classify.drift import NO_BASELINE, compare
 from swmd_spark.classify.drift_baseline import WHOLE, DriftBaseline
+from swmd_spark.classify.surging_words import TrainingFrequencies
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.progress import Progress
+from tests.classify.test_features import saved, tickets, train
 from tests.commands import flags, in_new_process, write_parquet
+from tests.release.test_format_2 import SHOP
 from tests.servers import ROOT, SPARK_HOME, spark_environment
-from tests.toy import topic_documents
+from tests.toy import SKY, topic_documents, write_vectors
 
 ORDINARY = topic_documents(150, seed=1).drop_columns("label").to_pydict()
 ODD_IDS = [f"odd{row}" for row in range(60)]
@@ -34,6 +37,8 @@ def random_answers(random, count, shares, worse=0.0):
         "novelty": badness[1],
         "unseen_share": badness[2],
         "unseen_words": pa.repeat(pa.scalar(["new"]), count),
+        "words": pa.repeat(pa.scalar(["new"]), count),
+        "copies": np.ones(count, np.int64),
         "reason": pa.nulls(count),
     }
 
@@ -41,7 +46,8 @@ def random_answers(random, count, shares, worse=0.0):
 def simulated(random, held_out_rows, rows, shares, worse=0.0):
     held_out = random_answers(random, held_out_rows, shares)
     answers = pa.table(held_out | {"route": pa.repeat(WHOLE, held_out_rows)})
-    baseline = DriftBaseline(answers, np.empty(0, np.int64), held_out["unseen_share"])
+    frequencies = TrainingFrequencies.of(answers.slice(0, 1000))
+    baseline = DriftBaseline(answers, np.empty(0, np.int64), held_out["unseen_share"], frequencies)
     model = SimpleNamespace(drift_baseline=baseline, cascade=None, classes=pa.array(range(len(shares))))
     return compare(model, pa.table(random_answers(random, rows, shares, worse)))
 
@@ -62,11 +68,11 @@ def test_a_trifle_is_no_drift_however_many_rows_show_it():
     assert [change.signal for change in moved] == ["confidence", "novelty", "unseen_words"]
 
 
-@given(st.lists(st.lists(st.sampled_from(["a", "b", "c", "Ünï", "ünï", "e", "f", "x1"]), min_size=1), min_size=1))
+@given(st.lists(st.lists(st.sampled_from(["a", "b", "c", "Ünï", "ünï", "e", "Mar", "x1"]), min_size=1), min_size=1))
 def test_a_training_texts_unseen_words_are_those_that_no_other_text_has(documents):
     texts = [" ".join(words) for words in documents]
     distinct = [text.split() for text in dict.fromkeys(text.lower() for text in texts)]
-    distinct = [[word for word in words if word != "x1"] for words in distinct]
+    distinct = [[word for word in words if word not in ("x1", "mar")] for words in distinct]
     frequencies = Counter(word for words in distinct for word in set(words))
     expected = [[word for word in words if frequencies[word] == 1] for words in distinct]
     with LocalEngine(Progress()) as engine:
@@ -76,6 +82,8 @@ def test_a_training_texts_unseen_words_are_those_that_no_other_text_has(document
         sample = unseen_words.with_unseen_words(rows, words.in_several_texts, ())
     assert len(words.every) == len(frequencies)
     assert sample["unseen_words"].to_pylist() == expected
+    assert sample["words"].to_pylist() == distinct
+    assert sample["copies"].to_pylist() == list(Counter(text.lower() for text in texts).values())
     shares = [len(own) / max(1, len(every)) for own, every in zip(expected, distinct, strict=True)]
     assert sample["unseen_share"].to_pylist() == shares
 
@@ -141,13 +149,6 @@ def test_odd_rows_fail_the_job_after_it_has_published(request, locally, ordinary
     assert moved[signal]["share"] == is_past.mean()
 
 
-def test_both_engines_draw_the_same_sample(swmd, sparse_model, drifted, monkeypatch):
-    monkeypatch.setattr(unseen_words, "SAMPLE_ROWS", 140)
-    drift = swmd("predict", model=sparse_model, input=drifted).summary["drift"]
-    assert drift["drifted"]
-    assert 110 < drift["texts"] < 170
-
-
 def test_class_shares_are_named(locally, sparse_model, tmp_path):
     rows = topic_documents(300, seed=2).to_pandas().query("label != 'sea'")
     result = locally("predict", model=sparse_model, input=write_parquet(tmp_path / "in.parquet", **rows))
@@ -155,6 +156,61 @@ def test_class_shares_are_named(locally, sparse_model, tmp_path):
     assert (change["signal"], change["label"]) == ("class_share", "sea")
     assert change["share"] < 0.05 < 0.3 < change["held_out_share"]
     assert "The class 'sea' shrank" in result.out
+
+
+def test_both_engines_draw_the_same_samples_and_name_a_known_word_that_surges(swmd, tmp_path, monkeypatch):
+    def reviews(name, count, every, seed):
+        random = np.random.default_rng(seed)
+        rows = topic_documents(count, seed).to_pydict()
+        for row in range(count):
+            words = ["".join(letters) for letters in random.choice(list("bcdfghk"), (6, 2))]
+            rows["text"][row] += f" {' '.join(words)}{'' if row % every else ' Movie DVD'}"
+        return write_parquet(tmp_path / name, **rows)
+
+    monkeypatch.setattr(unseen_words, "SAMPLE_ROWS", 160)
+    model = swmd("train-sparse", input=reviews("train", 200, 50, 0), l1=0.05, group_strength=0.001).folder
+    result = swmd("predict", model=model, input=reviews("new", 200, 5, 1))
+    assert 140 < result.summary["drift"]["texts"] < 180
+    (change,) = result.summary["drift"]["moved"]
+    assert (change["signal"], change["words"]) == ("surging_words", ["movie", "dvd"])
+    assert (change["share"], change["held_out_share"]) == pytest.approx((0.2, 0.02), abs=0.03)
+    assert all(int(each[3:]) % 5 == 0 for each in change["example_ids"])
+    assert "The word 'movie' surged" in result.out
+    assert "So did dvd." in result.out
+
+
+def test_a_change_in_a_feature_column_is_drift(locally, vectors, tmp_path):
+    model = train(tmp_path / "model", vectors, tickets(300))
+    batch = tickets(200, seed=1)
+    assert locally("predict", model=model, input=saved(batch, tmp_path / "calm")).summary["drift"]["drifted"] is False
+
+    dearer = batch.iloc[[*range(200), *range(50)]].assign(id=range(250), amount=[2900] * 200 + [2950] * 50)
+    drift = locally("predict", model=model, input=saved(dearer, tmp_path / "dearer")).summary["drift"]
+    assert drift["texts"] == 250  # rows with one text and other features are no copies
+    assert any(each.get("label", "").endswith("-urgent") and each["example_ids"] for each in drift["moved"])
+
+
+@pytest.mark.parametrize(
+    ("sample", "words"),
+    [
+        ("format-1/distance-model", SKY),
+        ("format-1/blend-model", SKY),
+        ("format-1/sparse-model", None),
+        ("format-2/blend-model", SHOP),
+        ("format-2/blend-model/sparse", None),
+    ],
+)
+def test_models_of_older_formats_do_not_judge(locally, tmp_path, sample, words):
+    options = {
+        "model": ROOT / "tests/samples" / sample,
+        "input": write_parquet(tmp_path / "in", text=[f"good moon shirt {row}" for row in range(30)]),
+        "moved_vectors": words and write_vectors(tmp_path / "moved.vec", words),
+    }
+    result = locally("predict", **options)
+    assert len(result.table("predictions")) == 30
+    assert (result.summary["drift"]["drifted"], result.summary["drift"]["not_judged"]) == (None, NO_BASELINE)
+    assert "No drift" not in result.out
+    assert "Train the model again" in locally.refusal("predict", fail_on_drift=True, **options)
 
 
 def test_rows_that_are_rejected_for_unknown_words_count(locally, sparse_model, tmp_path):
