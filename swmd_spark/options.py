@@ -39,6 +39,16 @@ def spelled_as(names: Mapping[str, str]) -> Iterator[None]:
         _spellings.reset(token)
 
 
+def current_spellings() -> dict[str, str]:
+    """Return the spellings in force, which another thread or process does not inherit."""
+    return dict(_spellings.get())
+
+
+def adopt_spellings(names: Mapping[str, str]) -> None:
+    """Spell options in this worker as its caller does."""
+    _spellings.set(names)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Option:
     """One option of a settings class. `kind` is bool, int, float, str or tuple (of texts; the flag may repeat)."""

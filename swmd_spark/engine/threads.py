@@ -11,6 +11,8 @@ from contextlib import ExitStack, contextmanager
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
+from swmd_spark.options import adopt_spellings, current_spellings
+
 # Libraries that are loaded later, and child processes, size their pools by these.
 _THREAD_VARIABLES = (
     "LOKY_MAX_CPU_COUNT",  # joblib.cpu_count, and so scikit-learn
@@ -34,7 +36,7 @@ def usable_cores() -> int:
 @contextmanager
 def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
     """Yield a pool that is left at once after a failure or an interrupt. Its tasks that have not begun are dropped."""
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(threads, initializer=adopt_spellings, initargs=(current_spellings(),))
     try:
         yield pool
     finally:

@@ -12,6 +12,9 @@ from pyspark.sql import functions as sf
 
 from swmd_spark.columns import LONG, TEXT, converted
 from swmd_spark.engine.local import LocalEngine
+from swmd_spark.engine.spark.engine import SparkEngine
+from swmd_spark.engine.spark.versions import text_function
+from swmd_spark.options import option_name, spelled_as
 from swmd_spark.progress import Progress
 from swmd_spark.text.contents import text_hash
 from tests.commands import write_parquet
@@ -107,3 +110,16 @@ def test_unusual_ids_and_labels_keep_their_values_on_both_engines(swmd, tmp_path
     model = swmd("train", input=documents, vectors=write_vectors(tmp_path / "v", SKY), method="wmd", k=1, **RAW).folder
     found = swmd("predict", input=documents, model=model).rows("predictions", "id", "prediction")
     assert found == sorted(zip(ids.to_pylist(), labels.to_pylist(), strict=True))
+
+
+def test_tasks_spell_options_as_their_caller_does(spark):
+    def spelling():
+        return option_name("id_column")
+
+    for names, expected in (({"id_column": "idCol"}, "idCol"), ({}, "--id-column")):
+        with spelled_as(names):
+            for engine in (LocalEngine(Progress(), threads=2), SparkEngine(Progress(), spark)):
+                with engine:
+                    assert dict(engine.each([spelling, spelling])) == {0: expected, 1: expected}
+            function = text_function(spark, lambda texts: pa.array([spelling()] * len(texts)), TEXT)
+        assert spark.range(1, numPartitions=1).select(function("id")).head()[0] == expected

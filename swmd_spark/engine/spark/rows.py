@@ -20,6 +20,7 @@ from swmd_spark.engine.spark.versions import dealt, to_arrow
 from swmd_spark.engine.threads import one_blas_thread
 from swmd_spark.io.parquet import spark_type
 from swmd_spark.io.places import Place
+from swmd_spark.options import adopt_spellings, current_spellings
 
 BLOCK_TYPES = {"block": INT, "payload": pa.binary()}
 _MANY_OBJECTS = 30_000
@@ -81,8 +82,10 @@ def _freeze_loaded_objects() -> None:
 
 def map_parts(frame: DataFrame, pipe: Callable[[Iterator[Batch]], Any], types: Types) -> DataFrame:
     """Like `mapInArrow`, but `pipe` may yield columns by name, as the work of `Rows.map` does."""
+    spellings = current_spellings()
 
     def run(batches: Iterator[Batch]) -> Iterator[Batch]:
+        adopt_spellings(spellings)
         with one_blas_thread():
             yield from conformed(pipe(batches), types)
         _freeze_loaded_objects()

@@ -17,6 +17,7 @@ from swmd_spark.columns import TEXT, TEXTS
 from swmd_spark.engine.spark.kinds import is_remote
 from swmd_spark.errors import SwmdError
 from swmd_spark.io.parquet import spark_type
+from swmd_spark.options import adopt_spellings, current_spellings
 
 _BATCH_ROWS = 10_000  # as Spark cuts a table
 _servers: weakref.WeakKeyDictionary[SparkSession, str] = weakref.WeakKeyDictionary()
@@ -122,9 +123,15 @@ def as_frame(spark: SparkSession, table: pa.Table) -> DataFrame:
 def text_function(spark: SparkSession, function: Callable[..., pa.Array], result: pa.DataType) -> Any:
     """Make a Spark function of one on arrays of texts or of token lists. Before 4.1, those pass through pandas."""
     kind = from_arrow_type(result, prefer_timestamp_ntz=True)
+    spellings = current_spellings()
+
+    def run(*columns: pa.Array) -> pa.Array:
+        adopt_spellings(spellings)
+        return function(*columns)
+
     if _version(spark) >= (4, 1):
-        return sf.arrow_udf(function, kind)  # type: ignore[call-overload]
-    return sf.pandas_udf(lambda *columns: _on_series(function, columns), kind)  # type: ignore[call-overload]
+        return sf.arrow_udf(run, kind)  # type: ignore[call-overload]
+    return sf.pandas_udf(lambda *columns: _on_series(run, columns), kind)  # type: ignore[call-overload]
 
 
 def _on_series(function: Callable[..., pa.Array], columns: tuple[Any, ...]) -> Any:
