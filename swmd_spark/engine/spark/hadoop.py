@@ -35,6 +35,7 @@ class HadoopPlace(Place):
         self._new_path = getattr(spark._jvm, "org.apache.hadoop.fs.Path")
         self._streams = getattr(spark._jvm, "org.apache.commons.io.IOUtils")
         self._new_buffer = getattr(spark._jvm, "java.io.ByteArrayOutputStream")
+        self._not_found = getattr(spark._jvm, "java.io.FileNotFoundException")._java_lang_class
         path = self._new_path(location)
         self._system = path.getFileSystem(session_hadoop_conf(spark))
         self.uri = self._system.makeQualified(path).toString()
@@ -61,9 +62,15 @@ class HadoopPlace(Place):
         return self._system.exists(self._path)
 
     def entry(self) -> Entry | None:
-        if not self.exists():
-            return None
-        status = self._system.getFileStatus(self._path)
+        """Asking first whether it exists would double the requests to an object store."""
+        from py4j.protocol import Py4JJavaError  # which a Spark Connect client may lack
+
+        try:
+            status = self._system.getFileStatus(self._path)
+        except Py4JJavaError as error:
+            if self._not_found.isInstance(error.java_exception):
+                return None
+            raise
         return Entry(self, status.isDirectory(), status.getLen())
 
     def _entries(self, statuses: Any) -> list[Entry]:
