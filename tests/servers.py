@@ -16,6 +16,7 @@ from swmd_spark.engine.spark.session import LIGHT_JVM
 
 ROOT = Path(__file__).parents[1]
 SPARK_HOME = Path(pyspark.__file__).parent
+QUICK_JVM = f"{LIGHT_JVM} -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"  # the jars are trusted
 
 
 def free_port():
@@ -35,7 +36,7 @@ def spark_environment(**more):
     return kept | {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": "127.0.0.1"} | {k: str(v) for k, v in more.items()}
 
 
-def wait_for(condition, what, seconds=180):
+def wait_for(condition, what, seconds=600):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
@@ -71,7 +72,7 @@ def connect_server(folder, python):
         "spark.log.level": "ERROR",
         "spark.sql.shuffle.partitions": 2,
         "spark.sql.codegen.wholeStage": "false",
-        "spark.driver.extraJavaOptions": LIGHT_JVM,
+        "spark.driver.extraJavaOptions": QUICK_JVM,
     }
     command = [
         SPARK_HOME / "bin/spark-submit",
@@ -98,7 +99,7 @@ def standalone(folder, hidden):
         mounts = [["--rbind", SPARK_HOME, home], *(["-t", "tmpfs", "none", path] for path in hidden)]
         script = " && ".join(shlex.join(["mount", *map(str, mount)]) for mount in mounts)
         prefix = ["unshare", "-rm", "sh", "-c", f'{script} && exec "$@"', "sh"]
-    env = spark_environment(SPARK_DAEMON_JAVA_OPTS=LIGHT_JVM, PYTHONPATH="")
+    env = spark_environment(SPARK_DAEMON_JAVA_OPTS=QUICK_JVM, PYTHONPATH="")
     url, loopback = f"spark://127.0.0.1:{port}", ["--host", "127.0.0.1", "--webui-port", 0]
     with ExitStack() as stack:
         master = [SPARK_HOME / "bin/spark-class", "org.apache.spark.deploy.master.Master", "--port", port, *loopback]

@@ -14,16 +14,16 @@ from pathlib import Path
 
 import psutil
 
-from swmd_spark.engine.spark.session import LIGHT_JVM
 from tests.clusters.hadoop import Hadoop
 from tests.clusters.large_index import large_index
 from tests.clusters.s3 import S3
 from tests.commands import flags, in_new_process
 from tests.faults.trials import command
 from tests.outputs import assert_same_output
-from tests.servers import ROOT, SPARK_HOME
+from tests.servers import QUICK_JVM, ROOT, SPARK_HOME
 from tests.toy import topic_documents, topic_vectors, write_topics, write_vectors
 
+LONGEST_SECONDS = 3600  # of an application, with room for a busy machine
 YARN = {
     "spark.yarn.jars": f"local:{SPARK_HOME}/jars/*",
     "spark.pyspark.python": "./swmd/bin/python",
@@ -33,7 +33,7 @@ YARN = {
     "spark.executor.memoryOverhead": "1g",
     "spark.sql.shuffle.partitions": 4,
     "spark.ui.enabled": "false",
-    **{f"spark.{process}.extraJavaOptions": LIGHT_JVM for process in ("driver", "executor", "yarn.am")},
+    **{f"spark.{process}.extraJavaOptions": QUICK_JVM for process in ("driver", "executor", "yarn.am")},
 }
 CLIENT = {"spark.submit.deployMode": "client", "spark.pyspark.driver.python": sys.executable}
 CLUSTER = {"spark.submit.deployMode": "cluster"}
@@ -109,10 +109,10 @@ class Suite:
         with (log := self._folder / "submit.log").open("w") as stream:
             process = subprocess.Popen([*start, *program], env=env, cwd=self._folder, stdout=stream, stderr=stream)
         try:
-            deadline = time.monotonic() + 1200
+            deadline = time.monotonic() + LONGEST_SECONDS
             while process.poll() is None and time.monotonic() < deadline:
                 assert_loopback()
-                time.sleep(5)
+                time.sleep(10)
         finally:
             process.terminate()
         drivers = sorted(self._hadoop.folder.glob("containers/*/*_000001/std*"))[-2:]

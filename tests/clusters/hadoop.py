@@ -9,8 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from swmd_spark.engine.spark.session import LIGHT_JVM
-from tests.servers import ROOT, SPARK_HOME, free_port, server, spark_environment
+from tests.servers import QUICK_JVM, ROOT, SPARK_HOME, free_port, server, spark_environment
 
 POM = Path(__file__).with_name("pom.xml")
 _LOGGING = "rootLogger.level=info\nrootLogger.appenderRef.0.ref=out\nappender.0.type=Console\nappender.0.name=out\n"
@@ -61,6 +60,7 @@ def _yarn_site(folder):
         "env-whitelist": "JAVA_HOME,PATH,LANG,SPARK_LOCAL_IP,AWS_EC2_METADATA_DISABLED",
         "resource.memory-mb": 8192,
         "vmem-check-enabled": "false",
+        "container-monitor.interval-ms": 15_000,  # each look reads all of /proc
         "disk-health-checker.enable": "false",
     }
     return {
@@ -89,7 +89,7 @@ class Hadoop:
 
     def _java(self, name, *arguments):
         path = [self.folder / "conf", SPARK_HOME / "jars/*", *filter(is_for_servers, jars().iterdir())]
-        options = [*LIGHT_JVM.split(), "-Xmx512m", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
+        options = [*QUICK_JVM.split(), "-Xmx512m", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
         options += [f"-Dlog4j2.configurationFile={self.folder}/log4j2.properties", f"-Djava.io.tmpdir={self.folder}"]
         java = Path(self.env["JAVA_HOME"], "bin/java")
         return [java, *options, "-cp", os.pathsep.join(map(str, path)), f"org.apache.hadoop.{name}", *arguments]

@@ -1,18 +1,18 @@
 """An S3 server on loopback, which is moto behind a gate that can fail any request."""
 
-import itertools
 import logging
 import os
 import threading
 from contextlib import contextmanager
 
-import boto3
-from moto.server import DomainDispatcherApplication, create_backend_app
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.s3.models import s3_backends
+from moto.server import create_backend_app
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
 from tests.clusters.hadoop import is_for_servers, jars
-from tests.faults.stores import DOWN, REFUSED, Gate, files_of
+from tests.faults.stores import DOWN, REFUSED, Gate, files_of, within
 
 BUCKET, _KEY, _REGION = "lake", "testing", "us-east-1"
 _DENIED = "<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"  # which s3a does not retry
@@ -30,7 +30,9 @@ class S3:
     uri = f"s3a://{BUCKET}"
 
     def __init__(self):
-        self.gate, self._moto = Gate(), DomainDispatcherApplication(create_backend_app)
+        self.gate = Gate()
+        self._moto = create_backend_app("s3")
+        self._backend = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]  # what the tests themselves read and write, without HTTP
         self._server = make_server("127.0.0.1", 0, self._answer, threaded=True)
         self._endpoint, self._one_at_a_time = f"http://127.0.0.1:{self._server.port}", threading.Lock()
 
@@ -48,11 +50,8 @@ class S3:
         os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
-        self._client = boto3.client(
-            "s3", _REGION, endpoint_url=self._endpoint, aws_access_key_id=_KEY, aws_secret_access_key=_KEY
-        )
         try:
-            self._client.create_bucket(Bucket=BUCKET)
+            self._backend.create_bucket(BUCKET, _REGION)
             yield self
         finally:
             self._server.shutdown()
@@ -73,22 +72,23 @@ class S3:
             f"spark.{process}.extraClassPath": path for process in ("driver", "executor")
         }
 
+    def _keys(self):
+        return list(self._backend.get_bucket(BUCKET).keys)
+
     def put(self, prefix, files):
-        for name, content in files.items():
-            self._client.put_object(Bucket=BUCKET, Key=f"{prefix}/{name}", Body=content)
+        with self._one_at_a_time:
+            for name, content in files.items():
+                self._backend.put_object(BUCKET, f"{prefix}/{name}", content)
 
     def get(self, prefix):
-        pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=f"{prefix}/")
-        keys = (each["Key"] for each in itertools.chain.from_iterable(page.get("Contents", ()) for page in pages))
-        return {
-            key.removeprefix(f"{prefix}/"): self._client.get_object(Bucket=BUCKET, Key=key)["Body"].read()
-            for key in keys
-            if not key.endswith("/")
-        }
+        with self._one_at_a_time:
+            files = {key: self._backend.get_object(BUCKET, key).value for key in self._keys() if not key.endswith("/")}
+        return within(files, f"{prefix}/")
 
     def clear(self):
-        for each in self._client.list_objects_v2(Bucket=BUCKET).get("Contents", ()):
-            self._client.delete_object(Bucket=BUCKET, Key=each["Key"])
+        with self._one_at_a_time:
+            for key in self._keys():
+                self._backend.delete_object(BUCKET, key)
 
     def upload(self, folder, name):
         self.put(name, files_of(folder))
