@@ -17,6 +17,8 @@ from swmd_spark.engine.spark.session import LIGHT_JVM
 ROOT = Path(__file__).parents[1]
 SPARK_HOME = Path(pyspark.__file__).parent
 QUICK_JVM = f"{LIGHT_JVM} -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"  # the jars are trusted
+# On a few rows, compiling a query costs more than it saves.
+QUICK_SQL = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
 
 
 def free_port():

@@ -4,7 +4,6 @@ Every job writes over an earlier output. It must end with the result of an undis
 leave the earlier output intact, and succeed when it is run again. No hidden folder may be left in the end.
 """
 
-import io
 import os
 import shutil
 import signal
@@ -13,16 +12,15 @@ import sys
 import tempfile
 import time
 import traceback
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 
 import psutil
 
-from swmd_spark.app import cli
 from swmd_spark.engine.spark.session import start_session
-from tests.commands import flags
-from tests.faults.runs import Run, content, make_jobs
+from tests.faults.runs import Run, content, make_jobs, share_classes
+from tests.faults.trials import Failed, command
 from tests.servers import wait_for
 
 CLUSTER = {"master": "local-cluster[2,1,1024]"}
@@ -51,7 +49,7 @@ def kill_worker(run):
         with suppress(psutil.Error):
             return [each for each in daemons if each.parent() in daemons and each.status() == psutil.STATUS_RUNNING]
 
-    wait_for(busy, "a busy Python worker", 60)[0].kill()
+    wait_for(busy, "a busy Python worker")[0].kill()
 
 
 def signal_driver(number, run):
@@ -75,9 +73,15 @@ def fill_output_disk(run):
     run.pause(False)
 
 
+def run_here(job, output, **more):
+    """Run a job to its end on the suite's own Spark, which saves starting one."""
+    command(job.command, output, **{"engine": "spark"} | job.options | more)
+
+
 class Suite:
     def __init__(self, folder):
         self._folder, self._jobs = folder, make_jobs(folder)
+        share_classes(self._jobs["index --append"], folder / "first-index")
         start_session("faults", "local[2]", {}, verbose=False)
 
     @cache  # noqa: B019 (there is one suite)
@@ -86,9 +90,7 @@ class Suite:
         job, output = self._jobs[name], self._folder / "-".join((self._jobs[name].command, *variants))
         if len(variants) > 1:
             shutil.copytree(self._undisturbed(name, *variants[:-1]), output)
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as log:
-            status = cli.run([job.command, *flags(**job.options | getattr(job, variants[-1]), output=output)])
-        assert status == 0, log.getvalue()
+        command(job.command, output, **job.options | getattr(job, variants[-1]))
         return output
 
     @contextmanager
@@ -112,15 +114,14 @@ class Suite:
                 fault(run)
                 status, log = run.status(), run.log
                 if status == 143:
-                    wait_for(lambda: not run.has_made(".swmd-draft-*"), "the draft to be removed", 30)
+                    wait_for(lambda: not run.has_made(".swmd-draft-*"), "the draft to be removed", 120)
             (output.parent / "ballast").unlink(missing_ok=True)
             if content(output) == expected:
                 assert status == 0 or status < 0, log
                 return "Same result" if status == 0 else "The new output was already whole"
             assert status != 0 and content(output) == content(self._undisturbed(name, "earlier")), log
             outcome = self._failure(status, log)
-            with Run(job, output) as again:
-                assert again.status() == 0, again.log
+            run_here(job, output)
             assert content(output) == expected
             resumed = '"resumed": true' in (output / "summary.json").read_text()
             return f"{outcome}; earlier output intact; the rerun {'resumed to' if resumed else 'gave'} the same result"
@@ -143,10 +144,14 @@ class Suite:
                 shutil.rmtree(output)
             with Run(job, output, **more) as run:
                 run.reach(MOMENTS[moment])
-                run.pause(held := moment != "at the start")
-                with Run(job, output, **job.rival | more) as rival:
-                    assert rival.status() == 0, rival.log
-                run.pause(False) if held else None
+                held = moment != "at the start"
+                if held:
+                    run.pause(True)
+                    run_here(job, output, **job.rival | more)
+                    run.pause(False)
+                else:
+                    with Run(job, output, **job.rival | more) as rival:
+                        assert rival.status() == 0, rival.log
                 status, log = run.status(), run.log
             if not overwrite:
                 assert (status, content(output)) == (2, content(self._undisturbed(name, "earlier", "rival"))), log
@@ -197,7 +202,7 @@ def main(wanted):
             if not wanted or any(word in row for word in wanted):
                 try:
                     outcome = attempt()
-                except (AssertionError, subprocess.TimeoutExpired):
+                except (AssertionError, Failed, subprocess.TimeoutExpired):
                     traceback.print_exc()
                     outcome, failures = "**FAILED**", failures + 1
                 print(f"{row} {outcome} |", flush=True)

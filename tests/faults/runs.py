@@ -11,10 +11,13 @@ from typing import NamedTuple
 
 import psutil
 import pyarrow.parquet as pq
+import pyspark
 
 from tests.commands import flags
 from tests.servers import ROOT, SPARK_HOME, spark_environment, wait_for
 from tests.toy import topic_vectors, write_topics, write_vectors
+
+LONGEST_SECONDS = 1800  # of a run, with room for a busy machine
 
 
 class Job(NamedTuple):
@@ -60,7 +63,7 @@ def content(folder):
 class Run:
     """A command in a process of its own. Leaving the `with` block ends whatever it started."""
 
-    def __init__(self, job, output, submit=False, **more):
+    def __init__(self, job, output, submit=False, variables=None, **more):
         start = [sys.executable, "-m", "swmd_spark", job.command]
         if submit:
             start = [SPARK_HOME / "bin/spark-submit", "--master", "local[2]", ROOT / f"jobs/{job.command}.py"]
@@ -69,7 +72,7 @@ class Run:
             [*start, *flags(**{"engine": "spark"} | job.options | more, output=output)],
             stdout=self._log,
             stderr=self._log,
-            env=spark_environment(PYSPARK_PYTHON=sys.executable, PYTHONPATH=ROOT),
+            env=spark_environment(PYSPARK_PYTHON=sys.executable, PYTHONPATH=ROOT, **variables or {}),
             process_group=0,
         )
         self._seen = set()
@@ -107,11 +110,26 @@ class Run:
             )
 
     def reach(self, moment):
-        wait_for(lambda: moment(self) or self.process.poll() is not None, "the moment", 900)
+        wait_for(lambda: moment(self) or self.process.poll() is not None, "the moment", LONGEST_SECONDS)
         assert self.process.poll() is None, f"the job ended before the fault:\n{self.log}"
 
     def pause(self, paused):
         os.killpg(self.process.pid, signal.SIGSTOP if paused else signal.SIGCONT)
 
     def status(self):
-        return self.process.wait(900)
+        return self.process.wait(LONGEST_SECONDS)
+
+
+def share_classes(job, output):
+    """Have every later JVM map Spark's classes from an archive, which nearly halves what a small job costs.
+
+    The archive is made once, by running the job. A JVM that it does not fit ignores it.
+    """
+    archive = ROOT / f"build/spark-{pyspark.__version__}.jsa"
+    if not archive.exists():
+        archive.parent.mkdir(exist_ok=True)
+        with Run(
+            job, output, submit=True, variables={"SPARK_SUBMIT_OPTS": f"-XX:ArchiveClassesAtExit={archive}"}
+        ) as run:
+            assert run.status() == 0, run.log
+    os.environ["JAVA_TOOL_OPTIONS"] = f"-XX:SharedArchiveFile={archive} -Xlog:cds*=off"

@@ -1,6 +1,7 @@
 """A gate that fails any request to a store, and a store in memory behind one."""
 
 import threading
+from collections import Counter
 from contextlib import contextmanager
 
 from swmd_spark.io.places import Entry, Place
@@ -15,6 +16,7 @@ class Gate:
 
     def __init__(self):
         self._lock, self._fault, self.met = threading.Lock(), None, False
+        self.requests = Counter()  # so far, by kind
 
     @contextmanager
     def failing(self, fault, number, among):
@@ -27,6 +29,7 @@ class Gate:
 
     def fate(self, kind):
         with self._lock:
+            self.requests[kind] += 1
             if self._fault is None or self.met:
                 return DOWN if self._fault == DOWN else None
             self._left -= kind in self._among

@@ -1,4 +1,4 @@
-"""The quick form of the trials of each request, on stores that are simulated. `scripts/faults` has them on S3."""
+"""The trials of each request, on stores that are simulated. `scripts/faults` has a sample of them on S3."""
 
 import threading
 import time

@@ -145,7 +145,10 @@ def as_read(output):
 class Trials:
     def __init__(self, store, case):
         self._store, self._case, self._checked = store, case, []
-        case.run(output := store.new_output(case.earlier))
+        output = store.new_output(case.earlier)
+        before = store.gate.requests.copy()
+        case.run(output)
+        self._requests = store.gate.requests - before
         self.old, self.new = content(case.earlier), content(store.files(output))
         assert self.old != self.new
         self.check(output, True)
@@ -181,19 +184,33 @@ class Trials:
 
     def each(self, fault, among):
         """Fail each request in turn. Return how many there are."""
-        for number in itertools.count():
-            output = self._store.new_output(self._case.earlier)
-            succeeded = self.disturbed(output, fault, number, among)
-            if not self._store.gate.met:
-                break
-            left = self._left(output)
-            if (left, succeeded) not in self._checked:  # most failures leave what an earlier one did
-                self._checked.append((left, succeeded))
-                read = self.check(output, succeeded)
-                Target(output, overwrite=True, inputs=[])  # as the next run starts
-                self.check_recovered(output, read)
-                self.retry(output)
-        return number
+        return next(number for number in itertools.count() if not self._trial(fault, number, among))
+
+    def count(self, among):
+        """Return how many requests of these kinds an undisturbed run makes."""
+        return sum(self._requests[kind] for kind in among)
+
+    def sample(self, fault, among, size):
+        """Cut the requests into equal stretches, and fail the middle one of each. Return how many were failed."""
+        numbers = sorted({(2 * stretch + 1) * self.count(among) // (2 * size) for stretch in range(size)})
+        for number in numbers:
+            assert self._trial(fault, number, among), f"the run ended before request {number}"
+        return len(numbers)
+
+    def _trial(self, fault, number, among):
+        """Fail one request, and check the promises. Return False if the run made too few requests for that."""
+        output = self._store.new_output(self._case.earlier)
+        succeeded = self.disturbed(output, fault, number, among)
+        if not self._store.gate.met:
+            return False
+        left = self._left(output)
+        if (left, succeeded) not in self._checked:  # most failures leave what an earlier one did
+            self._checked.append((left, succeeded))
+            read = self.check(output, succeeded)
+            Target(output, overwrite=True, inputs=[])  # as the next run starts
+            self.check_recovered(output, read)
+            self.retry(output)
+        return True
 
     def _left(self, output):
         """Return all that a run has left in and beside an output, but for its draft."""
