@@ -99,7 +99,10 @@ class Suite:
 
     @functools.cached_property
     def _archive(self):
-        return in_new_process("pack", output=self._folder / "environment.tar.gz").checked().folder
+        """YARN unpacks a public file of HDFS once for all applications. Here that starts a process for each file."""
+        name = "environment.tar.gz"
+        self._hadoop.upload(in_new_process("pack", output=self._folder / name).checked().folder, name)
+        return f"{self._hadoop.uri}/{name}"
 
     def _submit(self, conf, *program):
         start = [SPARK_HOME / "bin/spark-submit", "--master", "yarn", "--archives", f"{self._archive}#swmd"]

@@ -66,6 +66,7 @@ def _yarn_site(folder):
     return {
         "yarn.resourcemanager.hostname": "127.0.0.1",
         "yarn.resourcemanager.am.max-attempts": 1,
+        "yarn.am.liveness-monitor.expiry-interval-ms": 3_600_000,  # which runs while the archive is unpacked
         **{f"yarn.resourcemanager.{name}": _address() for name in manager},
         **{f"yarn.nodemanager.{name}": value for name, value in node.items()},
     }
