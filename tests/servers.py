@@ -1,6 +1,7 @@
 """Real Spark servers on loopback, from the pyspark package."""
 
 import os
+import random
 import shlex
 import shutil
 import signal
@@ -19,12 +20,16 @@ SPARK_HOME = Path(pyspark.__file__).parent
 QUICK_JVM = f"{LIGHT_JVM} -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"  # the jars are trusted
 # On a few rows, compiling a query costs more than it saves.
 QUICK_SQL = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
+_ports = iter(random.Random().sample(range(20_000, 32_000), 1000))
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Return a port below those that the system gives to clients, one of which could take it before its server does."""
+    for port in _ports:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError("no port is free")
 
 
 def is_listening(port):
