@@ -24,7 +24,7 @@ from swmd_spark.io.decoding import parse_file
 from swmd_spark.io.discovery import DataFile
 from swmd_spark.io.parquet_input import ParquetInput
 from swmd_spark.io.places import LocalPlace, Place, scheme_of
-from swmd_spark.options import option_name
+from swmd_spark.options import current_spellings, option_name, spelled_as
 from swmd_spark.progress import Progress, Update, no_update
 from swmd_spark.settings.limits import MOST_LOCAL_BYTES
 
@@ -140,7 +140,8 @@ class LocalEngine(Engine):
 
         processes = max(1, min(self.cores, len(tasks)))
         run = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        return run(joblib.delayed(_numbered)(number, task) for number, task in enumerate(tasks))
+        spellings = current_spellings()
+        return run(joblib.delayed(_numbered)(number, task, spellings) for number, task in enumerate(tasks))
 
     def measured(self, rows: Rows, source: Source) -> Rows:
         """Return the same rows, which count against the limit on input as they are read from `source`."""
@@ -231,8 +232,8 @@ class _SizeLimit:
             yield batch
 
 
-def _numbered(number: int, task: Callable[[], T]) -> tuple[int, T]:
-    with one_blas_thread():
+def _numbered(number: int, task: Callable[[], T], spellings: Mapping[str, str]) -> tuple[int, T]:
+    with one_blas_thread(), spelled_as(spellings):
         return number, task()
 
 
