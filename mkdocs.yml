@@ -39,7 +39,6 @@ nav:
       - sparse.md
       - search.md
       - questions.md
-      - indexes.md
       - pairs.md
       - vectors.md
       - context.md
