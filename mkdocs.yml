@@ -29,16 +29,17 @@ nav:
       - guides/tagging.md
       - guides/duplicates.md
       - guides/matching.md
+      - guides/questions.md
       - guides/linking.md
       - comparing.md
   - Concepts:
       - training.md
+      - fine-tuning.md
       - cascade.md
       - accepting.md
       - explanations.md
       - sparse.md
       - search.md
-      - questions.md
       - pairs.md
       - vectors.md
       - context.md
