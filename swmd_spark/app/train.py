@@ -47,12 +47,6 @@ def _describe_held_out(fitted: Fitted) -> str:
 def train(job: Job, options: TrainOptions) -> str:
     if not options.pairs and options.method != "idf":
         return _train_classifier(job, options)
-    if options.fine_tune:
-        raise InputError(f"{option_name('fine_tune')} learns from classes, and not from {option_name('pairs')}.")
-    if options.classes:
-        raise InputError("--classes does not apply to learning from --pairs. Leave one of them out.")
-    if options.feature_columns:
-        raise InputError("--feature-columns does not apply to learning from --pairs. To match rows, see `swmd link`.")
     from swmd_spark.app.train_matching import train_idf, train_on_pairs
 
     return train_on_pairs(job, options) if options.pairs else train_idf(job, options)

@@ -48,9 +48,9 @@ class HeldOutAnswers(NamedTuple):
     def of(cls, held_out: HeldOut, calibrator: Calibrator) -> "HeldOutAnswers":
         """Take probabilities that are not yet calibrated."""
         assert held_out.novelty is not None
-        probabilities = calibrator.calibrated(held_out.shares, held_out.remoteness)
+        probabilities = calibrator.calibrated(held_out.probabilities, held_out.remoteness)
         targets, confidence = calibrator.decide(probabilities, held_out.remoteness)
-        return cls(targets, np.where(held_out.shares.any(axis=1), confidence, 0), held_out.novelty)
+        return cls(targets, np.where(held_out.probabilities.any(axis=1), confidence, 0), held_out.novelty)
 
     def exits(self, rule: ExitRule) -> Mask:
         return rule.exits(self.confidence, self.novelty)
@@ -98,7 +98,7 @@ def _join_stages(fitted: FittedQuick, blend: HeldOut, calibrator: Calibrator) ->
     quick_calibrator = calibrate(quick_held_out).calibrator
     quick = HeldOutAnswers.of(quick_held_out, quick_calibrator)
 
-    probabilities = calibrator.calibrated(blend.shares, blend.remoteness)
+    probabilities = calibrator.calibrated(blend.probabilities, blend.remoteness)
     full_targets = calibrator.rule.decide(probabilities)
     regrets = form.likelihood(full_targets, probabilities) - form.likelihood(quick.targets, probabilities)
     added_errors = form.differ(quick.targets, blend.truth).astype(float) - form.differ(full_targets, blend.truth)
@@ -109,7 +109,7 @@ def _join_stages(fitted: FittedQuick, blend: HeldOut, calibrator: Calibrator) ->
 
     accepting_rule = for_accepting(exit_rule, quick.confidence, quick.novelty)
     sent_on = ~quick.exits(accepting_rule)
-    full_calibrator = calibrator.adapted(blend.shares[sent_on], blend.truth[sent_on], blend.remoteness[sent_on])
+    full_calibrator = calibrator.adapted(blend.probabilities[sent_on], blend.truth[sent_on], blend.remoteness[sent_on])
     full = HeldOutAnswers.of(blend, full_calibrator)
     answers = quick.followed_by(full, exit_rule)
     accepting = quick.followed_by(full, accepting_rule)

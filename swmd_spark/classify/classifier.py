@@ -66,12 +66,12 @@ class Classifier(ABC):
     """
 
     name: ClassVar[str]  # of its weight in an ensemble
-    feature_columns: ClassVar[tuple[str, ...]]  # that its score function reads, of those that the rows have
+    scored_columns: ClassVar[tuple[str, ...]]  # that its score function reads, of those that the rows have
     classes: pa.Array
 
     @abstractmethod
     def featurize(self, engine: Engine, source: Input) -> Featurized:
-        """Add the `feature_columns`. A standalone classifier also sets `truncated`, and a `reason` if it must."""
+        """Add the `scored_columns`. A standalone classifier also sets `truncated`, and a `reason` if it must."""
 
     @abstractmethod
     def score_function(self, engine: Engine) -> ScoreFunction:

@@ -32,7 +32,7 @@ class EmbeddingClassifier(Classifier):
 
     name = "dense"
     table = "embedding_weights"
-    feature_columns = ("embedding",)
+    scored_columns = ("embedding",)
 
     embedder: Embedder
     weights: F64  # (classes, c + 1), with the intercepts last

@@ -27,7 +27,7 @@ def fit_drift_baseline(
     if held_out is None:
         return None
     assert held_out.novelty is not None
-    targets, confidence = replace(model, cascade=None).calibrator.decide(held_out.shares, held_out.remoteness)
+    targets, confidence = replace(model, cascade=None).calibrator.decide(held_out.probabilities, held_out.remoteness)
     routes = {WHOLE: HeldOutAnswers(targets, confidence, held_out.novelty)}
     if cascade:
         routes |= {CASCADE: cascade.answers, ACCEPTING: cascade.accepting_answers}
@@ -56,5 +56,5 @@ def _as_table(route: str, answers: HeldOutAnswers, held_out: HeldOut, model: Mod
         "confidence": answers.confidence,
         "novelty": answers.novelty,
     }
-    answered = np.asarray(held_out.shares.any(axis=1))
+    answered = np.asarray(held_out.probabilities.any(axis=1))
     return pa.table(table).take(np.sort(first_rows[answered[first_rows]]))

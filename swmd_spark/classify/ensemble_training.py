@@ -103,7 +103,7 @@ class _Pool:
 
     def pooled(self) -> HeldOut:
         probabilities = self.weighed.ensemble.probabilities(self._unseen_answers())
-        return self.vote.subset(self.unseen)._replace(shares=probabilities)
+        return self.vote.subset(self.unseen)._replace(probabilities=probabilities)
 
     def error_of(self, name: str) -> float:
         return error_rate(self.answers[name][self.unseen], self.vote.truth[self.unseen])
@@ -146,7 +146,7 @@ def weigh_candidates(data: BlendData, candidates: Sequence[Candidate]) -> Traine
         report = EnsembleReport(Ensemble.of(weights, data.targets.form, data.class_shares), details, ())
         return TrainedEnsemble(list(candidates), report, None, data)
 
-    pool = _Pool(vote, {VOTE: vote.shares}, weights, np.ones(len(vote.truth), bool))
+    pool = _Pool(vote, {VOTE: vote.probabilities}, weights, np.ones(len(vote.truth), bool))
     members = []
     errors_left_out = {}
     for candidate in candidates:
@@ -169,7 +169,7 @@ def among_classes(vote: Trained, classes: pa.Array) -> HeldOut | None:
     own_classes = vote.classifier.classes
     form = vote.classifier.calibrator.form
     return vote.held_out._replace(
-        shares=among(vote.held_out.shares, positions(own_classes, classes), len(classes)),
+        probabilities=among(vote.held_out.probabilities, positions(own_classes, classes), len(classes)),
         truth=form.encode(form.decode(vote.held_out.truth, own_classes), classes),
     )
 

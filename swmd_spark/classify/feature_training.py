@@ -100,7 +100,7 @@ class SelectedFeatures:
     def _held_out_margins(self, examples: Examples, ids: pa.ChunkedArray, held_out: HeldOut) -> F64:
         rows = self._rows_of(held_out.ids)
         folds = np.append(held_out.folds, NO_FOLD)[positions(ids, held_out.ids)]
-        margins = np.zeros((len(self.fitted.effects), *held_out.shares.shape))
+        margins = np.zeros((len(self.fitted.effects), *held_out.probabilities.shape))
         for fold in np.unique(held_out.folds):
             effects = refit(self.fitted, examples.subset(np.flatnonzero(folds != fold)))
             values = column_values(rows.filter(held_out.folds == fold), self.source.feature_columns)
@@ -129,13 +129,13 @@ class TrainedFeatures:
             return self, held_out
         form = self.model.form
         prior = as_margins(self.model.prior, form)
-        has_text = np.asarray(held_out.shares.any(axis=1))
-        evidence = np.concatenate([[as_margins(held_out.shares, form) - prior], self.held_out_margins])
+        has_text = np.asarray(held_out.probabilities.any(axis=1))
+        evidence = np.concatenate([[as_margins(held_out.probabilities, form) - prior], self.held_out_margins])
         fitted = _fit_weights(evidence[:, has_text], prior, held_out.truth[has_text])
-        shares = form.probabilities(prior + np.tensordot(fitted, evidence, 1)) * has_text[:, None]
+        probabilities = form.probabilities(prior + np.tensordot(fitted, evidence, 1)) * has_text[:, None]
         weights = FeatureWeights(text=fitted[0], effects=fitted[1:])
         model = replace(self.model, weights={**self.model.weights, stage: weights})
-        return replace(self, model=model), held_out._replace(shares=shares)
+        return replace(self, model=model), held_out._replace(probabilities=probabilities)
 
 
 def with_features_used(of_texts: RowCounts, source: Input) -> RowCounts:

@@ -191,13 +191,13 @@ def _with_held_out(model: Model, held_out: HeldOut | None) -> Model:
     if held_out is None or model.vote is None:
         return model
     form = model.form
-    chosen, confidence = model.calibrator.decide(held_out.shares, held_out.remoteness)
-    calibration = confidence / form.likelihood(chosen, held_out.shares).clip(1e-300)
+    chosen, confidence = model.calibrator.decide(held_out.probabilities, held_out.remoteness)
+    calibration = confidence / form.likelihood(chosen, held_out.probabilities).clip(1e-300)
     table = {
         "id": held_out.ids,
         "label": form.decode(held_out.truth, model.classes),
         "prediction": form.decode(chosen, model.classes),
         "confidence": confidence,
-        "label_probability": (form.likelihood(held_out.truth, held_out.shares) * calibration).clip(0, 1),
+        "label_probability": (form.likelihood(held_out.truth, held_out.probabilities) * calibration).clip(0, 1),
     }
     return replace(model, held_out=pa.table(table))

@@ -74,7 +74,7 @@ class KNNClassifier(StandaloneClassifier):
     """Its outlier score is the distance to the nearest document × the length of the projected embedding."""
 
     name = VOTE
-    feature_columns = ("neighbors", "embedding", TUNED_EMBEDDING)
+    scored_columns = ("neighbors", "embedding", TUNED_EMBEDDING)
 
     distance: Distance
     vote: Vote

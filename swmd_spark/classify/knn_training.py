@@ -224,7 +224,7 @@ def _calibrated(classifier: KNNClassifier, choice: _Choice, rows: TrainingSet) -
     novelty_scorer = NoveltyScorer.fit(outlier_scores)
     uncalibrated = HeldOut(
         ids=as_array(found.rows["id"], found.rows["id"].type),
-        shares=choice.vote.probabilities(found.distances, found.labels, len(rows.classes)),
+        probabilities=choice.vote.probabilities(found.distances, found.labels, len(rows.classes)),
         truth=choice.truth,
         folds=rows.folds.of_keys(keys),
         remoteness=remoteness(found.distances),

@@ -97,7 +97,7 @@ def outlier_scores_of(margins: F64, known_shares: F64) -> F64:
 @dataclass(frozen=True, eq=False)
 class LinearClassifier(StandaloneClassifier):
     name = SPARSE
-    feature_columns = ("linear_words", "linear_counts")
+    scored_columns = ("linear_words", "linear_counts")
 
     weights: SparseModel
     text_rules: TextRules

@@ -145,7 +145,7 @@ def _score_folds(folds: Sequence[HeldOutFold]) -> tuple[NoveltyScorer, HeldOut]:
     novelty_scorer = NoveltyScorer.fit(remoteness)
     return novelty_scorer, HeldOut(
         ids=pa.nulls(len(remoteness)),
-        shares=np.concatenate(probabilities),
+        probabilities=np.concatenate(probabilities),
         truth=np.concatenate([fold.truth for fold in folds]),
         folds=np.repeat(np.arange(len(folds)), [len(fold.bags) for fold in folds]),
         remoteness=remoteness,

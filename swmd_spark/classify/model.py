@@ -21,7 +21,7 @@ from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.names import NamesClassifier
 from swmd_spark.classify.new_classes import NewClassClassifier
 from swmd_spark.classify.predictions import Classified
-from swmd_spark.classify.quick import QUICK_FEATURE_COLUMNS, score_function
+from swmd_spark.classify.quick import QUICK_SCORED_COLUMNS, score_function
 from swmd_spark.classify.scoring import Member, Scorer
 from swmd_spark.classify.tuned import TunedClassifier
 from swmd_spark.columns import DOUBLE, DOUBLES, TEXT, Batch, Types, as_array, as_batch, positions
@@ -281,7 +281,7 @@ class Model:
 
     def _scorer(self, engine: Engine, settings: ScoringSettings, quick: Scorer | None) -> Scorer:
         members = tuple(
-            Member(each.name, each.score_function(engine), positions(each.classes, self.classes), each.feature_columns)
+            Member(each.name, each.score_function(engine), positions(each.classes, self.classes), each.scored_columns)
             for each in self.classifiers
         )
         weights = self.ensemble.weights if self.ensemble else None
@@ -304,7 +304,7 @@ class Model:
         if self.cascade is None:
             return None
         quick = self.cascade.quick
-        member = Member(QUICK, score_function(share(quick)), np.arange(len(self.classes)), QUICK_FEATURE_COLUMNS)
+        member = Member(QUICK, score_function(share(quick)), np.arange(len(self.classes)), QUICK_SCORED_COLUMNS)
         return Scorer(
             (member,),
             None,

@@ -27,7 +27,7 @@ from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.sparse.features import weigh
 from swmd_spark.training.sparse.model import SparseModel
 
-QUICK_FEATURE_COLUMNS = ("content", "reason")
+QUICK_SCORED_COLUMNS = ("content", "reason")
 PAIR_SCALE = 0.5  # of a pair's idf
 _FEATURES = "log-tfidf"
 _TABLE = "quick_weights"
@@ -120,7 +120,7 @@ def uncalibrated_scores(form: LabelForm, margins: F64, intercepts: F64, known_sh
 
 
 def score_function(shared: Shared[QuickClassifier]) -> ScoreFunction:
-    """Return a function on the QUICK_FEATURE_COLUMNS. It has no answer for a row that is already rejected."""
+    """Return a function on the QUICK_SCORED_COLUMNS. It has no answer for a row that is already rejected."""
 
     def score(batch: Batch) -> Scores:
         contents = batch["content"]

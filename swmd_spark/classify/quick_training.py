@@ -121,7 +121,7 @@ def fit_quick(engine: Engine, blend: TrainedEnsemble, lexicon: Lexicon) -> Fitte
     regressions = _Regressions(on_terms, on_vectors, word_vectors, len(terms), len(targets.classes))
 
     # For each held-out row, the parts that the pooling weighs: the two regressions, and the base rates.
-    margins = np.zeros((3, *held_out.shares.shape))
+    margins = np.zeros((3, *held_out.probabilities.shape))
     intercepts = np.zeros_like(margins)
     known_shares = np.zeros(len(contents))
     for fold in np.unique(held_out.folds).tolist():
@@ -139,7 +139,9 @@ def fit_quick(engine: Engine, blend: TrainedEnsemble, lexicon: Lexicon) -> Fitte
     fit = regressions.fit()
     weights = np.tensordot(pooling[:2].astype(np.float32), fit.weights, 1)
     classifier = replace(unfitted, weights=weights, intercepts=pooling @ fit.intercepts)
-    return FittedQuick(classifier, held_out._replace(shares=probabilities, remoteness=outlier_scores, novelty=None))
+    return FittedQuick(
+        classifier, held_out._replace(probabilities=probabilities, remoteness=outlier_scores, novelty=None)
+    )
 
 
 def _as_bags(rows: Rows, keep_case: bool) -> Rows:

@@ -30,7 +30,7 @@ class Member(NamedTuple):
     name: str
     score: ScoreFunction
     class_numbers: I64  # of its own classes, among the model's
-    feature_columns: tuple[str, ...]
+    scored_columns: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Scorer:
         if self.max_error is not None:
             types["accepted"] = pa.bool_()
         if self.caches_probabilities:
-            spent = set(self._feature_columns(rows)) - _LASTING_COLUMNS
+            spent = set(self._scored_columns(rows)) - _LASTING_COLUMNS
             types = {name: kind for name, kind in types.items() if name not in spent} | {"probabilities": DOUBLES}
 
         def work(whole: Batch) -> Iterator[Columns]:
@@ -77,7 +77,7 @@ class Scorer:
         """Name the columns of predicted rows that `probabilities` reads."""
         if self.caches_probabilities:
             return ["probabilities"]
-        own = self._feature_columns(rows)
+        own = self._scored_columns(rows)
         return [*own, "stage", *self.quick.probability_columns(rows)] if self.quick else own
 
     def probabilities(self, batch: Batch) -> F64:
@@ -102,8 +102,8 @@ class Scorer:
 
         return rows.map(work, rows.types | {"probabilities": pa.map_(self.classes.type, DOUBLE)})
 
-    def _feature_columns(self, rows: Rows) -> list[str]:
-        wanted = {name for member in self.members for name in member.feature_columns} | {FEATURES}
+    def _scored_columns(self, rows: Rows) -> list[str]:
+        wanted = {name for member in self.members for name in member.scored_columns} | {FEATURES}
         return [name for name in rows.types if name in wanted]
 
     def _scores(self, batch: Batch) -> Scores:

@@ -55,9 +55,9 @@ class Calibration(NamedTuple):
 def calibrate(held_out: HeldOut) -> Calibration:
     """Fit the confidence and the acceptance policy of any classifier or ensemble to its held-out probabilities."""
     assert held_out.novelty is not None
-    calibrator = Calibrator.fit(held_out.shares, held_out.truth, held_out.remoteness)
-    calibrated = calibrator.calibrated(held_out.shares, held_out.remoteness)
+    calibrator = Calibrator.fit(held_out.probabilities, held_out.truth, held_out.remoteness)
+    calibrated = calibrator.calibrated(held_out.probabilities, held_out.remoteness)
     chosen, confidence = calibrator.decide(calibrated, held_out.remoteness)
     wrong = calibrator.form.differ(chosen, held_out.truth)
     acceptance = AcceptancePolicy.fit(confidence, held_out.novelty, wrong, held_out.groups)
-    return Calibration(calibrator, acceptance, held_out._replace(shares=calibrated))
+    return Calibration(calibrator, acceptance, held_out._replace(probabilities=calibrated))

@@ -22,7 +22,7 @@ _TABLE = "tuned_weights"
 @dataclass(frozen=True, eq=False)
 class TunedClassifier(Classifier):
     name = "tuned"
-    feature_columns = (TUNED_EMBEDDING,)
+    scored_columns = (TUNED_EMBEDDING,)
 
     dense: EmbeddingClassifier  # whose embedder is the tuned one
     classes: pa.Array

@@ -157,7 +157,14 @@ class TrainOptions(PairsInput, JobOptions, DistanceTraining, TuneOptions, Resume
         if not self.classes:
             self.require_texts("train")
         takes_steps = self.method in ("blend", "swmd")  # which are one method where there are no classes
-        unfit = {"method": not takes_steps, "optimizer": self.optimizer != "adam", "tune": self.tune}
+        unfit = {
+            "method": not takes_steps,
+            "optimizer": self.optimizer != "adam",
+            "tune": self.tune,
+            "fine_tune": self.fine_tune,
+            "classes": self.classes,
+            "feature_columns": self.feature_columns,
+        }
         if self.pairs and (names := [option_name(name) for name, given in unfit.items() if given]):
             raise InputError(f"{names[0]} does not apply to learning from {option_name('pairs')}. Leave it out.")
         if self.method == "idf" and self.tune:

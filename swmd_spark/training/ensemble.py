@@ -172,7 +172,7 @@ def fit_half(choices: Sequence[Shards[FeatureShard]], shape: tuple[int, int], vo
     if vote is None:
         return Half(0, _L2_LADDER[1], logistic.fit(choices[0], zeros, _L2_LADDER[1]), np.empty((0, shape[1])))
     sizes = np.bincount(vote.folds)
-    answers = np.zeros_like(vote.shares)
+    answers = np.zeros_like(vote.probabilities)
     tuning = min(len(sizes), 1 + int(np.searchsorted(np.cumsum(sizes), _TUNING_ROWS)))
     judged = vote.folds < tuning
     defaults = first_weights(LabelForm.of_targets(vote.truth), with_encoder=False)
@@ -184,7 +184,7 @@ def fit_half(choices: Sequence[Shards[FeatureShard]], shape: tuple[int, int], vo
 
     def trial(choice: int, l2: float, starts: Sequence[F32]) -> _Trial:
         fits = [answer(choice, logistic.fit(choices[choice], own, l2, fold), fold) for fold, own in enumerate(starts)]
-        pooled = weigh({VOTE: vote.shares[judged], SPARSE: answers[judged]}, vote.truth[judged], defaults)
+        pooled = weigh({VOTE: vote.probabilities[judged], SPARSE: answers[judged]}, vote.truth[judged], defaults)
         return _Trial(pooled.log_loss, choice, l2, fits)
 
     best = trial(0, _L2_LADDER[0], [zeros] * tuning)

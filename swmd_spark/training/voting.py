@@ -48,7 +48,7 @@ class HeldOut(NamedTuple):
     """Probabilities for rows, each from a fit without its fold, in the order of their ids."""
 
     ids: pa.Array
-    shares: F64
+    probabilities: F64
     truth: Targets
     folds: I64
     remoteness: F64
@@ -57,7 +57,7 @@ class HeldOut(NamedTuple):
 
     @property
     def scores(self) -> ScoredRule:
-        return LabelForm.of_targets(self.truth).choose_rule(self.shares, self.truth)
+        return LabelForm.of_targets(self.truth).choose_rule(self.probabilities, self.truth)
 
     @property
     def error(self) -> float:
@@ -66,7 +66,7 @@ class HeldOut(NamedTuple):
     def subset(self, rows: Mask) -> "HeldOut":
         return HeldOut(
             self.ids.filter(rows),
-            self.shares[rows],
+            self.probabilities[rows],
             self.truth[rows],
             self.folds[rows],
             self.remoteness[rows],

@@ -49,6 +49,6 @@ def tune(
                 f"{option_name('tune')} needs ten held-out rows or more. "
                 f"Give more rows, or raise {option_name('held_out')}."
             )
-        return brier_score(held_out.shares, held_out.truth), (trained, held_out)
+        return brier_score(held_out.probabilities, held_out.truth), (trained, held_out)
 
     return minimize(attempt, open_settings(settings), budget, settings.seed, update=update)
