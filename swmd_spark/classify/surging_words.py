@@ -164,6 +164,6 @@ def _is_sure(found: Frequencies, expected: Frequencies, false_alarms: float) -> 
     from scipy.special import bdtrc  # slow to import, and few batches come so far
 
     together = found.counts + expected.counts
-    tests = max(1, np.count_nonzero(together >= LEAST_GAIN * found.total))
+    tests = max(1, int(np.count_nonzero(together >= LEAST_GAIN * found.total)))
     chances = bdtrc(found.counts - 1, together, found.total / (found.total + expected.total))
     return chances < false_alarms / tests
