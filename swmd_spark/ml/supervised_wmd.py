@@ -31,13 +31,7 @@ from swmd_spark.settings.limits import MOST_PAIRS
 
 
 @with_params(options_of(DistanceTraining))
-class _DistanceParams(Stage):
-    pass
-
-
-class SupervisedWMD(
-    _DistanceParams, Estimator["SupervisedWMDModel"], DefaultParamsWritable, DefaultParamsReadable[Any]
-):
+class SupervisedWMD(Stage, Estimator["SupervisedWMDModel"], DefaultParamsWritable, DefaultParamsReadable[Any]):
     """Learns a Word Mover's Distance from labelled texts. Its Params are the options of `swmd train`, in camel case.
 
     model = SupervisedWMD(textCol="body", labelCol="queue").fit(tickets)
@@ -62,7 +56,8 @@ class SupervisedWMD(
             return SupervisedWMDModel._fitted_by(self, Recorded.fit(engine, source, trainer, self._values()))
 
 
-class SupervisedWMDModel(_DistanceParams, ClassifierModel):
+@with_params(each for each in options_of(DistanceTraining) if each.name != "classes")  # which are its labels
+class SupervisedWMDModel(ClassifierModel):
     """A learned distance, and the training documents that vote. Of its training Params, `k` and `exact` still act.
 
     `transform` is lazy, and also takes a streaming DataFrame, if the model is small enough to send to each task.

@@ -144,6 +144,7 @@ def test_every_interface_makes_the_same_first_model(swmd, spark, tmp_path):
     fitted = swmd_spark.SupervisedWMD(classes=str(classes), confidenceCol="confidence").fit(
         spark.read.parquet(str(source))
     )
+    assert fitted.classes == sorted(THINGS)
     with pytest.warns(UserWarning, match="uncalibrated"):
         frame = fitted.transform(spark.read.parquet(str(queries))).orderBy("id").toPandas()
     for confidence in (in_process, frame.confidence):
