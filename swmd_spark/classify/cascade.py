@@ -110,5 +110,5 @@ class Cascade:
             ExitRule(**details["exit"]),
             Calibrator.read(details["full"]),
             AcceptancePolicy.read(details["acceptance"]),
-            ExitRule(**details.get("accepting_exit", details["exit"])),
+            ExitRule(**details["accepting_exit"]),
         )
