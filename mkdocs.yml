@@ -35,14 +35,11 @@ nav:
   - Concepts:
       - training.md
       - fine-tuning.md
-      - cascade.md
       - accepting.md
       - explanations.md
       - sparse.md
       - search.md
-      - pairs.md
       - vectors.md
-      - context.md
   - Reference:
       - inputs.md
       - outputs.md
@@ -52,6 +49,4 @@ nav:
   - Operations:
       - running.md
       - failures.md
-  - Benchmarks:
-      - labelling-benchmarks.md
-      - benchmarks.md
+  - benchmarks.md
