@@ -54,6 +54,13 @@ CORPORA = {
         "Socher, Perelygin, Wu, Chuang, Manning, Ng and Potts's treebank (2013) of Pang and Lee's sentences (2005)",
         "none stated; cite the paper",
     ),
+    "sst5": Corpus(
+        readers.sst5,
+        {"sst5": 11_855},
+        "https://nlp.stanford.edu/sentiment/",
+        "The treebank of sst2, by Socher et al. (2013), with all five grades",
+        "none stated; cite the paper",
+    ),
     "r8": Corpus(
         readers.r8,
         {"r8": 7674},

@@ -135,20 +135,23 @@ def twitter(fetch: Fetch) -> Tables:
     return [_split_at_random({"text": _one_line(text), "label": label.strip('"')} for label, text in cells)]
 
 
-def sst2(fetch: Fetch) -> Tables:
-    """The root of each tree has a grade from 0 to 4. Neutral sentences are left out."""
+def _treebank(fetch: Fetch, labels: tuple[str | None, ...]) -> Tables:
+    """The root of each tree has a grade from 0 to 4. Sentences whose grade has no label are left out."""
     rows = (
-        {
-            "text": " ".join(re.findall(r"\([0-4] ([^()]+)\)", tree)),
-            "label": "positive" if tree[1] > "2" else "negative",
-            "split": path[1],
-            "tree": tree,
-        }
+        {"text": " ".join(re.findall(r"\([0-4] ([^()]+)\)", tree)), "label": label, "split": path[1], "tree": tree}
         for path, content in _members(fetch("trainDevTestTrees_PTB.zip"), r"(train|dev|test)\.txt")
         for tree in _lines(content)
-        if tree[1] != "2"
+        if (label := labels[int(tree[1])])
     )
     return [_shuffled(rows)]
+
+
+def sst2(fetch: Fetch) -> Tables:
+    return _treebank(fetch, ("negative", "negative", None, "positive", "positive"))
+
+
+def sst5(fetch: Fetch) -> Tables:
+    return _treebank(fetch, ("very_negative", "negative", "neutral", "positive", "very_positive"))
 
 
 def _reuters_story(sgml: str) -> str:

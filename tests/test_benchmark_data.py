@@ -85,6 +85,10 @@ CASES = {
         {"trainDevTestTrees_PTB.zip": zip_of({"trees/dev.txt": "(1 (2 -LRB-) (0 (2 a) (0 bore)))\n(2 (2 a) (2 b))\n"})},
         [("text label split", [("-LRB- a bore", "negative", "dev")])],
     ),
+    "sst5": (
+        {"trainDevTestTrees_PTB.zip": zip_of({"trees/test.txt": "(4 (2 a) (4 joy))\n(2 (2 a) (2 b))\n"})},
+        [("text label", [("a joy", "very_positive"), ("a b", "neutral")])],
+    ),
     "r8": (
         {"reuters21578.tar.gz": tar_of({"reut2-000.sgm": "".join(REUTERS), "README.txt": ""})},
         [
