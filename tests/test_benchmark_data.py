@@ -62,6 +62,7 @@ PRODUCT_ROWS = [
     ("id source name price", [("a0", "left", "tv, 40in", 9.5), ("b0", "right", None, None)]),
     ("left_id right_id label split", [("a0", "b0", 1, split) for split in ("train", "val", "test")]),
 ]
+TREES = {"trainDevTestTrees_PTB.zip": zip_of({"trees/dev.txt": "(1 (2 -LRB-) (0 (2 a) (0 bore)))\n(2 (2 a) (2 b))\n"})}
 QUESTION = {"id": "q", "question": "Who?", "answers": [{"answer_start": 3, "text": "Ann"}]}
 ARTICLE = {"title": "T", "paragraphs": [{"context": "One.", "qas": []}, {"context": "By Ann.", "qas": [QUESTION]}]}
 
@@ -81,14 +82,8 @@ CASES = {
         {"all_twitter_by_line.txt": '"positive"\t  so  good \n' * 10},
         [("text label split", [("so good", "positive", "train")] * 7 + [("so good", "positive", "test")] * 3)],
     ),
-    "sst2": (
-        {"trainDevTestTrees_PTB.zip": zip_of({"trees/dev.txt": "(1 (2 -LRB-) (0 (2 a) (0 bore)))\n(2 (2 a) (2 b))\n"})},
-        [("text label split", [("-LRB- a bore", "negative", "dev")])],
-    ),
-    "sst5": (
-        {"trainDevTestTrees_PTB.zip": zip_of({"trees/test.txt": "(4 (2 a) (4 joy))\n(2 (2 a) (2 b))\n"})},
-        [("text label", [("a joy", "very_positive"), ("a b", "neutral")])],
-    ),
+    "sst2": (TREES, [("text label split", [("-LRB- a bore", "negative", "dev")])]),
+    "sst5": (TREES, [("text label", [("-LRB- a bore", "negative"), ("a b", "neutral")])]),
     "r8": (
         {"reuters21578.tar.gz": tar_of({"reut2-000.sgm": "".join(REUTERS), "README.txt": ""})},
         [
