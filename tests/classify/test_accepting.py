@@ -66,7 +66,7 @@ def noisy(path, count, seed):
 def test_accepted_rows_keep_near_the_error_that_was_asked_for(swmd, vectors, tmp_path, command):
     how = {"vectors": vectors, "method": "blend", "steps": 0} if command == "train" else {"groups": "none", "l1": 0}
     model = swmd(command, input=noisy(tmp_path / "train.parquet", 400, 0), **how).folder
-    scored = swmd("evaluate", model=model, input=noisy(tmp_path / "test.parquet", 600, 1), max_error=0.1)
+    scored = swmd("evaluate", model=model, input=noisy(tmp_path / "test.parquet", 3000, 1), max_error=0.1)
     metrics, rows = scored.summary["metrics"], scored.table("predictions").to_pandas()
     assert metrics["error"] > 0.25
     assert metrics["accepted"]["share"] == rows.accepted.mean() == pytest.approx(0.52, abs=0.1)

@@ -172,7 +172,7 @@ def test_what_cannot_be_tuned_is_refused_with_the_remedy(locally, quickly, train
         ({"context": "static"}, "+static. Name one with --context"),
         ({"method": "swmd"}, "needs --method blend"),
         ({"held_out": 0}, "--held-out must be above 0"),
-        ({"pairs": training_set}, "not from --pairs"),
+        ({"pairs": training_set}, "does not apply to learning from --pairs"),
         ({"fine_tune": None, "fine_tune_seconds": 5}, "Add that flag"),
     ]:
         assert words in locally.refusal("train", input=training_set, **quickly | options)
