@@ -137,9 +137,10 @@ class DescribedTrainer(BlendTrainer):
         size = min(_MOST_SAMPLED, _MOST_COSINES // len(classes.labels))
         unlabelled = self._embedded_sample(engine, rows.unlabelled, size)
         typical = unlabelled if len(unlabelled) else self._embedded_sample(engine, rows.labelled.rows, _SAMPLED_A_CLASS)
+        form = LabelForm.of_column(rows.labelled.rows.types["label"])
         with engine.stage("Reading the class names"), one_blas_thread():
             vectors = ClassVectors.of(self._embedder, classes.texts, _embeddings(typical) if len(typical) else None)
-            return vectors.self_trained(_embeddings(unlabelled)) if len(unlabelled) else vectors
+            return vectors.self_trained(_embeddings(unlabelled), form) if len(unlabelled) else vectors
 
     def _embedded_sample(self, engine: Engine, rows: Rows, size: int) -> pa.Table:
         """Return some of the rows that have an `embedding`, in the order of their ids."""

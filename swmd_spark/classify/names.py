@@ -14,7 +14,7 @@ from swmd_spark.arrays import F64, Mask
 from swmd_spark.classify.dense import EmbeddingClassifier, embeddings_of
 from swmd_spark.classify.members import BlendData, Candidate
 from swmd_spark.documents.class_names import class_texts
-from swmd_spark.documents.targets import SINGLE_LABEL
+from swmd_spark.documents.targets import SINGLE_LABEL, LabelForm
 from swmd_spark.encoders.encoder import embed
 from swmd_spark.engine.base import Engine, one_blas_thread
 from swmd_spark.search.context import Embedder
@@ -23,6 +23,7 @@ _SHARPNESS = 20.0  # the scale, times the mean cosine distance between texts, wh
 _LEAST_DISTANCE = 0.2
 _ROUNDS = 3  # of self-training; more would let a small class drift into a large one
 _PRIOR_ROWS = 3  # a class that draws so many unlabelled rows moves half as far as one that draws many
+_CENTRING = 0.5  # the share of the rows' mean that self-training takes out of each row
 _DEFAULT_WEIGHT = 0.4
 
 
@@ -51,18 +52,22 @@ class ClassVectors:
     def are_known(self) -> Mask:
         return np.asarray(self.vectors.any(axis=1))
 
-    def self_trained(self, unlabelled: F64) -> "ClassVectors":
+    def self_trained(self, unlabelled: F64, form: LabelForm) -> "ClassVectors":
         """Move each vector up to halfway to the mean of the rows that it draws. A name alone is unlike any text.
+
+        The rows are partly centred first. Where one class has most of them, their mean is like that class, and every
+        vector that moved towards it would take that class's rows. With several labels a row, centring lowers F1.
 
         If nothing is said of a class, its rows would draw the others astray, so then none moves.
         """
         if not self.are_known.all():
             return self
+        centred = unlabelled if form.multilabel else unlabelled - _CENTRING * unlabelled.mean(axis=0)
         moved = self.vectors
         for _ in range(_ROUNDS):
             shares = SINGLE_LABEL.probabilities(self.scale * unlabelled @ moved.T)
             sizes = shares.sum(axis=0)[:, None]
-            moved = unit_rows(self.vectors + unit_rows(shares.T @ unlabelled) * sizes / (sizes + _PRIOR_ROWS))
+            moved = unit_rows(self.vectors + unit_rows(shares.T @ centred) * sizes / (sizes + _PRIOR_ROWS))
         return ClassVectors(moved, self.scale)
 
     def weights(self) -> F64:

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import swmd_spark
 from swmd_spark.classify.names import ClassVectors, unit_rows
-from swmd_spark.documents.targets import listed
+from swmd_spark.documents.targets import SINGLE_LABEL, listed
 from swmd_spark.local import SupervisedWMD
 from tests.commands import write_parquet
 from tests.toy import topic_documents
@@ -45,11 +45,23 @@ def test_self_training_moves_each_vector_towards_its_rows():
     truth = np.arange(600) % 3
     rows = unit_rows(centres[truth] + random.normal(size=(600, 20)) / 4)
     named = ClassVectors(unit_rows(centres + random.normal(size=(3, 20)) / 3), 10.0)
-    moved = named.self_trained(rows)
+    moved = named.self_trained(rows, SINGLE_LABEL)
     assert ((moved.vectors * centres).sum(axis=1) > (named.vectors * centres).sum(axis=1) + 0.1).all()
 
     partly_named = ClassVectors(named.vectors * [[1], [1], [0]], 10.0)
-    np.testing.assert_array_equal(partly_named.self_trained(rows).vectors, partly_named.vectors)
+    np.testing.assert_array_equal(partly_named.self_trained(rows, SINGLE_LABEL).vectors, partly_named.vectors)
+
+
+def test_self_training_leaves_its_rows_to_a_class_that_has_most_of_them():
+    """That class is named worst, so the others draw some of its rows at first."""
+    random = np.random.default_rng(0)
+    truth = np.repeat(range(4), [1400, 200, 200, 200])
+    rows = unit_rows(np.eye(4, 50)[truth] + random.normal(size=(2000, 50)) / 6)
+    named = ClassVectors(unit_rows(np.eye(4, 50) * [[0.05], [1], [1], [1]] + np.eye(4, 50, k=4)), 10.0)
+    moved = named.self_trained(rows, SINGLE_LABEL)
+    before, after = (np.mean((rows @ each.vectors.T).argmax(axis=1) == truth) for each in (named, moved))
+    assert before < 0.6
+    assert after > 0.98
 
 
 @pytest.mark.slow_on_spark
