@@ -91,6 +91,12 @@ ADDED_TABLES = (
     "embedding_weights",
     "novelty_references",
     "quick_weights",
+    "class_words",
+    "drift_answers",
+    "drift_counts",
+    "drift_totals",
+    "drift_unseen",
+    "drift_words",
 )
 ADDED_COLUMNS = {
     "documents": ", context binary",
