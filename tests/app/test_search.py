@@ -79,6 +79,7 @@ def test_without_near_words_the_score_is_bm25(locally, sky, archive, tmp_path):
     assert dict(hits) == pytest.approx(expected)
 
 
+@pytest.mark.slow_on_spark
 def test_an_index_and_a_corpus_give_the_same_explained_hits(swmd, weather, archive, questions, tmp_path, monkeypatch):
     corpus = written(tmp_path / "archive.parquet", archive)
     index = swmd("index", input=corpus, vectors=weather, passages=True, keep_columns="shop").folder

@@ -148,6 +148,7 @@ def test_too_few_rows_to_hold_out_and_no_ids(locally, vectors, tmp_path, method)
     assert "give --label-separator" in locally("evaluate", model=model.folder, input=other).err
 
 
+@pytest.mark.slow_on_spark
 def test_promote_goes_by_micro_f1(swmd, tagger, files, tmp_path):
     worse = swmd("train-sparse", input=files[0], groups="none", l1=100, l2=1).folder
     given = {"input": files[1], "output": tmp_path / "served"}
@@ -157,6 +158,7 @@ def test_promote_goes_by_micro_f1(swmd, tagger, files, tmp_path):
     assert "Kept the model" in swmd("promote", model=worse, **given).out
 
 
+@pytest.mark.slow_on_spark
 def test_an_index_of_lists_votes_and_learns_a_new_label(swmd, tagger, files, tmp_path):
     index = swmd("index", input=files[0], model=tagger).folder
     more = write_parquet(tmp_path / "d.parquet", id=[5000], text=["seanew"], label=[["sky", "sea"]])
