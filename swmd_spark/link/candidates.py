@@ -22,7 +22,7 @@ _PAIR_WEIGHT = 0.3  # of two words together, which are there to be rare where ea
 _VALUE_WEIGHT = 2.5  # of a category, number or date: about that of a word with its n-grams
 _PAIRED_COLUMNS = 8
 _ENTRIES_A_ROW = 1500
-SHORTLIST = 3  # times the number of candidates
+SHORTLIST = 6  # times the number of candidates; in a large table, namesakes crowd a shorter one
 _CHARACTERS_A_BATCH = 500_000
 _UNSEEN_ROWS = 20  # are added to a table's, so that the words of a tiny one are all fairly rare
 
