@@ -44,6 +44,7 @@ from swmd_spark.settings.inputs import DEFAULT_MAX_REJECTED
 from swmd_spark.settings.search import RankingSettings
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft, Target
+from swmd_spark.text.contents import Content
 from swmd_spark.wording import in_callers_terms
 
 _NAMES = {each.name: each.name for each in (*options_of(DistanceOptions), *options_of(SearchSettings))} | {
@@ -157,14 +158,14 @@ class Index:
         Sinkhorn's. A text with no known word has no neighbours.
         """
         snapshot = self._snapshot
-        contents = as_contents([queries] if isinstance(queries, str) else queries, "queries", self._text_columns)
+        contents = self._query_contents(queries)
         with _engine(self._n_jobs) as engine:
             if unfit := {"exclude_self", "recall"} & settings.keys():
                 raise InputError(f"{min(unfit)} is only for `swmd neighbors`. Leave it out.")
             wanted = as_settings(SearchSettings, settings | {"k": k})
-            corpus = snapshot.corpus(where, before_batch).within(list(within) if within is not None else ())
-            groups = metadata_columns(_for_each_query(within, len(contents)), len(contents), "within")
-            distance, (prepared,) = snapshot.index.distance.prepare(engine, [of_contents(engine, contents, **groups)])
+            source, group_columns = _queries(engine, contents, within)
+            corpus = snapshot.corpus(where, before_batch).within(group_columns)
+            distance, (prepared,) = snapshot.index.distance.prepare(engine, [source])
             every_query = dataclasses.replace(prepared.corpus, documents=prepared.source.rows)  # rejected ones too
             rows = distance.neighbors(engine, every_query, corpus, wanted).rows.select("id", "neighbors").collect()
         found = [list(map(as_neighbor, each or ())) for each in in_order(rows, ["id"])["neighbors"].to_pylist()]
@@ -186,16 +187,13 @@ class Index:
         `context_weight` and `explain`.
         """
         snapshot = self._snapshot
-        contents = as_contents([queries] if isinstance(queries, str) else queries, "queries", self._text_columns)
+        contents = self._query_contents(queries)
         with _engine(self._n_jobs) as engine:
             wanted = as_settings(RankingSettings, settings | {"k": k})
             reader = snapshot.index.passage_reader()
-            groups = metadata_columns(_for_each_query(within, len(contents)), len(contents), "within")
-            source = of_contents(engine, contents, **groups)
-            names = list(within) if within is not None else []
-            rows = find_hits(
-                engine, reader, source, snapshot.passages(where, before_batch), wanted, names
-            ).rows.collect()
+            source, group_columns = _queries(engine, contents, within)
+            passages = snapshot.passages(where, before_batch)
+            rows = find_hits(engine, reader, source, passages, wanted, group_columns).rows.collect()
         found: list[list[Hit]] = [[] for _ in contents]
         for row in in_order(rows, ["rank"]).to_pylist():
             found[row["query_id"]].append(as_hit(row))
@@ -254,6 +252,9 @@ class Index:
     @property
     def _text_columns(self) -> tuple[str, ...]:
         return self._snapshot.index.text_columns
+
+    def _query_contents(self, queries: str | Texts) -> list[Content]:
+        return as_contents([queries] if isinstance(queries, str) else queries, "queries", self._text_columns)
 
     def _change(
         self, writer: "_CallWriter", attempt: Callable[["_CallWriter", StoredIndex], Change | None]
@@ -322,15 +323,15 @@ def _engine(n_jobs: int) -> Iterator[Engine]:
         yield engine
 
 
-def _for_each_query(within: Table | None, count: int) -> Table | None:
-    """Repeat each single value."""
+def _queries(engine: Engine, contents: list[Content], within: Table | None) -> tuple[Input, list[str]]:
+    """Return the queries with the columns of `within`, and those columns' names. A single value is for every query."""
 
-    def is_single(value: Any) -> bool:
-        return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+    def for_each_query(value: Any) -> Any:
+        is_single = isinstance(value, str | bytes) or not hasattr(value, "__len__")
+        return [value] * len(contents) if is_single else value
 
-    if within is None:
-        return None
-    return {name: [within[name]] * count if is_single(within[name]) else within[name] for name in within}
+    groups = {} if within is None else {name: for_each_query(within[name]) for name in within}
+    return of_contents(engine, contents, **metadata_columns(groups, len(contents), "within")), list(groups)
 
 
 def _documents(

@@ -20,7 +20,7 @@ from swmd_spark.documents.text_columns import COLUMN_BREAK, PARAGRAPH_SEPARATOR
 from swmd_spark.engine.base import Engine, Shared
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.engine.spark.engine import SparkEngine
-from swmd_spark.engine.spark.rows import column
+from swmd_spark.engine.spark.rows import column, timestamp_without_zone
 from swmd_spark.engine.spark.versions import text_function
 from swmd_spark.errors import InputError
 from swmd_spark.io.parquet import spark_type
@@ -87,7 +87,7 @@ def feature_column(frame: DataFrame, name: str) -> Column:
     """Return a feature column in a form that no session's time zone changes on its way to Python."""
     if not isinstance(frame.schema[name].dataType, TimestampType):
         return column(name)
-    return sf.expr("TIMESTAMP_NTZ '1970-01-01'") + sf.expr("INTERVAL '1' SECOND") * sf.unix_seconds(column(name))
+    return timestamp_without_zone(sf.unix_micros(column(name)))
 
 
 def answer_function(engine: SparkEngine, model: Model, k: int | None, settings: ScoringSettings) -> Any:

@@ -33,7 +33,7 @@ class GroupLassoClassifier(
     def _fit(self, dataset: DataFrame) -> "GroupLassoModel":
         with self._engine(dataset) as engine:
             options = self._settings(SparseTraining)
-            source = self._training_documents(engine, dataset, options.trees)
+            source = self._training_documents(engine, dataset, needs_labels=True, tree_column=options.trees)
             trainer = LinearTrainer.of(engine, options, self.getOrDefault("seed"))
             return GroupLassoModel._fitted_by(self, Recorded.fit(engine, source, trainer, self._values()))
 

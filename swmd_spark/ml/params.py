@@ -150,9 +150,9 @@ class Stage(Params):
     def _documents(self, engine: SparkEngine, name: str, frame: DataFrame, **how: Any) -> Input:
         return as_documents(engine, engine.source(frame), name, self._settings(ColumnSettings), **how)
 
-    def _training_documents(self, engine: SparkEngine, frame: DataFrame, tree_column: str | None = None) -> Input:
+    def _training_documents(self, engine: SparkEngine, frame: DataFrame, needs_labels: bool, **how: Any) -> Input:
         features = named_features(self._values().get("feature_columns") or ())
-        source = self._documents(engine, "input", frame, needs_labels=True, tree_column=tree_column, features=features)
-        if pa.types.is_floating(class_type(source.rows.types["label"])):
+        source = self._documents(engine, "input", frame, needs_labels=needs_labels, features=features, **how)
+        if needs_labels and pa.types.is_floating(class_type(source.rows.types["label"])):
             refuse_continuous(class_sizes(source.rows)[0].to_pylist())
         return replace(source, max_rejected=self._settings(RejectsOption).max_rejected)

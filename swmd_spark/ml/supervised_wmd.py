@@ -1,7 +1,6 @@
 """Supervised Word Mover's Distance as a Spark ML estimator and model."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -14,8 +13,7 @@ from swmd_spark.classify.described_training import read_partly_labelled
 from swmd_spark.classify.knn import KNNClassifier
 from swmd_spark.classify.record import Recorded
 from swmd_spark.documents.class_table import ClassTable
-from swmd_spark.documents.features import named_features
-from swmd_spark.documents.inputs import Input, as_documents, as_pairs
+from swmd_spark.documents.inputs import as_documents, as_pairs
 from swmd_spark.documents.row_counts import RowCounts
 from swmd_spark.engine.base import Engine
 from swmd_spark.ml.functions import distance_function
@@ -26,7 +24,7 @@ from swmd_spark.search.neighbors import as_neighbors
 from swmd_spark.search.pairs import SINKHORN_COLUMNS, refuse_too_many, resolve_pairs
 from swmd_spark.settings.commands import DistanceTraining
 from swmd_spark.settings.distance import SearchSettings, SolverSettings
-from swmd_spark.settings.inputs import ColumnSettings, QueryColumnsOption, RejectsOption
+from swmd_spark.settings.inputs import ColumnSettings, QueryColumnsOption
 from swmd_spark.settings.limits import MOST_PAIRS
 
 
@@ -43,13 +41,7 @@ class SupervisedWMD(Stage, Estimator["SupervisedWMDModel"], DefaultParamsWritabl
         with self._engine(dataset) as engine:
             options = self._settings(DistanceTraining)
             columns = self._settings(ColumnSettings)
-
-            def read(needs_labels: bool) -> Input:
-                if needs_labels:
-                    return self._training_documents(engine, dataset)
-                source = self._documents(engine, "input", dataset, features=named_features(options.feature_columns))
-                return replace(source, max_rejected=self._settings(RejectsOption).max_rejected)
-
+            read = partial(self._training_documents, engine, dataset)
             source = read_partly_labelled(read, columns) if options.classes else read(needs_labels=True)
             table = ClassTable.read(engine, options.classes, columns.label_column) if options.classes else None
             trainer = trainer_for(engine, options, table=table)

@@ -34,6 +34,11 @@ def column(name: str) -> Column:
     return sf.col(_quoted(name))
 
 
+def timestamp_without_zone(micros: Column) -> Column:
+    """Take microseconds since 1970. A cast would go through the session's time zone."""
+    return sf.expr("TIMESTAMP_NTZ '1970-01-01 00:00:00'") + sf.expr("INTERVAL '0.000001' SECOND") * micros
+
+
 def _quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 

@@ -15,7 +15,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import DataType, StructField, StructType
 
 from swmd_spark.columns import INT, LONG, TEXT
-from swmd_spark.engine.spark.rows import arrow_types, column
+from swmd_spark.engine.spark.rows import arrow_types, column, timestamp_without_zone
 from swmd_spark.engine.spark.tables import as_frame
 from swmd_spark.errors import InputError
 from swmd_spark.io.delta import NULL_PARTITION, DeltaSelection, NoConnector
@@ -113,9 +113,7 @@ def _scan(spark: SparkSession, table: ParquetInput, layout: _FileLayout, files: 
 
 def _from_nanoseconds(count: Column, kind: pa.TimestampType) -> Column:
     micros = ((count - count % 1000).cast("decimal(20)") / 1000).cast("long")
-    if kind.tz:
-        return sf.timestamp_micros(micros)
-    return sf.expr("TIMESTAMP_NTZ '1970-01-01 00:00:00'") + sf.expr("INTERVAL '0.000001' SECOND") * micros
+    return sf.timestamp_micros(micros) if kind.tz else timestamp_without_zone(micros)
 
 
 def read_delta(spark: SparkSession, selection: DeltaSelection) -> DataFrame:
