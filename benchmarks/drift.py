@@ -18,6 +18,7 @@ import pyarrow as pa
 from benchmarks.harness import arguments, print_header, print_row, run_here
 from swmd_spark.classify.drift import compare, sample_answers
 from swmd_spark.classify.model import Model
+from swmd_spark.classify.model_folder import read_model
 from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.progress import Progress
@@ -89,7 +90,7 @@ def train(folder: Path, rows: pd.DataFrame, kind: str, vectors: str) -> Path:
 def labelled(folder: Path, texts: list[str]) -> Iterator[tuple[str, Model, pa.Table]]:
     """Yield the flag, the model and its answers, for each route that the model has. An id is a place."""
     with LocalEngine(Progress()) as engine:
-        model = Model.read(engine, SavedFolder(engine.locate(str(folder)), "model"))
+        model = read_model(engine, SavedFolder(engine.locate(str(folder)), "model"))
         for flag, settings in ROUTES.items():
             if flag and not model.cascade:
                 continue

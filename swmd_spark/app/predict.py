@@ -12,6 +12,7 @@ from swmd_spark.classify.drift import NO_BASELINE, Drift, check_drift
 from swmd_spark.classify.drift_baseline import FEWEST_TEXTS
 from swmd_spark.classify.evaluation import Evaluation
 from swmd_spark.classify.model import Model
+from swmd_spark.classify.model_folder import read_model
 from swmd_spark.classify.predictions import Classified
 from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import account
@@ -34,7 +35,7 @@ def find_model(job: Job, options: ModelOptions | LabellingOptions | ExplainOptio
 
 def open_model(job: Job, options: ModelOptions | LabellingOptions | ExplainOptions) -> tuple[SavedFolder, Model]:
     saved = find_model(job, options)
-    model = Model.read(job.engine, saved, options.moved_vectors)
+    model = read_model(job.engine, saved, options.moved_vectors)
     return saved, model.configured(options.only(ScoringSettings)).measured(job.engine)
 
 

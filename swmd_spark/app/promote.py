@@ -8,6 +8,7 @@ from typing import Any
 from swmd_spark.app.job import Job
 from swmd_spark.app.predict import open_model
 from swmd_spark.classify.model import Model
+from swmd_spark.classify.model_folder import read_model
 from swmd_spark.classify.promotion import ModelComparison, compare_models
 from swmd_spark.documents.row_counts import account
 from swmd_spark.errors import InputError
@@ -80,7 +81,7 @@ def promote(job: Job, options: PromoteOptions) -> str:
     in_service = None if target.place.is_empty() else SavedFolder(target.place, "model in service")
     if in_service and in_service.fingerprint == candidate.fingerprint:
         return f"{candidate.place} is already in service at {target.place}."
-    previous_model = Model.read(job.engine, in_service, options.moved_vectors) if in_service else None
+    previous_model = read_model(job.engine, in_service, options.moved_vectors) if in_service else None
     models = filter(None, (previous_model, candidate_model))
     features = {column.field: column for model in models for column in model.feature_columns}
     source = job.read_input(options, needs_labels=True, features=tuple(features.values()))

@@ -5,6 +5,7 @@ import pyarrow as pa
 from swmd_spark.app.job import Job
 from swmd_spark.classify.described_training import read_partly_labelled, with_label_lists
 from swmd_spark.classify.fitting import BlendTrainer, Fitted, fit_model
+from swmd_spark.classify.model_folder import write_model
 from swmd_spark.classify.trainer import Trainer
 from swmd_spark.columns import TEXT
 from swmd_spark.documents.class_table import ClassTable
@@ -29,7 +30,7 @@ def _fit_and_write(
     job.facts |= fitted.summary()
     job.settings |= fitted.report.settings
     with job.writing(target, [fitted.row_counts]) as draft, job.engine.stage("Writing the model"):
-        fitted.model.write(draft)
+        write_model(fitted.model, draft)
     remove_checkpoints(target.place)
     return fitted
 

@@ -47,14 +47,15 @@ class EmbeddingClassifier(Classifier):
 
     def score_function(self, engine: Engine) -> ScoreFunction:
         form = self.form
+        (column,) = self.scored_columns
         shared = engine.share(self.weights)
 
         def score(batch: Batch) -> Scores:
             weights = shared.get()
-            embedded = as_mask(batch["embedding"].is_valid())
+            embedded = as_mask(batch[column].is_valid())
             probabilities = np.zeros((len(batch), len(weights)))
             if embedded.any():
-                embeddings = bytes_to_matrix(batch["embedding"].drop_null(), EMBEDDING).astype(np.float64)
+                embeddings = bytes_to_matrix(batch[column].drop_null(), EMBEDDING).astype(np.float64)
                 probabilities[embedded] = _probabilities(weights, form, embeddings)
             return Scores(probabilities)
 
@@ -69,12 +70,12 @@ class EmbeddingClassifier(Classifier):
     def write(self, draft: Draft) -> dict[str, Any]:
         table = pa.table({"label": self.classes, "vector": matrix_to_lists(self.weights)})
         draft.write_table(self.table, table)
-        return {self.name: self.embedder.stored()}
+        return {self.name: self.embedder.write(draft)}
 
     @classmethod
     def read(cls, saved: SavedFolder, classes: pa.Array, form: LabelForm) -> Self:
         weights = lists_to_matrix(saved.table(cls.table)["vector"], float)
-        return cls(Embedder.read(saved.details[cls.name]), weights, classes, form)
+        return cls(Embedder.read(saved, saved.details[cls.name]), weights, classes, form)
 
 
 class EmbeddingTrainer:

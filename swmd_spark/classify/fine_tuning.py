@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swmd_spark.arrays import Mask
-from swmd_spark.classify.dense import EmbeddingClassifier, EmbeddingTrainer
+from swmd_spark.classify.dense import EmbeddingTrainer
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.ensemble_training import LEAST_GAIN, TrainedEnsemble, among_classes, weigh_candidates
 from swmd_spark.classify.knn_training import KNNReport, KNNTrainer
@@ -219,8 +219,7 @@ def _tuned_member(engine: Engine, data: BlendData, vote: Trained) -> Candidate:
     rows = vote.training_set.documents.select("id", "label", "key", "embedding", vote_key="key")
     dense = EmbeddingTrainer().fit(engine, _beside(data, vote)._replace(rows=rows, embedder=vote.embedder))
     assert dense is not None
-    assert isinstance(dense.classifier, EmbeddingClassifier)
-    classifier = TunedClassifier(dense.classifier, dense.classifier.classes)
+    classifier = TunedClassifier(**vars(dense.classifier))
     return replace(dense, classifier=classifier, details={"tuned_l2": dense.details["dense_l2"]})
 
 

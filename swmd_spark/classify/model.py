@@ -12,19 +12,16 @@ from swmd_spark.arrays import I64
 from swmd_spark.classify.acceptance import AcceptancePolicy
 from swmd_spark.classify.cascade import Cascade, Routing
 from swmd_spark.classify.classifier import FULL, QUICK, Classifier, SearchReport, StandaloneClassifier
-from swmd_spark.classify.dense import EmbeddingClassifier
 from swmd_spark.classify.drift_baseline import DriftBaseline
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.features import FeatureModel
 from swmd_spark.classify.knn import KNNClassifier
 from swmd_spark.classify.linear import LinearClassifier
-from swmd_spark.classify.names import NamesClassifier
 from swmd_spark.classify.new_classes import NewClassClassifier
 from swmd_spark.classify.predictions import Classified
 from swmd_spark.classify.quick import QUICK_SCORED_COLUMNS, score_function
 from swmd_spark.classify.scoring import Member, Scorer
-from swmd_spark.classify.tuned import TunedClassifier
-from swmd_spark.columns import DOUBLE, DOUBLES, TEXT, Batch, Types, as_array, as_batch, positions
+from swmd_spark.columns import DOUBLE, DOUBLES, TEXT, Batch, Types, as_batch, positions
 from swmd_spark.documents.bags import warn_of_truncation
 from swmd_spark.documents.features import FEATURES, FeatureColumns, FeatureTable
 from swmd_spark.documents.findings import TextFindings
@@ -32,12 +29,7 @@ from swmd_spark.documents.inputs import Input
 from swmd_spark.documents.row_counts import count_rows, with_unique_ids
 from swmd_spark.documents.targets import LabelForm
 from swmd_spark.engine.base import Engine, Held, Shared
-from swmd_spark.errors import InputError
-from swmd_spark.options import option_name
-from swmd_spark.search.matching import require_classes
 from swmd_spark.settings.scoring import ScoringSettings
-from swmd_spark.storage.manifest import SavedFolder, write_manifest
-from swmd_spark.storage.output import Draft
 from swmd_spark.text.vector_source import Placing
 from swmd_spark.training.calibration import Calibrator
 from swmd_spark.training.ensemble import Ensemble
@@ -46,9 +38,6 @@ _DEFAULT_SCORING = ScoringSettings()
 _MOST_CACHED_CLASSES = 100  # with more, the probabilities of a row would outweigh its features
 _MOST_CACHED_IN_CASCADE = 10  # where most rows have no features but their text
 _MOST_ACCEPTED_SHARE_LOST = 0.02  # of the held-out rows, to a cascade
-_LINEAR_FOLDER = "sparse"  # of an ensemble; it is a whole model by itself
-# The classifiers that an ensemble may have after its first two. Each is in the manifest under its name.
-_OPTIONAL_KINDS = (EmbeddingClassifier, NamesClassifier, TunedClassifier, NewClassClassifier)
 
 
 class _NoAcceptance(AcceptancePolicy):
@@ -320,77 +309,3 @@ class Model:
     def _caches(self) -> bool:
         """Whether predicted rows hold their probabilities."""
         return len(self.classes) <= (_MOST_CACHED_IN_CASCADE if self.cascade else _MOST_CACHED_CLASSES)
-
-    # Saving
-
-    @classmethod
-    def read(cls, engine: Engine, saved: SavedFolder, moved_vectors: str | None = None) -> "Model":
-        """Open a saved model. `moved_vectors` says where its word vectors are now, if they have moved."""
-        require_classes(saved)
-        if saved.kind not in ("sparse_model", "distance_model", "blend_model"):
-            raise InputError(
-                f"{saved.place} is not a model; its kind is {saved.kind}. Give {option_name('model')} a trained model."
-            )
-        labels = saved.table("classes")["label"]
-        classes = as_array(labels, labels.type)
-        if saved.kind == "sparse_model":
-            model = cls((LinearClassifier.read(saved, classes),))
-        elif saved.kind == "distance_model":
-            model = cls((KNNClassifier.read(engine, saved, classes),))
-        else:
-            model = cls._read_ensemble(engine, saved, classes)
-        if saved.parts("held_out"):
-            model = replace(model, held_out=saved.table("held_out"))
-        if saved.parts("training_rows"):
-            model = replace(model, training_hashes=saved.table("training_rows")["text_hash"].to_numpy())
-        model = replace(model, drift_baseline=DriftBaseline.read(saved))
-        model = replace(model, text_columns=saved.text_columns, calibrated=saved.details.get("calibrated", True))
-        return model.reopened(engine, moved_vectors)
-
-    @classmethod
-    def _read_ensemble(cls, engine: Engine, saved: SavedFolder, classes: pa.Array) -> "Model":
-        vote = KNNClassifier.read(engine, saved, classes)
-        linear = LinearClassifier.read(SavedFolder(saved.place / _LINEAR_FOLDER, "model"), classes)
-        form = vote.calibrator.form
-        others = [kind.read(saved, classes, form) for kind in _OPTIONAL_KINDS if kind.name in saved.details]
-        calibration = saved.details["pooled_trust"] or {}
-        weights = Ensemble.read(saved.details["blend"])
-        novelty = EmbeddingNovelty.read(saved, saved.details["novelty"]) if "novelty" in saved.details else None
-        acceptance = AcceptancePolicy.read(calibration)
-        ensemble = CalibratedEnsemble(weights, Calibrator.read(calibration), acceptance, novelty)
-        return cls(
-            (vote, linear, *others), ensemble, cascade=Cascade.read(saved), features=FeatureModel.read(saved, form)
-        )
-
-    def write(self, draft: Draft) -> None:
-        """Write the tables and the manifest."""
-        draft.write_table("classes", pa.table({"label": self.classes}))
-        details: dict[str, Any] = {"text_columns": list(self.text_columns)}
-        if not self.calibrated:
-            details["calibrated"] = False
-        for classifier in self.classifiers:
-            if self.ensemble and classifier is self.linear:
-                alone = Model(
-                    (classifier,),
-                    training_hashes=self.training_hashes,
-                    text_columns=self.text_columns,
-                    calibrated=self.calibrated,
-                )
-                alone.write(draft.within(_LINEAR_FOLDER))
-            else:
-                details |= classifier.write(draft)
-        if self.ensemble:
-            details["blend"] = self.ensemble.weights.stored()
-            details["pooled_trust"] = self.ensemble.calibrator.stored() | self.ensemble.acceptance.stored()
-            details["cascade"] = self.cascade.write(draft) if self.cascade else None
-            if self.ensemble.novelty:
-                details["novelty"] = self.ensemble.novelty.write(draft)
-        if self.features:
-            details |= self.features.write(draft)
-        if self.held_out is not None:
-            draft.write_table("held_out", self.held_out)
-        if self.training_hashes is not None:
-            draft.write_table("training_rows", pa.table({"text_hash": self.training_hashes}))
-        if self.drift_baseline:
-            self.drift_baseline.write(draft)
-        write_manifest(draft, self.kind, details)

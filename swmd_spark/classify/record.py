@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from swmd_spark.classify.fitting import BlendTrainer, fit_model
 from swmd_spark.classify.model import Model
+from swmd_spark.classify.model_folder import read_model, write_model
 from swmd_spark.classify.trainer import Trainer
 from swmd_spark.columns import in_order
 from swmd_spark.documents.inputs import Input
@@ -52,9 +53,11 @@ class Recorded:
             raise InputError(
                 f"{saved.place} holds no sparse model; it is a {saved.kind}. Give the output of `swmd train-sparse`."
             )
-        model = _outlasting(Model.read(engine, saved, moved_vectors))
+        model = _outlasting(read_model(engine, saved, moved_vectors))
         recorded = cls(model, read_summary(saved.place), saved.rejects_table())
-        return recorded.with_settings(vectors=moved_vectors) if moved_vectors and model.vote else recorded
+        if moved_vectors and model.vote:
+            return recorded.with_settings(vectors=model.vote.distance.lexicon.spec)
+        return recorded
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -71,7 +74,7 @@ class Recorded:
         """Write a model folder, with `more` files. An old folder stays until the new one is complete."""
         target = Target(engine.locate(location), overwrite=overwrite, inputs=[])
         with Draft(target.place) as draft:
-            self.model.write(draft)
+            write_model(self.model, draft)
             draft.write_table("rejects", self.rejects)
             for name, content in (more or {}).items():
                 (draft.place / name).write(content)

@@ -44,34 +44,46 @@ class Embedder:
     encoder: EncoderVectors | None = None
     max_tokens: int | None = None  # for the passages of a text; None reads its start, as far as the encoder can
     own_files: StoredEncoder | None = None  # of a tuned encoder, which go wherever the model does
+    tuned_from: Provenance | None = None
 
     @classmethod
     def of(cls, encoder: EncoderVectors) -> "Embedder":
         return cls(Provenance(encoder.spec, encoder.origin, encoder.fingerprint()), encoder)
 
     @classmethod
-    def read(cls, details: dict[str, Any]) -> "Embedder":
+    def read(cls, saved: SavedFolder, details: dict[str, Any]) -> "Embedder":
         provenance = Provenance(details["spec"], details["origin"], details["fingerprint"])
-        return cls(provenance, max_tokens=details.get("max_tokens"))
+        embedder = cls(provenance, max_tokens=details.get("max_tokens"))
+        if "tuned_from" in details:
+            return replace(
+                embedder, own_files=StoredEncoder.read(saved), tuned_from=Provenance(**details["tuned_from"])
+            )
+        return embedder
 
     def stored(self) -> dict[str, Any]:
-        return asdict(self.provenance) | ({"max_tokens": self.max_tokens} if self.max_tokens else {})
+        details: dict[str, Any] = asdict(self.provenance)
+        if self.max_tokens:
+            details["max_tokens"] = self.max_tokens
+        if self.tuned_from:
+            details["tuned_from"] = asdict(self.tuned_from)
+        return details
+
+    @property
+    def frozen(self) -> "Embedder":
+        """The embedder whose encoder is outside the model's folder, and so may move."""
+        return Embedder(self.tuned_from) if self.tuned_from else self
 
     def tuned(self, files: StoredEncoder) -> "Embedder":
         """Return the embedder that reads texts in the same way, with a tuned copy of this encoder."""
         encoder = files.open(precision_of(self.provenance.fingerprint))
         provenance = Provenance(self.provenance.spec + _TUNED, None, encoder.fingerprint())
-        return replace(self, provenance=provenance, encoder=encoder, own_files=files)
+        return replace(self, provenance=provenance, encoder=encoder, own_files=files, tuned_from=self.provenance)
 
     def write(self, draft: Draft) -> dict[str, Any]:
         """Write a tuned encoder's files, and return the rest for the manifest."""
         if self.own_files:
             self.own_files.write(draft)
         return self.stored()
-
-    def with_files_from(self, saved: SavedFolder) -> "Embedder":
-        is_tuned = self.provenance.spec.endswith(_TUNED) and saved.parts(StoredEncoder.FOLDER)
-        return replace(self, own_files=StoredEncoder.read(saved)) if is_tuned else self
 
     def is_at(self, spec: str) -> EncoderVectors | None:
         """Return the encoder that a spec names, if it is this one."""
@@ -163,7 +175,7 @@ class Context:
         if not (details := saved.details.get("context")):
             return None
         projection = lists_to_matrix(saved.table("context_projection")["vector"]) if details["learned"] else None
-        return cls(Embedder.read(details["encoder"]).with_files_from(saved), details["weight"], projection)
+        return cls(Embedder.read(saved, details["encoder"]), details["weight"], projection)
 
     def write(self, draft: Draft) -> dict[str, Any]:
         if self.projection is not None:

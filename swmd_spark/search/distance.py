@@ -100,8 +100,8 @@ class Distance:
         context = self.context
         lexicon = self.lexicon
         words_moved = moved
-        has_own_encoder = context and context.embedder.provenance.fingerprint != lexicon.fingerprint
-        if moved and context and has_own_encoder and context.embedder.is_at(moved):
+        frozen = context.embedder.frozen if context else None
+        if moved and frozen and frozen.provenance.fingerprint != lexicon.fingerprint and frozen.is_at(moved):
             words_moved = None  # it is the context's encoder that has moved
         source = reopen_vectors(engine, lexicon, owner, words_moved)
         if source and words_moved:

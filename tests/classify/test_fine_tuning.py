@@ -15,7 +15,8 @@ from swmd_spark.app import cli
 from swmd_spark.classify import fine_tuning
 from swmd_spark.local import SupervisedWMD
 from tests.commands import Result, flags
-from tests.toy_tuning import PIECES, MemorisingNetwork, stand_in_for_pytorch, write_tones, write_toy_bert
+from tests.toy import write_vectors
+from tests.toy_tuning import PIECES, WORDS, MemorisingNetwork, stand_in_for_pytorch, write_tones, write_toy_bert
 
 NOISE = 0.2
 
@@ -183,3 +184,18 @@ def test_too_few_rows_give_the_default_model_and_a_warning(tmp_path, locally, qu
     trained = locally("train", input=write_tones(tmp_path / "train.parquet", 20), **quickly)
     assert "was not fine-tuned" in trained.err
     assert not networks
+
+
+def test_the_frozen_encoder_of_a_tuned_context_may_move(tmp_path, locally, quickly, monkeypatch):
+    stand_in_for_pytorch(monkeypatch)
+    words = write_vectors(tmp_path / "words.vec", {word: (number, 1) for number, word in enumerate(WORDS)})
+    encoder = write_toy_bert(tmp_path / "bert")
+    options = quickly | {"vectors": words, "context": f"hf:{encoder}", "dimensions": 2}
+    trained = locally("train", input=write_tones(tmp_path / "train.parquet", 200), **options)
+    assert trained.summary["fine_tuning"]["best"] == "context"
+    expected = SupervisedWMD.load(trained.folder).predict_proba(["w1 w2 ?", "w3 w4 !"])
+
+    moved = encoder.rename(tmp_path / "moved")
+    model = SupervisedWMD.load(trained.folder, moved_vectors=f"hf:{moved}")
+    np.testing.assert_array_equal(model.predict_proba(["w1 w2 ?", "w3 w4 !"]), expected)
+    assert model.vectors == str(words)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from swmd_spark.classify import classifier
-from swmd_spark.classify.model import Model
+from swmd_spark.classify.model_folder import read_model
 from swmd_spark.documents.inputs import of_contents
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.progress import Progress
@@ -20,7 +20,7 @@ def test_the_answers_are_those_of_few_classes(swmd, locally, monkeypatch, tmp_pa
     pd.testing.assert_frame_equal(found.table("predictions").to_pandas(), expected.table("predictions").to_pandas())
 
     with LocalEngine(Progress()) as engine:
-        model = Model.read(engine, SavedFolder(engine.locate(str(blend)), "model"))
+        model = read_model(engine, SavedFolder(engine.locate(str(blend)), "model"))
         result = model.classify(engine, of_contents(engine, ["art1 art2"] * 20))
         assert "probabilities" not in result.rows.types
         assert max(map(len, result.answers(engine).collect().to_batches())) == 20 // 3
