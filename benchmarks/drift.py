@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from benchmarks.harness import arguments, print_header, print_row, run_here
-from swmd_spark.classify.drift import compare, sample_answers
+from swmd_spark.classify.drift.detection import compare, sample_answers
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.model_folder import read_model
 from swmd_spark.documents.inputs import of_contents

@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from benchmarks.drift import BATCH, NEW_ROWS
 from benchmarks.harness import arguments, print_header, print_row
 from swmd_spark.arrays import I64
-from swmd_spark.classify.drift import SIGNAL_LEVEL
-from swmd_spark.classify.surging_words import TrainingFrequencies, find_surge
-from swmd_spark.classify.unseen_words import SAMPLE_ROWS, with_unseen_words
+from swmd_spark.classify.drift.detection import SIGNAL_LEVEL
+from swmd_spark.classify.drift.surging_words import TrainingFrequencies, find_surge
+from swmd_spark.classify.drift.unseen_words import SAMPLE_ROWS, with_unseen_words
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.progress import Progress
 

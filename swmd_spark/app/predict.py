@@ -8,8 +8,8 @@ import numpy as np
 
 from swmd_spark.app.job import Job
 from swmd_spark.classify.breakdown import Breakdown, choose_breakdown
-from swmd_spark.classify.drift import NO_BASELINE, Drift, check_drift
-from swmd_spark.classify.drift_baseline import FEWEST_TEXTS
+from swmd_spark.classify.drift.baseline import FEWEST_TEXTS
+from swmd_spark.classify.drift.detection import NO_BASELINE, Drift, check_drift
 from swmd_spark.classify.evaluation import Evaluation
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.model_folder import read_model

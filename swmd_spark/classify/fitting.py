@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from swmd_spark.classify.acceptance import AcceptancePolicy
-from swmd_spark.classify.cascade_training import CascadeReport, TrainedCascade, fit_cascade
+from swmd_spark.classify.cascade.training import CascadeReport, TrainedCascade, fit_cascade
 from swmd_spark.classify.classifier import FULL
 from swmd_spark.classify.dense import EmbeddingTrainer
-from swmd_spark.classify.drift_training import fit_drift_baseline
+from swmd_spark.classify.drift.training import fit_drift_baseline
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.ensemble_training import EnsembleReport, TrainedEnsemble, fit_ensemble
 from swmd_spark.classify.feature_training import SelectedFeatures, TrainedFeatures

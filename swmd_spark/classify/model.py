@@ -10,16 +10,16 @@ import pyarrow as pa
 
 from swmd_spark.arrays import I64
 from swmd_spark.classify.acceptance import AcceptancePolicy
-from swmd_spark.classify.cascade import Cascade, Routing
+from swmd_spark.classify.cascade.quick import QUICK_SCORED_COLUMNS, score_function
+from swmd_spark.classify.cascade.routing import Cascade, Routing
 from swmd_spark.classify.classifier import FULL, QUICK, Classifier, SearchReport, StandaloneClassifier
-from swmd_spark.classify.drift_baseline import DriftBaseline
+from swmd_spark.classify.drift.baseline import DriftBaseline
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.features import FeatureModel
 from swmd_spark.classify.knn import KNNClassifier
 from swmd_spark.classify.linear import LinearClassifier
 from swmd_spark.classify.new_classes import NewClassClassifier
 from swmd_spark.classify.predictions import Classified
-from swmd_spark.classify.quick import QUICK_SCORED_COLUMNS, score_function
 from swmd_spark.classify.scoring import Member, Scorer
 from swmd_spark.columns import DOUBLE, DOUBLES, TEXT, Batch, Types, as_batch, positions
 from swmd_spark.documents.bags import warn_of_truncation

@@ -6,10 +6,10 @@ from typing import Any
 import pyarrow as pa
 
 from swmd_spark.classify.acceptance import AcceptancePolicy
-from swmd_spark.classify.cascade import Cascade
+from swmd_spark.classify.cascade.routing import Cascade
 from swmd_spark.classify.classifier import Classifier
 from swmd_spark.classify.dense import EmbeddingClassifier
-from swmd_spark.classify.drift_baseline import DriftBaseline
+from swmd_spark.classify.drift.baseline import DriftBaseline
 from swmd_spark.classify.embedding_novelty import EmbeddingNovelty
 from swmd_spark.classify.features import FeatureModel
 from swmd_spark.classify.knn import KNNClassifier

@@ -54,10 +54,8 @@ class Embedder:
     def read(cls, saved: SavedFolder, details: dict[str, Any]) -> "Embedder":
         provenance = Provenance(details["spec"], details["origin"], details["fingerprint"])
         embedder = cls(provenance, max_tokens=details.get("max_tokens"))
-        if "tuned_from" in details:
-            return replace(
-                embedder, own_files=StoredEncoder.read(saved), tuned_from=Provenance(**details["tuned_from"])
-            )
+        if frozen := details.get("tuned_from"):
+            return replace(embedder, own_files=StoredEncoder.read(saved), tuned_from=Provenance(**frozen))
         return embedder
 
     def stored(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pytest
 from swmd_spark import SupervisedWMDModel
 from swmd_spark.classify import model as model_module
 from swmd_spark.classify.acceptance import AcceptancePolicy, RiskPoint
-from swmd_spark.classify.cascade_training import MAX_ADDED_ERROR, choose_exit, for_accepting
+from swmd_spark.classify.cascade.training import MAX_ADDED_ERROR, choose_exit, for_accepting
 from swmd_spark.local import SupervisedWMD
 from tests.commands import write_parquet
 from tests.toy import topic_documents

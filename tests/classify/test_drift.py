@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swmd_spark.app import cli
-from swmd_spark.classify import unseen_words
-from swmd_spark.classify.drift import NO_BASELINE, compare
-from swmd_spark.classify.drift_baseline import WHOLE, DriftBaseline
-from swmd_spark.classify.surging_words import TrainingFrequencies
+from swmd_spark.classify.drift import unseen_words
+from swmd_spark.classify.drift.baseline import WHOLE, DriftBaseline
+from swmd_spark.classify.drift.detection import NO_BASELINE, compare
+from swmd_spark.classify.drift.surging_words import TrainingFrequencies
 from swmd_spark.engine.local import LocalEngine
 from swmd_spark.progress import Progress
 from tests.classify.test_features import saved, tickets, train

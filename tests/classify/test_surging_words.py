@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swmd_spark.classify.surging_words import SampleWords, TrainingFrequencies, find_surge
+from swmd_spark.classify.drift.surging_words import SampleWords, TrainingFrequencies, find_surge
 
 LEVEL = 0.004
 VOCABULARY = np.array([f"w{rank}" for rank in range(2000)], object)

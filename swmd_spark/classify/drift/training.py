@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from swmd_spark.classify.cascade_training import HeldOutAnswers, TrainedCascade
-from swmd_spark.classify.drift_baseline import ACCEPTING, CASCADE, FEWEST_TEXTS, WHOLE, DriftBaseline
+from swmd_spark.classify.cascade.training import HeldOutAnswers, TrainedCascade
+from swmd_spark.classify.drift.baseline import ACCEPTING, CASCADE, FEWEST_TEXTS, WHOLE, DriftBaseline
+from swmd_spark.classify.drift.surging_words import TrainingFrequencies
+from swmd_spark.classify.drift.unseen_words import draw_rows, training_words, with_unseen_words
 from swmd_spark.classify.leakage import hashed_columns
 from swmd_spark.classify.model import Model
-from swmd_spark.classify.surging_words import TrainingFrequencies
-from swmd_spark.classify.unseen_words import draw_rows, training_words, with_unseen_words
 from swmd_spark.documents.inputs import Input
 from swmd_spark.training.voting import HeldOut
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from swmd_spark.arrays import F64, I64
-from swmd_spark.classify.cascade import Cascade
-from swmd_spark.classify.surging_words import TrainingFrequencies
+from swmd_spark.classify.cascade.routing import Cascade
+from swmd_spark.classify.drift.surging_words import TrainingFrequencies
 from swmd_spark.storage.manifest import SavedFolder
 from swmd_spark.storage.output import Draft
 

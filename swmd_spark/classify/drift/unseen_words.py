@@ -16,8 +16,8 @@ import xxhash
 from swmd_spark.arrays import I64, Mask
 from swmd_spark.classify.breakdown import CALENDAR_NAMES
 from swmd_spark.classify.classifier import slices
+from swmd_spark.classify.drift.surging_words import word_hashes
 from swmd_spark.classify.leakage import hashed_columns, normalized_hashes
-from swmd_spark.classify.surging_words import word_hashes
 from swmd_spark.columns import (
     BYTES,
     LONG,

@@ -16,12 +16,12 @@ import numpy as np
 import pyarrow as pa
 
 from swmd_spark.arrays import F64, I64, Mask
-from swmd_spark.classify.drift_baseline import FEWEST_TEXTS
+from swmd_spark.classify.drift.baseline import FEWEST_TEXTS
+from swmd_spark.classify.drift.surging_words import Frequencies, TrainingFrequencies, find_surge
+from swmd_spark.classify.drift.unseen_words import draw_rows, with_unseen_words
 from swmd_spark.classify.leakage import hashed_columns
 from swmd_spark.classify.model import Model
 from swmd_spark.classify.predictions import Classified
-from swmd_spark.classify.surging_words import Frequencies, TrainingFrequencies, find_surge
-from swmd_spark.classify.unseen_words import draw_rows, with_unseen_words
 from swmd_spark.columns import Batch, as_mask, positions
 from swmd_spark.documents.targets import exploded
 from swmd_spark.engine.base import Engine

@@ -15,9 +15,9 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from swmd_spark.arrays import F32, F64, I64
+from swmd_spark.classify.cascade.quick import PAIR_SCALE, QuickClassifier, uncalibrated_scores
 from swmd_spark.classify.ensemble_training import TrainedEnsemble, choose_terms, least_pair_documents
 from swmd_spark.classify.members import SHARD_ENTRIES
-from swmd_spark.classify.quick import PAIR_SCALE, QuickClassifier, uncalibrated_scores
 from swmd_spark.columns import TEXT, TEXTS, Batch, Columns, as_array, positions
 from swmd_spark.documents.sampling import has_id
 from swmd_spark.documents.targets import Targets

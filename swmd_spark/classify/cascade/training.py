@@ -7,13 +7,13 @@ import numpy as np
 
 from swmd_spark.arrays import F64, Mask
 from swmd_spark.classify.acceptance import MAX_NOVELTY, AcceptancePolicy
-from swmd_spark.classify.cascade import Cascade, ExitRule
+from swmd_spark.classify.cascade.quick_training import FittedQuick, fit_quick
+from swmd_spark.classify.cascade.routing import Cascade, ExitRule
 from swmd_spark.classify.classifier import QUICK
 from swmd_spark.classify.ensemble_training import TrainedEnsemble
 from swmd_spark.classify.feature_training import TrainedFeatures
 from swmd_spark.classify.features import FeatureModel
 from swmd_spark.classify.novelty import NoveltyScorer
-from swmd_spark.classify.quick_training import FittedQuick, fit_quick
 from swmd_spark.classify.trainer import calibrate
 from swmd_spark.documents.targets import Targets
 from swmd_spark.engine.base import Engine, one_blas_thread

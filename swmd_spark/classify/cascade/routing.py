@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from swmd_spark.arrays import F64, Mask
 from swmd_spark.classify.acceptance import AcceptancePolicy
+from swmd_spark.classify.cascade.quick import QuickClassifier
 from swmd_spark.classify.classifier import FULL, QUICK
-from swmd_spark.classify.quick import QuickClassifier
 from swmd_spark.classify.scoring import Scorer
 from swmd_spark.columns import TEXT, Batch, Columns, columns_of
 from swmd_spark.documents.inputs import Input
