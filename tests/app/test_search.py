@@ -19,7 +19,7 @@ from tests.commands import write_parquet
 from tests.encoders.test_hub import write_encoder
 from tests.toy import write_vectors
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "passage-index"
+SAMPLE = Path(__file__).parents[1] / "samples" / "format-3" / "passage-index"
 HIT = ("query_id", "rank", "document_id", "score", "passage_start", "passage_end")
 WORDS = ["sun", "moon", "rain", "snow", "hail", "road", "lane", "fish", "bird", "tree", "e1234", "quux"]
 

@@ -15,7 +15,7 @@ from swmd_spark.local import link
 from tests.commands import write_parquet
 from tests.link.people import people, retyped
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "link-model"
+SAMPLE = Path(__file__).parents[1] / "samples" / "format-3" / "link-model"
 FIRMS = {"name": ["Acme Inc", "Globex Corporation", "Initech LLC", "Stark Industries", "Müller & Söhne"]}
 OTHER_FIRMS = {"name": ["MULLER + SOHNE", "Oscorp Industries", "Initech", "Globex Corp.", "ACME, Inc.", "Hooli LLC"]}
 
@@ -268,7 +268,7 @@ def known(left_ids, right_ids, labels):
         ({"left": {"name": [None, "", "Acme"]}}, "2 of the 3 rows of left cannot be used"),
         ({"model": SAMPLE, "text_column": "title"}, "The model compares name, born"),
         ({"model": SAMPLE} | known([0], [4], [1]), "not both"),
-        ({"model": SAMPLE.parent / "format-2" / "tags-model"}, "does not link tables"),
+        ({"model": SAMPLE.parents[1] / "format-2" / "tags-model"}, "does not link tables"),
         (known([0, 0], [4, 4], [1, 0]), r"lists \(0, 4\) as a match, and as none"),
         (known([0, 0], [3, 4], [1, 1]) | {"one_to_one": True}, "2 matches for 0 of left"),
         ({"pairs": {"left_id": [0], "right_id": [3], "is_match": [0]}}, "no column 'label'.*label_column"),
