@@ -4,7 +4,6 @@ It follows from a count of arithmetic, and not from the clock, so a busy machine
 """
 
 import math
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,42 +16,22 @@ Passage = list[int]  # token ids, with the special ones
 
 BATCH_ROWS = 32
 _OPERATIONS_A_SECOND = 32e9  # about two thirds of what PyTorch gets from a core with AVX2
-_FROZEN_SHARE = 1 / 3  # of the layers. Training the lowest would make a step half as slow again.
+_OPERATIONS_A_WEIGHT = 6  # for each token: two on the way forward, and four on the way back
 _USUAL_PASSES = 3
 _MOST_PASSES = 8
 _FEWEST_STEPS = 200  # for which a few rows get more than the usual passes
 _BATCHES_SORTED_TOGETHER = 20
 
 
-class Layers(NamedTuple):
-    """A transformer's layers. The lowest stay as they are, and so do its token embeddings."""
-
-    depth: int
-    weights: int  # in each layer
-
-    @classmethod
-    def of(cls, files: EncoderFiles) -> "Layers":
-        tensors = read_tensors(files.weights, lambda name: _layer_of(name) is not None)
-        depth = len(set(map(_layer_of, tensors)))
-        return cls(depth, sum(tensor.size for tensor in tensors.values()) // depth)
-
-    @property
-    def frozen(self) -> int:
-        return int(self.depth * _FROZEN_SHARE)
-
-    def trains(self, tensor_name: str) -> bool:
-        layer = _layer_of(tensor_name)
-        return layer is not None and layer >= self.frozen
-
-    def tokens_within(self, seconds: float) -> float:
-        """A weight takes two operations a token on the way forward, and four more on the way back."""
-        operations = self.weights * (2 * self.depth + 4 * (self.depth - self.frozen))
-        return seconds * _OPERATIONS_A_SECOND / operations
+def is_trained(tensor_name: str) -> bool:
+    """A transformer's layers are trained. Its token embeddings stay as they are."""
+    return ".layer." in tensor_name
 
 
-def _layer_of(tensor_name: str) -> int | None:
-    found = re.search(r"\.layer\.(\d+)\.", tensor_name)
-    return int(found[1]) if found else None
+def tokens_within(files: EncoderFiles, seconds: float) -> float:
+    """Return how many tokens an encoder can be trained on in some processor time."""
+    weights = sum(tensor.size for tensor in read_tensors(files.weights, is_trained).values())
+    return seconds * _OPERATIONS_A_SECOND / (_OPERATIONS_A_WEIGHT * weights)
 
 
 class Plan(NamedTuple):

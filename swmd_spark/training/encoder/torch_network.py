@@ -14,7 +14,7 @@ from swmd_spark.encoders.pieces import Pieces
 from swmd_spark.encoders.protocol import EncoderFiles
 from swmd_spark.encoders.weights import reading
 from swmd_spark.training.encoder.network import HEAD_SCALE, Head, Network, State
-from swmd_spark.training.encoder.plan import Layers, Passage
+from swmd_spark.training.encoder.plan import Passage, is_trained
 
 _RATE_TIMES_WIDTH = 0.04  # which gives the usual rates: 1e-4 for a width of 384, and 5e-5 for 768
 _HEAD_RATE = 1e-3
@@ -36,7 +36,7 @@ def open_network(files: EncoderFiles, head: Head, threads: int) -> Iterator[Netw
 
 
 class TorchNetwork:
-    """AdamW on the upper layers and the head."""
+    """AdamW on the transformer's layers and the head."""
 
     def __init__(self, files: EncoderFiles, head: Head) -> None:
         torch.default_generator.manual_seed(0)  # of any unused weights that the files lack
@@ -48,11 +48,10 @@ class TorchNetwork:
         self._vectors = torch.tensor(head.vectors)
         self._intercepts = torch.tensor(head.intercepts)
 
-        layers = Layers.of(files)
-        upper = [weight for name, weight in self._transformer.named_parameters() if layers.trains(name)]
-        self._trained = [weight.requires_grad_() for weight in (*upper, self._vectors, self._intercepts)]
+        layers = [weight for name, weight in self._transformer.named_parameters() if is_trained(name)]
+        self._trained = [weight.requires_grad_() for weight in (*layers, self._vectors, self._intercepts)]
         self._highest_rates = (_RATE_TIMES_WIDTH / self._transformer.config.hidden_size, _HEAD_RATE)
-        groups = [{"params": upper}, {"params": [self._vectors, self._intercepts]}]
+        groups = [{"params": layers}, {"params": [self._vectors, self._intercepts]}]
         self._optimizer = torch.optim.AdamW(groups, fused=True)
 
     def step(self, passages: Sequence[Passage], targets: Targets, rate: float, seed: int) -> None:

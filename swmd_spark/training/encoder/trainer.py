@@ -20,7 +20,7 @@ from swmd_spark.training.checkpoint import Checkpoint
 from swmd_spark.training.distance.training_set import embeddings_of
 from swmd_spark.training.encoder.descent import Spent, take_steps
 from swmd_spark.training.encoder.network import Head, OpenNetwork, State
-from swmd_spark.training.encoder.plan import Layers, Passage, Plan, steps_of
+from swmd_spark.training.encoder.plan import Passage, Plan, steps_of, tokens_within
 
 PASSAGE_TOKENS = 64
 _MEASURED_ROWS = 500  # from which the length of a passage is estimated
@@ -62,7 +62,7 @@ class EncoderTrainer:
 
     def _affordable_rows(self, sample: pa.Table) -> float:
         tokens = np.mean([np.mean(list(map(len, passages))) for passages in self._passages(sample)])
-        return Layers.of(self.files).tokens_within(self.settings.fine_tune_seconds) / float(tokens)
+        return tokens_within(self.files, self.settings.fine_tune_seconds) / float(tokens)
 
     def _passages(self, rows: pa.Table) -> list[list[Passage]]:
         pieces = Pieces(self.files, self.files.pipeline.default_prompt)

@@ -16,16 +16,15 @@ from swmd_spark.settings.training import TrainingSettings
 from swmd_spark.training.checkpoint import NO_CHECKPOINT
 from swmd_spark.training.encoder import descent
 from swmd_spark.training.encoder.network import HEAD_SCALE, Head
-from swmd_spark.training.encoder.plan import BATCH_ROWS, Layers, Plan, Step, steps_of
+from swmd_spark.training.encoder.plan import BATCH_ROWS, Plan, Step, steps_of, tokens_within
 from swmd_spark.training.encoder.trainer import PASSAGE_TOKENS, short_passages
 from tests.toy_tuning import LAYERS, PIECES, WIDTH, WORDS, write_toy_bert
 
 
-def test_the_lowest_third_of_the_layers_and_the_embeddings_stay(tmp_path):
-    layers = Layers.of(find_files(str(write_toy_bert(tmp_path / "bert"))))
-    assert layers == (LAYERS, 6 * WIDTH * (WIDTH + 1) + 4 * WIDTH)
-    names = ["embeddings.LayerNorm.bias", "encoder.layer.0.output", "encoder.layer.1.output", "transformer.layer.2.ffn"]
-    assert list(map(layers.trains, names)) == [False, False, True, True]
+def test_a_token_costs_six_operations_for_each_weight_of_the_layers(tmp_path):
+    files = find_files(str(write_toy_bert(tmp_path / "bert")))
+    weights = LAYERS * (6 * WIDTH * (WIDTH + 1) + 4 * WIDTH)
+    assert tokens_within(files, seconds=3) == pytest.approx(3 * 32e9 / (6 * weights))
 
 
 @given(st.integers(1, 10**7), st.floats(0, 1e6))

@@ -58,8 +58,8 @@ def test_what_is_served_is_what_was_trained(toy, name):
     before = read_tensors(files.weights)
     after = read_tensors(stored.weights)
     changed = [name for name in before.keys() & after if (before[name].astype(np.float16) != after[name]).any()]
-    assert changed
-    assert not any(name.startswith(("embeddings.", "encoder.layer.0.")) for name in changed)
+    assert any(name.startswith("encoder.layer.0.") for name in changed)
+    assert not any(name.startswith("embeddings.") for name in changed)
 
 
 def test_steps_go_on_exactly_from_a_saved_state(toy):
