@@ -35,7 +35,7 @@ _BREAKDOWNS = {
     "ExecutorLostFailure": "Executors were lost too often. See their logs, and run the command again.",
     "No module named .swmd_spark.": "The executors lack this package. Ship it with `swmd pack` and --archives.",
     "Py4JNetworkError|ConnectionRefusedError|SparkContext was shut down|stopped SparkContext": (
-        "Spark stopped before the job was done. Run the command again."
+        "Spark stopped before the job was done. Run the command again, with more spark.driver.memory if it ran out."
     ),
 }
 
@@ -44,7 +44,10 @@ def explain_failure(error: Exception) -> tuple[int, str]:
     """Return the exit status and the message. Spark passes on a task's exception only as text."""
     if isinstance(error, SwmdError):
         return 2 if isinstance(error, InputError) else 1, str(error)
-    text = str(error)
+    try:
+        text = str(error)
+    except Exception as lost:  # py4j asks the JVM for the text of its exception
+        return explain_failure(lost)
     hint = f"({option_name('verbose')} shows more)"
     if raised := _RAISED_IN_A_TASK.search(text):
         return 2, raised[1]

@@ -117,6 +117,16 @@ def test_any_other_failure_is_status_1_with_its_root_cause():
     assert explain_failure(OSError(28, "No space left on device"))[1].startswith("A disk is full")
 
 
+def test_a_failure_whose_text_was_lost_with_the_jvm_still_has_a_plain_message():
+    class LostError(Exception):
+        def __str__(self):
+            raise ConnectionRefusedError(111, "Connection refused")
+
+    status, message = explain_failure(LostError())
+    assert status == 1
+    assert message.startswith("Spark stopped")
+
+
 def test_an_output_may_have_the_name_of_a_stop_list(locally, tmp_path, sky, monkeypatch):
     monkeypatch.chdir(tmp_path)
     options = {"input": write_parquet(tmp_path / "d.parquet", id=[1, 2], text=["sun", "moon"]), "vectors": sky}

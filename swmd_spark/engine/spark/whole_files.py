@@ -1,9 +1,11 @@
-"""Files that a task reads or writes whole. Its Python cannot reach HDFS or S3, so the bytes pass as one cell."""
+"""Files that a task reads or writes whole. Its Python cannot reach HDFS or S3, so the bytes pass as cells."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,8 +23,9 @@ from swmd_spark.engine.spark.tables import drop_checksums
 from swmd_spark.engine.spark.versions import to_arrow
 from swmd_spark.io.places import LocalPlace, Place
 
-_CONTENT_TYPES = {"number": LONG, "content": BYTES}
-_LAST_BYTES: dict[str | None, str] = {".parquet": "PAR1"}  # by suffix
+_LINE_TYPES = {"number": LONG, "line": BYTES}
+_LAST_BYTE: dict[str | None, bytes] = {".parquet": b"1"}  # by suffix, for formats that allow nothing after their end
+_LINE_BYTES = 4 << 20  # the JVM holds several copies of the line that it writes
 _LARGEST_CELL = 192 << 20  # bytes; a larger file would strain an executor's heap
 # Files up to these sizes in all go through the driver. Larger ones on its disk must be on the executors' too.
 SENT_LOCAL_BYTES = 2 << 30
@@ -58,12 +61,15 @@ class SparkTaskFiles(TaskFiles):
             super().write(rows, count, make, folder, suffix)
             return
 
-        def as_cell(number: int, batch: Batch) -> list[Columns]:
-            return [{"number": [number], "content": [b"".join(make(batch))]}]
+        separator = _LAST_BYTE.get(suffix, b"\n")
 
-        contents = rows.group("key", count, as_cell, _CONTENT_TYPES)
-        assert isinstance(contents, SparkRows)
-        _write_contents(contents.frame, folder, suffix)
+        def as_lines(number: int, batch: Batch) -> Iterator[Columns]:
+            for line in long_lines(b"".join(make(batch)), separator):
+                yield {"number": [number], "line": [line]}
+
+        lines = rows.group("key", count, as_lines, _LINE_TYPES)
+        assert isinstance(lines, SparkRows)
+        _write_lines(lines.frame, separator, folder, suffix)
 
 
 def reads_apart(files: Sequence[tuple[Place, int]], *, in_process: bool) -> bool:
@@ -104,19 +110,25 @@ def _on_each_file(files: Sequence[Place], work: FileWork) -> Work:
     return run
 
 
-def _write_contents(frame: DataFrame, folder: Place, suffix: str | None) -> None:
-    """Write the one `content` of each partition. Spark's text writer adds a line separator, and changes nothing else.
+def long_lines(content: bytes, separator: bytes) -> Iterator[bytes]:
+    """Cut bytes at a few of their separators. With one after each line they are whole again, and end in one."""
+    content = content.removesuffix(separator)
+    start = 0
+    while (end := content.find(separator, start + _LINE_BYTES)) >= 0:
+        yield content[start:end]
+        start = end + 1
+    yield content[start:]
 
-    Where a format allows nothing after its last bytes, those are given to the writer as the separator.
-    """
+
+def _write_lines(frame: DataFrame, separator: bytes, folder: Place, suffix: str | None) -> None:
+    """Write each partition as a file. Spark's text writer adds the separator to each line, and changes nothing else."""
     if is_remote(frame.sparkSession):
-        for row in to_arrow(frame).to_pylist():
-            (folder / f"part-{row['number']:05d}{suffix or '.bin'}").write(row["content"])
+        for number, rows in groupby(to_arrow(frame).to_pylist(), itemgetter("number")):
+            (folder / f"part-{number:05d}{suffix or '.bin'}").write_pieces(row["line"] + separator for row in rows)
         return
-    options = {"compression": "none", "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false"}
-    ending = _LAST_BYTES.get(suffix, "")
-    content = sf.expr(f"substring(content, 1, length(content) - {len(ending)})").cast("string")
-    frame.select(content).write.options(**options, lineSep=ending or "\n").text(folder.uri)
+    writer = frame.select(sf.col("line").cast("string")).write
+    writer = writer.options(compression="none", maxRecordsPerFile=0, lineSep=separator.decode())
+    writer.option("mapreduce.fileoutputcommitter.marksuccessfuljobs", "false").text(folder.uri)
     drop_checksums(folder)
     if suffix is None:
         return
