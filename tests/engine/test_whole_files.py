@@ -19,6 +19,15 @@ def test_lines_and_their_separators_are_the_content(content, line_bytes):
     assert all(b"1" not in line[line_bytes:] for line in lines)
 
 
+def test_files_that_would_not_fit_in_the_heap_go_through_the_driver(spark, monkeypatch):
+    """The session has 2 GiB and two cores."""
+    monkeypatch.setattr(whole_files.SparkTaskFiles, "reaches", lambda *_: False)
+    with SparkEngine(Progress(), spark) as engine:
+        blocks = [(LocalPlace("block"), 80 << 20)] * 30
+        assert engine.files.too_large_to_share(blocks)
+        assert not engine.files.too_large_to_share([*blocks, (LocalPlace("large block"), 90 << 20)])
+
+
 def test_spark_writes_files_of_several_lines_byte_for_byte(spark, tmp_path, monkeypatch):
     def content_of(key):
         return np.random.default_rng(key).bytes(9 << 20) + b"PAR1"

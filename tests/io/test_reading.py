@@ -93,6 +93,10 @@ def test_files_on_a_hadoop_file_system(read, tmp_path, monkeypatch):
     assert read(tmp_path / "parquet") == [ROWS[0], ("8", None, "plain")]
     assert read(lay_out(tmp_path / "texts", {"x/1": "one", "y/2": ""})) == [("x/1", "x", "one"), ("y/2", "y", "")]
 
+    monkeypatch.setattr("swmd_spark.engine.spark.user_files.largest_cell", lambda spark: 3)
+    files = {"x/1": "one", "x/2": "too large for the heap", "y/3": ""}
+    assert read(lay_out(tmp_path / "larger", files), "id", "content") == list(files.items())
+
 
 def test_a_broken_row_is_rejected_and_the_rest_are_read(read, tmp_path):
     path = lay_out(tmp_path, {"a.csv": 'id,text\n1,"never closed\n2,fine\n3,too,many\n4,"also fine"\n'})

@@ -180,8 +180,8 @@ class SparkEngine(Engine):
             connect.refuse_large(files)
             return self.table(LocalEngine(self.progress).parse(files, parse, types, by_lines=by_lines).collect())
         single = sum(file.size for file in files) < _SMALL_BYTES
-        contents = self.rows(user_files.contents(self.spark, files, by_lines=by_lines), single=single)
-        return contents.map(functools.partial(user_files.parsed, parse), types)
+        contents, copies = user_files.contents(self.spark, self.files, files, by_lines=by_lines)
+        return self.rows(contents, single=single).map(functools.partial(user_files.parsed, parse, copies), types)
 
     def as_source(self, rows: Rows, size: int) -> Source:
         assert isinstance(rows, SparkRows)

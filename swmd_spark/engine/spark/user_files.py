@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -11,14 +12,15 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
 from swmd_spark.columns import TEXT, Batch, Columns
-from swmd_spark.engine.base import Parse
+from swmd_spark.engine.base import Parse, Shared, TaskFiles
 from swmd_spark.engine.spark.tables import as_frame
+from swmd_spark.engine.spark.whole_files import largest_cell
 from swmd_spark.errors import InputError
 from swmd_spark.io.decoding import parse_file
 from swmd_spark.io.discovery import DataFile
 from swmd_spark.io.places import LocalPlace
 
-LARGEST_REMOTE_TEXT = 1 << 29  # bytes; such a file passes through an executor's heap whole
+Copies = Mapping[str, Shared[Path]]  # of the files that the driver has sent, by name
 
 
 def visible(files: Sequence[DataFile]) -> list[str]:
@@ -28,40 +30,53 @@ def visible(files: Sequence[DataFile]) -> list[str]:
     return [file.place.pattern for file in files]
 
 
-def contents(spark: SparkSession, details: Mapping[DataFile, Any], *, by_lines: bool) -> DataFrame:
-    """Return a row for each file, or for each line of one that is cut: `name`, `detail`, `content` and `whole`."""
+def contents(
+    spark: SparkSession, files: TaskFiles, details: Mapping[DataFile, Any], *, by_lines: bool
+) -> tuple[DataFrame, Copies]:
+    """Return a row for each file, or for each line of one that is cut: `name`, `detail`, `content` and `whole`.
+
+    A file has no content if tasks can read it themselves: it is local, or so large that the driver has sent a copy.
+    """
     cut = [file for file in details if by_lines and file.may_be_cut]
     uncut = sorted(details.keys() - {*cut}, key=lambda file: file.place.uri)
-    whole = _whole(spark, {file: details[file] for file in uncut})
+    remote = [file for file in uncut if not isinstance(file.place, LocalPlace)]
+    largest = largest_cell(spark)
+    copies = {str(file.place): files.share(file.place) for file in remote if file.size > largest}
+    whole = _whole(spark, {file: details[file] for file in uncut}, [file for file in remote if file.size <= largest])
     frames = [whole.select("name", "detail", "content", sf.lit(True).alias("whole"))]
     for file in cut:
         name = sf.lit(str(file.place))
         detail = sf.lit(json.dumps(details[file]))
         lines = spark.read.text(file.place.pattern)
         frames.append(lines.select(name, detail, sf.col("value").cast("binary"), sf.lit(False)))
-    return functools.reduce(DataFrame.union, frames)
+    return functools.reduce(DataFrame.union, frames), copies
 
 
-def _whole(spark: SparkSession, details: Mapping[DataFile, Any]) -> DataFrame:
-    """A local file has no content, because tasks can read it themselves."""
-    names = pa.array([str(file.place) for file in details], TEXT)
-    details_as_json = pa.array(map(json.dumps, details.values()), TEXT)
-    named = as_frame(spark, pa.table({"name": names, "detail": details_as_json}))
-    if all(isinstance(file.place, LocalPlace) for file in details):
-        return named.withColumn("content", sf.lit(None).cast("binary"))
-    if large := next((file for file in details if file.size > LARGEST_REMOTE_TEXT), None):
-        raise InputError(f"{large.place} is over {LARGEST_REMOTE_TEXT >> 20} MiB. Split it, or convert it to Parquet.")
-    files = spark.read.format("binaryFile").load(visible(list(details)))
+def _whole(spark: SparkSession, details: Mapping[DataFile, Any], to_read: Sequence[DataFile]) -> DataFrame:
+    """Return a row for each file, with the content of those that Spark is `to_read`."""
+
+    def named(files: Sequence[DataFile]) -> DataFrame:
+        names = pa.array([str(file.place) for file in files], TEXT)
+        details_as_json = pa.array([json.dumps(details[file]) for file in files], TEXT)
+        return as_frame(spark, pa.table({"name": names, "detail": details_as_json}))
+
+    others = sorted(details.keys() - {*to_read}, key=lambda file: file.place.uri)
+    unread = named(others).withColumn("content", sf.lit(None).cast("binary"))
+    if not to_read:
+        return unread
+    files = spark.read.format("binaryFile").load(visible(to_read))
     name = sf.regexp_replace(sf.col("path"), "^file:", "").alias("name")
-    empty = named.where(sf.col("name").isin([str(file.place) for file in details if not file.size]))
-    read = files.where("length > 0").select(name, "content").join(sf.broadcast(named), "name", "left")
-    return read.unionByName(empty.withColumn("content", sf.lit(b"")))
+    read = files.where("length > 0").select(name, "content").join(sf.broadcast(named(to_read)), "name", "left")
+    empty = named([file for file in to_read if not file.size]).withColumn("content", sf.lit(b""))
+    return read.unionByName(empty).unionByName(unread)
 
 
-def parsed(parse: Parse, batch: Batch) -> Iterator[Columns]:
+def parsed(parse: Parse, copies: Copies, batch: Batch) -> Iterator[Columns]:
     """Parse a batch of `contents`."""
     rows = zip(*(batch[name].to_pylist() for name in ("name", "detail", "whole", "content")), strict=True)
     for (name, detail, whole), group in itertools.groupby(rows, lambda row: row[:3]):
         pieces = [row[3] for row in group]
         content = pieces[0] if whole else b"\n".join(pieces)
+        if name in copies:
+            content = copies[name].get().read_bytes()
         yield from parse_file(parse, content, name, json.loads(detail), whole=whole)

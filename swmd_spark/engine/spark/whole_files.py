@@ -8,6 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from pyspark.sql import DataFrame, SparkSession
@@ -21,12 +22,14 @@ from swmd_spark.engine.spark.rows import Persist, SparkRows
 from swmd_spark.engine.spark.sharing import share_file
 from swmd_spark.engine.spark.tables import drop_checksums
 from swmd_spark.engine.spark.versions import to_arrow
+from swmd_spark.engine.threads import usable_cores
 from swmd_spark.io.places import LocalPlace, Place
 
 _LINE_TYPES = {"number": LONG, "line": BYTES}
 _LAST_BYTE: dict[str | None, bytes] = {".parquet": b"1"}  # by suffix, for formats that allow nothing after their end
 _LINE_BYTES = 4 << 20  # the JVM holds several copies of the line that it writes
-_LARGEST_CELL = 192 << 20  # bytes; a larger file would strain an executor's heap
+_COPIES_OF_A_CELL = 12  # on the heap, as Spark reads it: each of its projections keeps a buffer of twice the size
+_LARGEST_CELL = 512 << 20  # bytes, under any heap; such a buffer must be below 2 GiB
 # Files up to these sizes in all go through the driver. Larger ones on its disk must be on the executors' too.
 SENT_LOCAL_BYTES = 2 << 30
 SENT_REMOTE_BYTES = 32 << 20
@@ -48,7 +51,12 @@ class SparkTaskFiles(TaskFiles):
         return share_file(self.spark, file)
 
     def too_large_to_share(self, files: Sequence[tuple[Place, int]]) -> bool:
-        return not is_remote(self.spark) and reads_apart(files, in_process=is_in_process(self.spark))
+        if is_remote(self.spark) or all(self.reaches(place) for place, _ in files):
+            return False
+        sizes = [size for _, size in files]
+        are_local = all(isinstance(place, LocalPlace) for place, _ in files)
+        most_sent = SENT_LOCAL_BYTES if are_local else SENT_REMOTE_BYTES
+        return sum(sizes) > most_sent and max(sizes) <= largest_cell(self.spark)
 
     def read(self, files: Sequence[Place], times: int, work: FileWork, types: Types) -> Rows:
         contents = SparkRows.of(_contents(self.spark, files, times), self.persist)
@@ -72,13 +80,17 @@ class SparkTaskFiles(TaskFiles):
         _write_lines(lines.frame, separator, folder, suffix)
 
 
-def reads_apart(files: Sequence[tuple[Place, int]], *, in_process: bool) -> bool:
-    """Tell whether files of these sizes are better read by executors than sent by the driver."""
-    local = all(isinstance(place, LocalPlace) for place, _ in files)
-    sizes = [size for _, size in files]
-    if (local and in_process) or max(sizes, default=0) > _LARGEST_CELL:
-        return False
-    return sum(sizes) > (SENT_LOCAL_BYTES if local else SENT_REMOTE_BYTES)
+def largest_cell(spark: SparkSession) -> int:
+    """Return the size of the largest file that each task can read whole. A larger one must go through the driver."""
+    context: Any = spark.sparkContext
+    conf = context._jsc.getConf()
+    if is_in_process(spark):
+        heap = conf.getSizeAsMb("spark.driver.memory", "1g") << 20
+        tasks = context.defaultParallelism
+    else:
+        heap = conf.getSizeAsMb("spark.executor.memory", "1g") << 20
+        tasks = conf.getInt("spark.executor.cores", usable_cores())  # a standalone executor takes all of its machine's
+    return min(heap // (_COPIES_OF_A_CELL * tasks), _LARGEST_CELL)
 
 
 def _contents(spark: SparkSession, files: Sequence[Place], times: int) -> DataFrame:
