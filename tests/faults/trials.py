@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+import re
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
@@ -21,6 +22,8 @@ from swmd_spark.storage.output import COMMITS, Draft, Target, standing
 from tests.commands import flags, write_parquet
 from tests.faults.stores import files_of, within
 from tests.toy import RAW, SKY, write_vectors
+
+_JOB_ID = re.compile(r"-[0-9a-f-]{36}(?=-c000)")  # in the name of a file that Spark has written
 
 
 class Case(NamedTuple):
@@ -111,8 +114,10 @@ def content(files):
     found = {}
     for name, data in files.items():
         if "/." not in f"/{name}" and COMMITS not in name:
-            table = name.endswith(".parquet")
-            found.setdefault(name.rpartition("/")[0] if table else name, []).extend(_rows(data) if table else ())
+            if name.endswith(".parquet"):
+                found.setdefault(name.rpartition("/")[0], []).extend(_rows(data))
+            else:
+                found[_JOB_ID.sub("", name)] = []
     return {name: sorted(rows) for name, rows in found.items()}
 
 
@@ -180,7 +185,8 @@ class Trials:
 
     def retry(self, output):
         self._case.run(output)
-        assert content(self._store.files(output)) == self.new
+        found = content(self._store.files(output))
+        assert found == self.new, found.keys() ^ self.new.keys()
 
     def each(self, fault, among):
         """Fail each request in turn. Return how many there are."""
