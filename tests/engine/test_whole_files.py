@@ -23,9 +23,9 @@ def test_files_that_would_not_fit_in_the_heap_go_through_the_driver(spark, monke
     """The session has 2 GiB and two cores."""
     monkeypatch.setattr(whole_files.SparkTaskFiles, "reaches", lambda *_: False)
     with SparkEngine(Progress(), spark) as engine:
-        blocks = [(LocalPlace("block"), 80 << 20)] * 30
+        blocks = [(LocalPlace("block"), 60 << 20)] * 40
         assert engine.files.too_large_to_share(blocks)
-        assert not engine.files.too_large_to_share([*blocks, (LocalPlace("large block"), 90 << 20)])
+        assert not engine.files.too_large_to_share([*blocks, (LocalPlace("large block"), 70 << 20)])
 
 
 def test_spark_writes_files_of_several_lines_byte_for_byte(spark, tmp_path, monkeypatch):

@@ -28,7 +28,7 @@ from swmd_spark.io.places import LocalPlace, Place
 _LINE_TYPES = {"number": LONG, "line": BYTES}
 _LAST_BYTE: dict[str | None, bytes] = {".parquet": b"1"}  # by suffix, for formats that allow nothing after their end
 _LINE_BYTES = 4 << 20  # the JVM holds several copies of the line that it writes
-_COPIES_OF_A_CELL = 12  # on the heap, as Spark reads it: each of its projections keeps a buffer of twice the size
+_COPIES_OF_A_CELL = 16  # each projection in Spark keeps a buffer of twice its size; 12 can fill the heap
 _LARGEST_CELL = 512 << 20  # bytes, under any heap; such a buffer must be below 2 GiB
 # Files up to these sizes in all go through the driver. Larger ones on its disk must be on the executors' too.
 SENT_LOCAL_BYTES = 2 << 30
