@@ -37,13 +37,15 @@ def large_index(folder, hadoop):
 
     hadoop.download("large", copy := folder / "index")
     for name, expected in json.loads((copy / "manifest.json").read_text())["files"].items():
-        with (copy / name).open("rb") as stream:
-            assert hashlib.file_digest(stream, "sha256").hexdigest() == expected["sha256"], name
+        if expected["sha256"]:  # a mapped file has a checksum of its own, and a search warns if that fails
+            with (copy / name).open("rb") as stream:
+                assert hashlib.file_digest(stream, "sha256").hexdigest() == expected["sha256"], name
     table = pq.read_table(copy / "vectors")
     numbers = [int(word[1:]) for word in table["word"].to_pylist()]
     assert sorted(numbers) == list(range(WORDS))
     assert np.array_equal(table["vector"].combine_chunks().flatten().to_numpy(), vectors[numbers].ravel())
     here = in_new_process("neighbors", index=copy, output=folder / "here", engine="local", **search).checked()
     assert_same_output(here.folder, there.folder)
+    assert not here.summary["warnings"]
     size = sum(path.stat().st_size for path in copy.glob("vectors/*"))
     return f"{WORDS:,} words, in a file of {size / 1e6:.0f} MB, read back whole"
