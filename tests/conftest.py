@@ -30,8 +30,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _one_blas_thread():
-    with threadpool_limits(1, "blas"):
+def _one_thread_a_library():
+    """OpenMP's threads spin, and would take the other worker's core."""
+    with threadpool_limits(1):
         yield
 
 

@@ -92,6 +92,7 @@ def dated(data):
     return write_parquet(data / "dated.parquet", **rows, Created=created, channel=["mail", MARKUP] * 45)
 
 
+@pytest.mark.slow_on_spark
 def test_each_groups_scores_are_those_of_its_rows(swmd, sparse_model, dated):
     result = swmd("evaluate", model=sparse_model, input=dated, by="created", max_error=0.1)
     rows = pd.read_parquet(dated).merge(

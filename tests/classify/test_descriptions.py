@@ -82,6 +82,7 @@ def test_descriptions_alone_give_a_model_that_is_marked_as_uncalibrated(swmd, to
     assert "Promoted" in swmd("promote", model=blend, input=test_set, output=in_service, overwrite=True, margin=1).out
 
 
+@pytest.mark.slow_on_spark
 def test_rows_with_no_label_are_used_and_a_few_labelled_ones_join_the_descriptions(swmd, topics, vectors, tmp_path):
     rows = topic_documents(30).to_pydict()
     texts = [*rows["text"], "", "zebra"]

@@ -22,6 +22,7 @@ def weather(data):
     return {"vectors": write_vectors(data / "weather.vec", SKY | {"not": (0, 5.1), "sleet": (2, 5)}), **RAW}
 
 
+@pytest.mark.slow_on_spark
 def test_kept_has_every_column_and_the_rows_that_could_not_be_compared(swmd, tmp_path, weather):
     columns = {
         "ticket": [1, 2, 3, 4, 5, 6, 7, None],

@@ -41,6 +41,7 @@ def test_a_distance_model_and_its_report(swmd, tmp_path, vectors):
     assert ("29",) in report.rows("label_errors", "id")
 
 
+@pytest.mark.slow_on_spark
 def test_a_blend_and_the_commands_that_use_it_keep_the_inputs_types(swmd, tmp_path, vectors, documents):
     model = swmd("train", input=documents, vectors=vectors, steps=1).folder
     assert_layout(model, "train, blend", *TYPED)
@@ -73,6 +74,7 @@ def test_a_sparse_model(swmd, tmp_path):
     assert_layout(model.folder, "train-sparse")
 
 
+@pytest.mark.slow_on_spark
 @pytest.mark.parametrize(("ids", "labels"), KINDS)
 def test_a_comparison(swmd, tmp_path, ids, labels):
     result = swmd("compare", train=written(tmp_path, ids, labels), methods="majority,tfidf", tune_trials=1)

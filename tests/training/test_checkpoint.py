@@ -45,7 +45,7 @@ def test_the_distance(settings):
     "settings",
     [
         {"groups": "sentence", "budget": Budget(tune_trials=3)},
-        {"groups": "brown", "brown_clusters": 4, "keep_words": 0.3},
+        pytest.param({"groups": "brown", "brown_clusters": 4, "keep_words": 0.3}, marks=pytest.mark.slow),
     ],
 )
 def test_the_sparse_classifier(settings):
