@@ -222,6 +222,7 @@ def test_an_index_without_passages_is_refused(locally, vectors, test_set):
     assert "has no passages" in locally.refusal("index", output=index, input=test_set, append=True, passages=True)
 
 
+@pytest.mark.slow_on_spark
 def test_the_context_adds_its_cosine_for_the_words_that_the_encoder_knows(swmd, tmp_path):
     axes = np.eye(64, dtype=np.float32)
     states = np.array([0 * axes[0], 0 * axes[0], axes[0], axes[1], axes[2], axes[3]])

@@ -129,6 +129,7 @@ def all_text(folder):
     return " ".join([*tables, *(path.read_bytes().decode("latin-1") for path in files)])
 
 
+@pytest.mark.slow_on_spark
 def test_upsert_delete_and_compact_and_each_again(swmd, tmp_path, index):
     (day := tmp_path / "day.csv").write_text("id,text\n1,sun\n2,star\n3,rain\n4,hail\n")
     (gone := tmp_path / "gone.csv").write_text("id\n4\n4\n77\nx\n")

@@ -74,6 +74,7 @@ def test_copies_of_a_row_are_worth_one_row(copies):
     assert design_effect(keys < 0, groups) == 1
 
 
+@pytest.mark.slow_on_spark
 def test_near_copies_do_not_flatter_the_held_out_error(swmd, tmp_path, vectors):
     """The labels are random, so only a near copy among the training rows can tell a row's label."""
     texts = topic_documents(60, 0)["text"].to_pylist()

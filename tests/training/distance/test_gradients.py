@@ -32,7 +32,7 @@ def reference_loss(vectors, documents, labels, projection, log_weights, settings
 
 @pytest.mark.parametrize(
     ("epsilon", "tolerance", "weight"),
-    [(0.3, 1e-5, 0), (0.02, 1e-4, 0), (0.1, 1e-8, 0), (0.3, 1e-5, 0.5)],
+    [(0.3, 1e-5, 0), pytest.param(0.02, 1e-4, 0, marks=pytest.mark.slow), (0.1, 1e-8, 0), (0.3, 1e-5, 0.5)],
     ids=["shared", "staged", "log", "context"],
 )
 def test_gradients_match_finite_differences(epsilon, tolerance, weight):
