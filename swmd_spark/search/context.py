@@ -58,14 +58,6 @@ class Embedder:
             return replace(embedder, own_files=StoredEncoder.read(saved), tuned_from=Provenance(**frozen))
         return embedder
 
-    def stored(self) -> dict[str, Any]:
-        details: dict[str, Any] = asdict(self.provenance)
-        if self.max_tokens:
-            details["max_tokens"] = self.max_tokens
-        if self.tuned_from:
-            details["tuned_from"] = asdict(self.tuned_from)
-        return details
-
     @property
     def frozen(self) -> "Embedder":
         """The embedder whose encoder is outside the model's folder, and so may move."""
@@ -81,7 +73,12 @@ class Embedder:
         """Write a tuned encoder's files, and return the rest for the manifest."""
         if self.own_files:
             self.own_files.write(draft)
-        return self.stored()
+        details: dict[str, Any] = asdict(self.provenance)
+        if self.max_tokens:
+            details["max_tokens"] = self.max_tokens
+        if self.tuned_from:
+            details["tuned_from"] = asdict(self.tuned_from)
+        return details
 
     def is_at(self, spec: str) -> EncoderVectors | None:
         """Return the encoder that a spec names, if it is this one."""

@@ -40,7 +40,7 @@ def contents(
     cut = [file for file in details if by_lines and file.may_be_cut]
     uncut = sorted(details.keys() - {*cut}, key=lambda file: file.place.uri)
     remote = [file for file in uncut if not isinstance(file.place, LocalPlace)]
-    largest = largest_cell(spark)
+    largest = largest_cell(spark) if remote else 0
     copies = {str(file.place): files.share(file.place) for file in remote if file.size > largest}
     whole = _whole(spark, {file: details[file] for file in uncut}, [file for file in remote if file.size <= largest])
     frames = [whole.select("name", "detail", "content", sf.lit(True).alias("whole"))]
